@@ -1,0 +1,113 @@
+#include "arch/arch.h"
+
+#include <algorithm>
+
+namespace unspool {
+
+Arch complete(Arch arch) {
+  const auto number = [&](uint16_t dwarf, Register reg) {
+    if (dwarf >= arch.by_dwarf.size()) arch.by_dwarf.resize(dwarf + 1, kNoRegister);
+    arch.by_dwarf[dwarf] = reg;
+  };
+  for (const Register reg : arch.all()) {
+    number(arch.registers[reg].dwarf, reg);
+    if (arch.registers[reg].callee_saved) arch.callee_saved.insert(reg);
+  }
+  number(arch.dwarf_pc, kPc);
+  arch.link_register = arch.find_register(arch.link_register_name);
+  return arch;
+}
+
+std::optional<Register> Arch::find_register(std::string_view register_name) const {
+  if (register_name == pc_name) return kPc;
+  const auto found = std::ranges::find(registers, register_name, &RegisterInfo::name);
+  if (found == registers.end()) return std::nullopt;
+  return found - registers.begin();
+}
+
+std::string_view Arch::name_of(Register reg) const {
+  if (reg == kCfa) return "cfa";
+  if (reg == kPc) return pc_name;
+  if (reg >= registers.size()) fail("{} has no register with index {}", name, reg);
+  return registers[reg].name;
+}
+
+Row Arch::entry_row() const {
+  Row row;
+  row.cfa = Location::value(kSp, link_register ? 0 : word_size);
+  row.ra = link_register ? Location::value(*link_register) : Location::memory(kCfa, -word_size);
+  return row;
+}
+
+std::optional<RangedRow> Arch::signal_trampoline_row(Address address, Bytes code) const {
+  for (const SignalTrampoline& trampoline : signal_trampolines) {
+    if (!as_text(code).starts_with(trampoline.code)) continue;
+    Row row;
+    row.signal_frame = true;
+    int64_t offset = trampoline.registers_offset;
+    for (const std::string_view saved : signal_registers) {
+      const Location slot = Location::memory(kSp, std::exchange(offset, offset + word_size));
+      const std::optional<Register> reg = find_register(saved);
+      if (reg == kPc) {
+        row.ra = slot;
+      } else if (reg == kSp) {
+        row.cfa = slot;
+      } else if (reg) {
+        row.set(*reg, slot);
+      }
+    }
+    return RangedRow{{address, address + trampoline.holds_for}, row};
+  }
+  return std::nullopt;
+}
+
+size_t Arch::padding_length(Bytes code) const {
+  std::string_view rest = as_text(code);
+  while (!rest.empty()) {
+    const auto found = std::ranges::find_if(padding, [&](std::string_view filler) {
+      return filler[0] == rest[0] && rest.starts_with(filler);
+    });
+    if (found == padding.end()) break;
+    rest.remove_prefix(found->size());
+  }
+  return code.size() - rest.size();
+}
+
+std::span<const Arch* const> all_archs() {
+  static const std::array archs{&x86_64_arch(), &i386_arch(), &aarch64_arch(), &arm_arch(),
+                                &riscv64_arch()};
+  return archs;
+}
+
+const Arch* find_arch(std::string_view name) {
+  for (const Arch* arch : all_archs()) {
+    if (arch->name == name || std::ranges::count(arch->uname_names, name) > 0) return arch;
+  }
+  return nullptr;
+}
+
+const Arch* find_arch(uint16_t elf_machine, unsigned word_size) {
+  for (const Arch* arch : all_archs()) {
+    if (arch->elf_machine == elf_machine && arch->word_size == word_size) return arch;
+  }
+  return nullptr;
+}
+
+std::string to_string(const Arch& arch, const Location& location, Register reg) {
+  switch (location.kind) {
+    case Location::Kind::same: return std::string(arch.name_of(reg));
+    case Location::Kind::undefined: return "undefined";
+    case Location::Kind::opaque: return fmt::format("<{}>", name_of(location.why_opaque()));
+    case Location::Kind::value:
+    case Location::Kind::memory: break;
+  }
+  std::string text(arch.name_of(location.base));
+  const bool in_memory = location.kind == Location::Kind::memory;
+  if (in_memory || location.offset != 0) text += fmt::format("{:+}", location.offset);
+  if (location.vector_granules != 0) text += fmt::format("{:+}*vg", location.vector_granules);
+  if (in_memory) text = fmt::format("[{}]", text);
+  if (location.addend != 0) text += fmt::format("{:+}", location.addend);
+  return text;
+}
+
+}  // namespace unspool

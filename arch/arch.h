@@ -1,0 +1,116 @@
+// Everything that differs between architectures, as data. Each has one file that fills in an Arch.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "arch/row.h"
+#include "base/bytes.h"
+
+namespace unspool {
+
+struct RegisterInfo {
+  std::string_view name;
+  uint16_t dwarf;
+  bool callee_saved = false;
+};
+
+// Code that returns from a signal handler, and where the kernel left the interrupted registers.
+struct SignalTrampoline {
+  std::string_view code;       // the instructions that make the sigreturn system call
+  int32_t registers_offset;    // from the stack pointer to the words of `Arch::signal_registers`
+  size_t holds_for = code.size();  // the bytes of `code` at which that offset is right
+};
+
+struct RelocationTypes {
+  uint32_t absolute, relative, irelative, global_data, jump_slot;
+};
+
+struct Arch {
+  std::string_view name;
+  std::vector<std::string_view> uname_names;
+  std::string_view llvm_triple;
+  uint16_t elf_machine;
+  uint8_t word_size;
+  uint8_t instruction_alignment;
+  uint8_t stack_alignment;  // at calls between modules
+  uint16_t red_zone = 0;
+  uint64_t code_address_mask;  // clears the Thumb bit and pointer-authentication codes
+  bool has_thumb = false;
+  bool signs_return_addresses = false;
+
+  // The stack pointer, the frame pointer, the other general registers, then the floating-point
+  // registers that are callee-saved.
+  std::vector<RegisterInfo> registers;
+  uint8_t general_count;
+  uint8_t frame_pointer_count = 1;
+  std::string_view pc_name;
+  uint16_t dwarf_pc;
+  std::optional<uint16_t> dwarf_vector_granules{};
+  std::string_view link_register_name{};      // empty where a call pushes the return address
+  std::string_view plt_base_name{};           // holds the GOT's address on entry to a PLT stub
+  std::string_view assembler_prefix{};        // before a register's name in a directive
+
+  RelocationTypes relocations;
+  std::vector<std::string_view> padding;  // byte sequences that tools put between functions
+
+  // Register names in the order in which others store them; "" is one that we do not use.
+  uint64_t perf_mask;
+  std::vector<std::string_view> perf_registers;
+  uint16_t core_registers_offset;  // of pr_reg in an NT_PRSTATUS note
+  std::vector<std::string_view> core_registers;
+  std::vector<std::string_view> signal_registers;
+  std::vector<SignalTrampoline> signal_trampolines;
+
+  // Worked out from the above by complete().
+  std::optional<Register> link_register{};
+  RegisterSet callee_saved{};  // without the stack pointer and the link register
+  std::vector<Register> by_dwarf{};
+
+  RegisterSet all() const { return RegisterSet::first(registers.size()); }
+  RegisterSet general() const { return RegisterSet::first(general_count); }
+  RegisterSet frame_pointers() const {
+    return RegisterSet::first(kFp + frame_pointer_count) - RegisterSet::of(kSp);
+  }
+
+  // Both give kPc for the program counter.
+  std::optional<Register> find_register(std::string_view register_name) const;
+  [[gnu::always_inline]] std::optional<Register> from_dwarf(uint64_t number) const {
+    if (number >= by_dwarf.size() || by_dwarf[number] == kNoRegister) return std::nullopt;
+    return by_dwarf[number];
+  }
+
+  // Also names kCfa and kPc. Throws for an index that is no register.
+  std::string_view name_of(Register reg) const;
+  unsigned size_of(Register reg) const { return reg < general_count ? word_size : 8; }
+
+  // The row at a function's first instruction.
+  Row entry_row() const;
+
+  // The row that describes `code`, if it starts with a signal trampoline.
+  std::optional<RangedRow> signal_trampoline_row(Address address, Bytes code) const;
+
+  // How many bytes at the start of `code` are padding.
+  size_t padding_length(Bytes code) const;
+};
+
+std::span<const Arch* const> all_archs();
+const Arch* find_arch(std::string_view name);  // ours, or what `uname -m` prints
+const Arch* find_arch(uint16_t elf_machine, unsigned word_size);
+
+// As the command line writes it: "rsp+16", "[cfa-8]", "[rsp+40]+8". `reg` stands in for `same`.
+std::string to_string(const Arch& arch, const Location& location, Register reg = kNoRegister);
+
+// The descriptors.
+Arch complete(Arch arch);
+const Arch& x86_64_arch();
+const Arch& i386_arch();
+const Arch& aarch64_arch();
+const Arch& arm_arch();
+const Arch& riscv64_arch();
+
+}  // namespace unspool

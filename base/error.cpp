@@ -1,0 +1,9 @@
+#include "base/error.h"
+
+namespace unspool {
+
+void throw_error(fmt::string_view format, fmt::format_args args) {
+  throw Error(fmt::vformat(format, args));
+}
+
+}  // namespace unspool

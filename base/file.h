@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/bytes.h"
+
+namespace unspool {
+
+// The read-only contents of a file. Copies share them.
+struct File {
+  std::string path;
+  Bytes bytes;
+  std::shared_ptr<const void> owner;
+  int descriptor = -1;  // open for as long as `owner` lives, if the bytes are a file's
+
+  // Gives the contents of `part`, through `buffer` if they are in a file. To glance at a few bytes
+  // of every page, copying them all is quicker than mapping and unmapping the pages.
+  Bytes fetch(Bytes part, std::span<uint8_t> buffer) const;
+};
+
+// Errors give the cause; the caller, who may have more context, names the file.
+File map_file(const std::string& path);
+
+// `path` ends up with all of `contents` or stays as it was, even if the process is killed.
+void write_atomically(const std::string& path, Bytes contents);
+
+}  // namespace unspool

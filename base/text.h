@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+
+namespace unspool {
+
+// `text` with control characters and invalid UTF-8 escaped, so that it is safe on a terminal.
+std::string printable(std::string_view text);
+
+std::string demangled(std::string_view symbol);
+
+std::string to_hex(Bytes bytes);
+
+// Hexadecimal digits in either case, with or without "0x".
+std::optional<uint64_t> parse_hex(std::string_view text);
+
+// `line` without a byte-order mark or white space around it.
+std::string_view trimmed(std::string_view line);
+
+}  // namespace unspool

@@ -1,0 +1,81 @@
+#include <malloc.h>
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "cli/command.h"
+#include "cli/output.h"
+
+namespace unspool::cli {
+namespace {
+
+constexpr unsigned kMaxThreads = 1024;
+
+void add_option(CLI::App& app, const Option& option) {
+  CLI::Option* added = std::visit(
+      [&]<class T>(T* target) {
+        if constexpr (std::is_same_v<T, bool>) {
+          return app.add_flag(option.names, *target, option.help);
+        } else {
+          CLI::Option* value = app.add_option(option.names, *target, option.help);
+          if (std::is_same_v<T, std::optional<uint64_t>>) value->check(CLI::NonNegativeNumber.description(""));
+          if (std::is_same_v<T, std::vector<std::string>> && value->nonpositional()) {
+            value->allow_extra_args(false);
+            if (!option.choices.empty()) value->delimiter(',');
+          }
+          return value->type_name(option.value_name);
+        }
+      },
+      option.target);
+  if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
+  added->required(option.required);
+}
+
+Exit run(int argc, char** argv) {
+  const std::vector commands{compile_command(), lookup_command(), dump_command(), arch_command()};
+  std::string format = "text";
+  unsigned threads = 0;
+
+  CLI::App app("Compiles, checks and budgets unwind tables.", "unspool");
+  app.set_version_flag("--version", "unspool " UNSPOOL_VERSION);
+  app.require_subcommand(1);
+  app.fallthrough();
+  app.add_option("-j,--jobs", threads, "Threads to use; the default is every core")
+      ->check(CLI::Range(1U, kMaxThreads).description(""))
+      ->type_name("N");
+  app.add_option("--format", format, "text, or json with one object a line")->type_name("FORMAT");
+  for (const Command& command : commands) {
+    CLI::App& parser = *app.add_subcommand(command.name, command.summary);
+    for (const Option& option : command.options) add_option(parser, option);
+    add_option(parser, {"--format", &format, "How to print results", "", command.formats});
+    parser.footer("Also -j N, the number of threads.\n\nExample:\n  " + command.example);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? Exit::ok : Exit::bad_input;
+  }
+
+  const Command& command = *std::ranges::find(commands, app.get_subcommands()[0]->get_name(), &Command::name);
+  if (std::ranges::count(command.formats, format) == 0) {
+    fail("{} has no format \"{}\"", command.name, format);
+  }
+  set_thread_count(threads);
+  const Exit exit = command.run(format);
+  flush_output();
+  return exit;
+}
+
+}  // namespace
+}  // namespace unspool::cli
+
+int main(int argc, char** argv) try {
+  // A short run spends much of its time on page faults, so reuse freed memory and grow in big steps.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TOP_PAD, 4 << 20);
+  return static_cast<int>(unspool::cli::run(argc, argv));
+} catch (const std::exception& error) {
+  unspool::cli::print_error(error.what());
+  return static_cast<int>(unspool::cli::Exit::bad_input);
+}

@@ -1,0 +1,106 @@
+#include "cli/rows.h"
+
+#include <charconv>
+
+#include "cli/output.h"
+
+namespace unspool::cli {
+namespace {
+
+const char* kind_of(const uwt_opcode& opcode) {
+  switch (opcode.command) {
+    case UWT_NONE: return "none";
+    case UWT_SIGNAL: return "signal";
+    case UWT_END: return "end";
+    case UWT_UNSUPPORTED: return "unsupported";
+    default: return "rule";
+  }
+}
+
+void write_fields(Json& json, const Sidecar& sidecar, uint32_t id) {
+  const Arch& arch = sidecar.arch();
+  const uwt_opcode& opcode = sidecar.opcodes()[id];
+  const Row row = sidecar.row_of(id);
+  json.attribute("kind", kind_of(opcode));
+  if (opcode.command == UWT_NONE) return;
+  if (opcode.command == UWT_UNSUPPORTED) {
+    json.attribute("reason", json_text(name_of(row.cfa.why_opaque())));
+  } else if (opcode.command != UWT_END) {
+    json.attribute("cfa", to_string(arch, row.cfa));
+    json.attribute("ra", to_string(arch, row.ra));
+    json.attributeObject("saved", [&] {
+      for (const Register reg : row.moved() & sidecar.tracked()) {
+        json.attribute(arch.name_of(reg), to_string(arch, row[reg]));
+      }
+    });
+    if (row.moved().contains(kSp)) json.attribute("sp", to_string(arch, row[kSp]));
+    if (row.signed_ra) json.attribute("ra_signed", true);
+  }
+  if (row.calls_only) json.attribute("calls_only", true);
+  json.attribute("source", json_text(name_of(row.source)));
+}
+
+std::string in_words(const Sidecar& sidecar, uint32_t id) {
+  const Row row = sidecar.row_of(id);
+  if (id == 0) return "  none\n";
+  return fmt::format("  {}  ({}{})\n", describe_row(sidecar.arch(), row, sidecar.tracked()),
+                     name_of(row.source), row.calls_only ? ", at calls only" : "");
+}
+
+void append_hex(std::string& text, Address address) {
+  std::array<char, 18> digits{'0', 'x'};
+  text.append(digits.data(), std::to_chars(&digits[2], digits.end(), address, 16).ptr);
+}
+
+}  // namespace
+
+std::string describe_row(const Arch& arch, const Row& row, RegisterSet shown) {
+  if (row.outermost()) return "end of stack";
+  if (row.cfa.kind == Location::Kind::opaque) {
+    return fmt::format("unsupported: {}", name_of(row.cfa.why_opaque()));
+  }
+  std::string text = fmt::format("{}cfa={} ra={}{}", row.signal_frame ? "signal " : "",
+                                 to_string(arch, row.cfa), to_string(arch, row.ra),
+                                 row.signed_ra ? " (signed)" : "");
+  for (const Register reg : row.moved() & (shown | RegisterSet::of(kSp))) {
+    text += fmt::format(" {}={}", arch.name_of(reg), to_string(arch, row[reg]));
+  }
+  return text;
+}
+
+RowPrinter::RowPrinter(const Sidecar& sidecar, bool json)
+    : sidecar_(sidecar), json_(json), descriptions_(sidecar.opcodes().size()) {}
+
+void RowPrinter::print_address(Address address) {
+  if (json_) buffer_ += R"({"address":")";
+  append_hex(buffer_, address);
+  finish_line(sidecar_.lookup(address));
+}
+
+void RowPrinter::print_range(Range range, uint32_t opcode) {
+  if (json_) buffer_ += R"({"address":")";
+  append_hex(buffer_, range.begin);
+  buffer_ += json_ ? R"(","end":")" : "-";
+  append_hex(buffer_, range.end);
+  finish_line(opcode);
+}
+
+void RowPrinter::finish_line(uint32_t opcode) {
+  constexpr size_t kBufferSize = 1 << 16;
+  std::string& description = descriptions_[opcode];
+  if (description.empty() && json_) {
+    const std::string object = json_line([&](Json& json) { write_fields(json, sidecar_, opcode); });
+    description = "\"," + object.substr(1);
+  } else if (description.empty()) {
+    description = in_words(sidecar_, opcode);
+  }
+  buffer_ += description;
+  if (buffer_.size() > kBufferSize) flush();
+}
+
+void RowPrinter::flush() {
+  print(buffer_);
+  buffer_.clear();
+}
+
+}  // namespace unspool::cli

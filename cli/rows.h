@@ -1,0 +1,29 @@
+// Rows as lookup and dump print them.
+#pragma once
+
+#include "compiler/sidecar.h"
+
+namespace unspool::cli {
+
+// "cfa=rsp+16 ra=[cfa-8] rbp=[cfa-16]", with the rules of `shown` only.
+std::string describe_row(const Arch& arch, const Row& row, RegisterSet shown);
+
+// A table has millions of rows but few opcodes, so each opcode is put into words once.
+class RowPrinter {
+ public:
+  RowPrinter(const Sidecar& sidecar, bool json);
+
+  void print_address(Address address);
+  void print_range(Range range, uint32_t opcode);
+  void flush();
+
+ private:
+  void finish_line(uint32_t opcode);
+
+  const Sidecar& sidecar_;
+  bool json_;
+  std::vector<std::string> descriptions_;
+  std::string buffer_;
+};
+
+}  // namespace unspool::cli

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "compiler/sidecar.h"
+#include "formats/binary.h"
+
+namespace unspool {
+
+struct CompileOptions {
+  bool all_registers = false;  // every callee-saved general register, not only the frame pointer
+  bool repair = false;
+};
+
+struct Compiled {
+  Sidecar sidecar;
+  std::vector<Damage> damage;  // corrupt entries, each of which cost one function
+};
+
+Compiled compile(const Binary& binary, const CompileOptions& options);
+
+// Compiles rows from anywhere; the first of `sources` wins. `elf` says which gaps are padding.
+Compiled compile_sources(const ElfFile& elf, std::span<const RowSource* const> sources,
+                         RegisterSet tracked, uwt_header header = {});
+
+// The build id, or a hash of the contents for a file without one.
+std::vector<uint8_t> identity_of(const ElfFile& elf);
+
+// A hash of all that decides a sidecar's bytes, given the identity of the code.
+uint64_t recipe_for(const Binary& binary, const CompileOptions& options);
+
+}  // namespace unspool

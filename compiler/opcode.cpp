@@ -1,0 +1,154 @@
+#include "compiler/opcode.h"
+
+#include <expected>
+
+#include "runtime/lookup.h"
+
+namespace unspool {
+namespace {
+
+static_assert(kSp == UWT_SP && kFp == UWT_FP && kCfa == UWT_CFA && kPc == UWT_PC);
+static_assert(kMaxGeneralRegisters == UWT_REGISTERS);
+
+using Kind = Location::Kind;
+
+bool is_plain(const Arch& arch, const Location& location, Kind kind) {
+  return location.kind == kind && location.base < arch.general_count && location.vector_granules == 0;
+}
+
+// The offset of a slot that a plain opcode can name, or zero.
+template <class Offset>
+Offset slot_of(const Location& location) {
+  const bool fits = location == Location::memory(kCfa, location.offset) &&
+                    std::in_range<Offset>(location.offset);
+  return fits ? location.offset : 0;
+}
+
+// Returns false, with `opcode` untouched, unless the row has one of the two common shapes.
+bool lower_plain(const Arch& arch, const Row& row, RegisterSet restored, uwt_opcode& opcode) {
+  uwt_opcode plain = opcode;
+  if (!is_plain(arch, row.cfa, Kind::value) || row.signal_frame) return false;
+  for (const Register reg : restored) {
+    if (reg == kFp && (plain.slots.fp = slot_of<int16_t>(row[reg])) != 0) continue;
+    const bool second = reg == UWT_FP2 && arch.frame_pointers().contains(reg);
+    if (!second || (plain.fp2_slot = slot_of<int8_t>(row[reg])) == 0) return false;
+  }
+  plain.slots.ra = slot_of<int16_t>(row.ra);
+  plain.command = UWT_FROM_STACK;
+  if (plain.slots.ra == 0) {
+    if (!is_plain(arch, row.ra, Kind::value) || row.ra.offset != 0) return false;
+    plain.slots.ra = row.ra.base;
+    plain.command = UWT_FROM_LINK;
+  }
+  plain.base = row.cfa.base;
+  plain.offset = row.cfa.offset;
+  opcode = plain;
+  return true;
+}
+
+std::expected<uwt_move, Unsupported> move_for(const Arch& arch, Register target,
+                                              const Location& location) {
+  if (location.kind == Kind::opaque) return std::unexpected(location.why_opaque());
+  if (location.vector_granules != 0) return std::unexpected(Unsupported::scalable_frame);
+  if (location.base >= arch.general_count && location.base != kCfa && location.base != kPc) {
+    return std::unexpected(Unsupported::register_not_general);
+  }
+  return uwt_move{target, location.base, location.kind == Kind::memory, location.offset,
+                  static_cast<int32_t>(location.addend)};
+}
+
+std::expected<void, Unsupported> lower_moves(const Arch& arch, const Row& row, RegisterSet restored,
+                                             Lowered& lowered) {
+  uwt_opcode& opcode = lowered.opcode;
+  opcode.command = row.signal_frame ? UWT_SIGNAL : UWT_BY_MOVES;
+  std::optional<Unsupported> refusal;
+  const auto add = [&](Register target, const Location& location) {
+    const auto move = move_for(arch, target, location);
+    if (move) lowered.moves[opcode.moves++] = *move;
+    if (!move && !refusal) refusal = move.error();
+  };
+  if (is_plain(arch, row.cfa, Kind::value)) {
+    opcode.base = row.cfa.base;
+    opcode.offset = row.cfa.offset;
+  } else {
+    add(kCfa, row.cfa);
+  }
+  for (const Register reg : restored) add(reg, row[reg]);
+  add(kPc, row.ra);
+  if (refusal) return std::unexpected(*refusal);
+  return {};
+}
+
+}  // namespace
+
+Lowered Lowered::unsupported(Unsupported reason, Source source) {
+  Lowered lowered{};
+  lowered.opcode.command = UWT_UNSUPPORTED;
+  lowered.opcode.flags = std::to_underlying(source);
+  lowered.opcode.base = std::to_underlying(reason);
+  return lowered;
+}
+
+Lowered Lowered::from_words(std::span<const uint32_t> words) {
+  Lowered lowered{};
+  std::memcpy(static_cast<void*>(&lowered), words.data(), words.size_bytes());
+  return lowered;
+}
+
+void lower(const Arch& arch, RegisterSet tracked, const Row& row, Lowered& lowered) {
+  uwt_opcode& opcode = lowered.opcode;
+  opcode = {};
+  opcode.flags = std::to_underlying(row.source) | (row.calls_only ? UWT_CALLS_ONLY : 0);
+  if (row.outermost()) {
+    opcode.command = UWT_END;
+    return;
+  }
+  if (row.signed_ra) opcode.flags |= UWT_SIGNED_RA;
+  opcode.kept = ((tracked - row.moved()) | RegisterSet::of(kSp)).bits();
+
+  RegisterSet restored = row.moved() & (row.signal_frame ? arch.general() : tracked);
+  restored.erase(kSp);
+  if (row.moved().contains(kSp) && row[kSp] != row.cfa) restored.insert(kSp);
+  for (const Register reg : restored) {
+    if (row[reg].kind == Kind::undefined) restored.erase(reg);
+  }
+  if (lower_plain(arch, row, restored, opcode)) return;
+  if (const auto result = lower_moves(arch, row, restored, lowered); !result) {
+    lowered = Lowered::unsupported(result.error(), row.source);
+  }
+}
+
+Row raise(const uwt_opcode& opcode, const uwt_move* moves, RegisterSet tracked) {
+  Row row;
+  row.source = static_cast<Source>(opcode.flags & UWT_SOURCE_MASK);
+  row.calls_only = (opcode.flags & UWT_CALLS_ONLY) != 0;
+  row.signed_ra = (opcode.flags & UWT_SIGNED_RA) != 0;
+  row.signal_frame = opcode.command == UWT_SIGNAL;
+  if (opcode.command == UWT_END) row.ra = Location::undefined();
+  if (opcode.command == UWT_UNSUPPORTED) row.cfa = Location::opaque(static_cast<Unsupported>(opcode.base));
+  if (opcode.command == UWT_NONE || opcode.command >= UWT_END) return row;
+
+  row.cfa = Location::value(opcode.base, opcode.offset);
+  for (const Register reg : tracked - RegisterSet(opcode.kept)) row.set(reg, Location::undefined());
+  if (opcode.command == UWT_FROM_STACK || opcode.command == UWT_FROM_LINK) {
+    row.ra = opcode.command == UWT_FROM_LINK ? Location::value(opcode.slots.ra)
+                                             : Location::memory(kCfa, opcode.slots.ra);
+    if (opcode.slots.fp != 0) row.set(kFp, Location::memory(kCfa, opcode.slots.fp));
+    if (opcode.fp2_slot != 0) row.set(UWT_FP2, Location::memory(kCfa, opcode.fp2_slot));
+    return row;
+  }
+  for (const uwt_move& move : std::span(moves + uwt_first_move(&opcode), uwt_move_count(&opcode))) {
+    const Location location = move.load != 0 ? Location::memory(move.base, move.offset, move.addend)
+                                             : Location::value(move.base, move.offset);
+    if (move.target == kCfa) {
+      row.cfa = location;
+    } else if (move.target == kPc) {
+      row.ra = location;
+    } else {
+      row.set(move.target, location);
+    }
+  }
+  return row;
+}
+
+}  // namespace unspool

@@ -1,0 +1,255 @@
+#include "compiler/runs.h"
+
+#include <atomic>
+#include <map>
+
+#include "compiler/opcode.h"
+#include "compiler/padding.h"
+
+namespace unspool {
+namespace {
+
+constexpr size_t kPiecesPerChunk = 512;
+
+constexpr uint32_t kNoneOpcode = 0;
+constexpr uint32_t kUnknown = ~0U;
+
+// A longer pause between rows is a function's body, whose length few functions share.
+constexpr uint64_t kMaxPauseInRun = 12;
+
+struct Change {
+  Address address;
+  uint32_t opcode;
+};
+
+struct Chunk {
+  std::vector<PlacedRun> runs;
+  std::vector<Damage> damage;
+  unsigned worker = 0;
+};
+
+// Numbers the opcodes of rows. Nearly every row moves no tracked register but the frame pointer, and
+// is like a recent one, so those skip lowering.
+class OpcodeNumbers {
+ public:
+  OpcodeNumbers(const Arch& arch, RegisterSet tracked)
+      : arch_(arch), tracked_(tracked),
+        unusual_((tracked | RegisterSet::of(kSp)) - RegisterSet::of(kFp)) {
+    opcodes.intern(Lowered{}.words());
+  }
+
+  [[gnu::always_inline]] uint32_t of(const Row& row) {
+    if (!(row.moved() & unusual_).empty() || row.signal_frame) return lower_and_intern(row);
+    Recent& recent = recent_[static_cast<uint32_t>(row.cfa.offset + row[kFp].offset * 67 + row.cfa.base * 244) / 4 % kRecentCount];
+    const uint32_t flags = std::to_underlying(row.source) * 4 + row.signed_ra * 2 + row.calls_only;
+    if (recent.cfa != row.cfa || recent.ra != row.ra || recent.fp != row[kFp] || recent.flags != flags) [[unlikely]] {
+      remember(recent, row, flags);
+    }
+    return recent.opcode;
+  }
+
+  Interner<uint32_t> opcodes;
+
+ private:
+  static constexpr unsigned kRecentCount = 1024;
+  struct alignas(64) Recent {
+    Location cfa, ra, fp;
+    uint32_t flags = kUnknown;
+    uint32_t opcode = 0;
+  };
+
+  [[gnu::noinline]] void remember(Recent& recent, const Row& row, uint32_t flags) {
+    recent = {row.cfa, row.ra, row[kFp], flags, lower_and_intern(row)};
+  }
+
+  [[gnu::noinline]] uint32_t lower_and_intern(const Row& row) {
+    lower(arch_, tracked_, row, lowered_);
+    return opcodes.intern(lowered_.words());
+  }
+
+  const Arch& arch_;
+  RegisterSet tracked_;
+  RegisterSet unusual_;
+  Lowered lowered_{};
+  std::array<Recent, kRecentCount> recent_{};
+};
+
+// Works on one thread, with ids of its own.
+class RunCollector {
+ public:
+  RunCollector(const ElfFile& elf, RegisterSet tracked, unsigned code_shift)
+      : numbers(elf.arch(), tracked), padding_(elf), code_shift_(code_shift) {}
+
+  // Returns false if a row is not at a whole position.
+  bool collect(const Pieces& pieces, size_t first, Chunk& chunk) {
+    const size_t count = std::min(pieces.size() - first, kPiecesPerChunk);
+    chunk_ = &chunk;
+    placed_.clear();
+    current_opcode_ = kUnknown;
+    for (size_t i = first; i < first + count; ++i) {
+      const Piece piece = pieces[i];
+      piece.range == piece.entry->range ? add_entry(piece) : add_part_of_entry(piece);
+      // A row may run on over padding, which saves two rows.
+      if (i + 1 == pieces.size() || !padding_.fills({piece.range.end, pieces[i + 1].range.begin})) {
+        add(piece.range.end, kNoneOpcode);
+      }
+      end_run();
+    }
+    chunk.runs = placed_;
+    return low_bits(address_bits_, code_shift_) == 0;
+  }
+
+  OpcodeNumbers numbers;
+  Interner<uint32_t> runs;
+
+ private:
+  void add_entry(const Piece& piece) {
+    const size_t placed_before = placed_.size();
+    const uint32_t opcode_before = current_opcode_;
+    try {
+      piece.source->read_rows(*piece.entry, [&](Range range, const Row& row) { add(range.begin, numbers.of(row)); });
+    } catch (const Error& error) {
+      end_run();
+      placed_.resize(placed_before);
+      current_opcode_ = opcode_before;
+      add(piece.range.begin, give_up_on(piece, error));
+    }
+  }
+
+  // An entry that others cut into many pieces is read only once.
+  void add_part_of_entry(const Piece& piece) {
+    std::vector<Change>& changes = cut_entries_[piece.entry];
+    try {
+      if (changes.empty()) {
+        piece.source->read_rows(*piece.entry, [&](Range range, const Row& row) {
+          changes.push_back({range.begin, numbers.of(row)});
+        });
+      }
+    } catch (const Error& error) {
+      changes.assign({{piece.entry->range.begin, give_up_on(piece, error)}});
+    }
+    auto change = std::ranges::upper_bound(changes, piece.range.begin, {}, &Change::address) - 1;
+    for (; change != changes.end() && change->address < piece.range.end; ++change) {
+      add(std::max(change->address, piece.range.begin), change->opcode);
+    }
+  }
+
+  uint32_t give_up_on(const Piece& piece, const Error& error) {
+    const Source source = piece.source->kind();
+    const Address begin = piece.entry->range.begin;
+    chunk_->damage.push_back({begin, describe_corrupt_entry(source, begin, error)});
+    return numbers.opcodes.intern(Lowered::unsupported(Unsupported::corrupt_entry, source).words());
+  }
+
+  [[gnu::always_inline]] void add(Address address, uint32_t opcode) {
+    if (opcode == std::exchange(current_opcode_, opcode)) return;
+    address_bits_ |= address;
+    if (address >= run_limit_) {
+      end_run();
+      run_start_ = address;
+    }
+    const uint64_t position = (address - run_start_) >> code_shift_;
+    run_[0] |= 1U << position;
+    run_[run_size_++] = opcode;
+    run_limit_ = run_start_ + (std::min<uint64_t>(position + 1 + kMaxPauseInRun, UWT_PATTERN_SPAN) << code_shift_);
+  }
+
+  [[gnu::noinline]] void end_run() {
+    if (run_size_ > 1) placed_.push_back({run_start_, runs.intern({run_.data(), run_size_})});
+    run_[0] = 0;
+    run_size_ = 1;
+  }
+
+  PaddingFinder padding_;
+  unsigned code_shift_;
+  Chunk* chunk_ = nullptr;
+
+  
+  std::map<const Entry*, std::vector<Change>> cut_entries_;
+  
+  std::vector<PlacedRun> placed_;
+
+  uint32_t current_opcode_ = kUnknown;
+  Address address_bits_ = 0;
+  Address run_start_ = 0;
+  Address run_limit_ = 0;
+  std::array<uint32_t, 1 + 4 * UWT_PATTERN_SPAN> run_{};  // room for rows that share a position
+  size_t run_size_ = 1;
+};
+
+// Translates one worker's ids to the shared ones, which it hands out on first sight.
+class Renumbering {
+ public:
+  Renumbering(const RunCollector& local, Runs& shared)
+      : local_(local), shared_(shared), runs_(local.runs.size(), kUnknown),
+        opcodes_(local.numbers.opcodes.size(), kUnknown) {}
+
+  uint32_t run(uint32_t id) {
+    if (runs_[id] == kUnknown) {
+      words_.assign(local_.runs[id].begin(), local_.runs[id].end());
+      for (uint32_t& word : std::span(words_).subspan(1)) word = opcode(word);
+      runs_[id] = shared_.runs.intern(words_);
+      shared_.uses.resize(shared_.runs.size());
+    }
+    ++shared_.uses[runs_[id]];
+    return runs_[id];
+  }
+
+ private:
+  uint32_t opcode(uint32_t id) {
+    // Ids have 16 bits. A few are kept back to say so, one for each source.
+    constexpr uint32_t kMaxOpcodes = UWT_MAX_IDS - (UWT_SOURCE_MASK + 1);
+    if (opcodes_[id] != kUnknown) return opcodes_[id];
+    const auto words = local_.numbers.opcodes[id];
+    if (shared_.opcodes.size() < kMaxOpcodes || shared_.opcodes.find(words)) {
+      return opcodes_[id] = shared_.opcodes.intern(words);
+    }
+    const auto source = static_cast<Source>(Lowered::from_words(words).opcode.flags & UWT_SOURCE_MASK);
+    const Lowered refusal = Lowered::unsupported(Unsupported::too_many_opcodes, source);
+    return opcodes_[id] = shared_.opcodes.intern(refusal.words());
+  }
+
+  const RunCollector& local_;
+  Runs& shared_;
+  std::vector<uint32_t> runs_;
+  std::vector<uint32_t> opcodes_;
+  std::vector<uint32_t> words_;
+};
+
+std::optional<Runs> collect_at_shift(const ElfFile& elf, const Pieces& pieces,
+                                     RegisterSet tracked, unsigned code_shift) {
+  std::vector<Chunk> chunks((pieces.size() + kPiecesPerChunk - 1) / kPiecesPerChunk);
+  PerWorker<RunCollector> collectors;
+  std::atomic<bool> aligned = true;
+  parallel_for(chunks.size(), [&](size_t index, unsigned worker) {
+    
+    chunks[index].worker = worker;
+    RunCollector& collector = collectors.get(worker, elf, tracked, code_shift);
+    if (!collector.collect(pieces, index * kPiecesPerChunk, chunks[index])) aligned = false;
+  });
+  if (!aligned) return std::nullopt;
+
+  Runs result;
+  result.code_shift = code_shift;
+  result.opcodes.intern(Lowered{}.words());
+  PerWorker<Renumbering> renumberings;
+  for (Chunk& chunk : chunks) {
+    const RunCollector& collector = collectors.get(chunk.worker, elf, tracked, code_shift);
+    Renumbering& renumbering = renumberings.get(chunk.worker, collector, result);
+    for (PlacedRun& placed : chunk.runs) placed.run = renumbering.run(placed.run);
+    result.chunks.push_back(std::move(chunk.runs));
+    std::ranges::move(chunk.damage, std::back_inserter(result.damage));
+  }
+  return result;
+}
+
+}  // namespace
+
+Runs collect_runs(const ElfFile& elf, const Pieces& pieces, RegisterSet tracked) {
+  // Rows start where instructions do, unless a file says otherwise.
+  for (unsigned shift = std::countr_zero(elf.arch().instruction_alignment);; --shift) {
+    if (auto runs = collect_at_shift(elf, pieces, tracked, shift)) return std::move(*runs);
+  }
+}
+
+}  // namespace unspool

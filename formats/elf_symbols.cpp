@@ -1,0 +1,192 @@
+// An ELF file's symbols and dynamic relocations.
+#include "formats/elf.h"
+#include "formats/elf_llvm.h"
+
+namespace unspool {
+namespace {
+
+using namespace llvm::ELF;
+
+template <class T>
+llvm::ArrayRef<T> array_in(Bytes bytes) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % alignof(T) != 0) {
+    fail("damaged ELF file: a table is misaligned");
+  }
+  return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+}
+
+template <class Layout>
+struct SymbolTable {
+  llvm::ArrayRef<typename Layout::Sym> entries;
+  std::string_view strings;
+
+  std::string_view name_of(const typename Layout::Sym& entry) const {
+    // Longer than any real name; without a bound, unterminated strings cost quadratic time.
+    constexpr size_t kLongestName = 1 << 16;
+    if (entry.st_name >= strings.size()) return {};
+    const std::string_view rest = strings.substr(entry.st_name, kLongestName);
+    return rest.substr(0, rest.find('\0'));
+  }
+};
+
+// Through the dynamic section, which a file has even without section headers. It does not say how
+// many symbols there are, so `entries` runs to the end of the segment.
+template <class Layout>
+SymbolTable<Layout> dynamic_symbols(const ElfFile& file) {
+  const auto entries = file.dynamic_value(DT_SYMTAB);
+  const auto strings = file.dynamic_value(DT_STRTAB);
+  if (!entries || !strings) return {};
+  return {array_in<typename Layout::Sym>(file.bytes_at(*entries)), as_text(file.bytes_at(*strings))};
+}
+
+template <class Layout>
+void add_symbols(const Arch& arch, const SymbolTable<Layout>& table, std::vector<Symbol>& symbols) {
+  for (const auto& entry : table.entries) {
+    if (entry.isUndefined() || entry.isAbsolute()) continue;
+    const std::string_view name = table.name_of(entry);
+    Symbol::Kind kind = name.starts_with('$') ? Symbol::Kind::mapping : Symbol::Kind::label;
+    if (entry.getType() == STT_FUNC || entry.getType() == STT_GNU_IFUNC) {
+      kind = Symbol::Kind::function;
+    } else if (entry.getType() == STT_OBJECT) {
+      kind = Symbol::Kind::object;
+    } else if (entry.getType() != STT_NOTYPE || name.empty() || name.starts_with(".L")) {
+      continue;
+    }
+    const bool thumb = arch.has_thumb && kind == Symbol::Kind::function && entry.st_value % 2 != 0;
+    const Address address = entry.st_value - (thumb ? 1 : 0);
+    symbols.push_back({{address, address + entry.st_size}, name, kind,
+                       entry.getBinding() != STB_LOCAL, thumb});
+  }
+}
+
+template <class Layout>
+class RelocationReader {
+ public:
+  RelocationReader(const ElfFile& file, std::vector<Relocation>& relocations)
+      : file_(file), relocations_(relocations), symbols_(dynamic_symbols<Layout>(file)) {}
+
+  void read(Bytes table, int64_t format) {
+    if (format == DT_RELA) {
+      for (const auto& entry : array_in<typename Layout::Rela>(table)) add(entry, entry.r_addend);
+    } else if (format == DT_REL) {
+      for (const auto& entry : array_in<typename Layout::Rel>(table)) add_in_place(entry);
+    } else if (!table.empty()) {
+      const auto elf = parse_elf<Layout>(file_.file().bytes);
+      for (const auto& entry : elf.decode_relrs(array_in<typename Layout::Relr>(table))) {
+        add_in_place(entry);
+      }
+    }
+  }
+
+  void read_dynamic(int64_t address_tag, int64_t size_tag, int64_t format) {
+    const auto address = file_.dynamic_value(address_tag);
+    const uint64_t size = file_.dynamic_value(size_tag).value_or(0);
+    if (address && size != 0) read(slice(file_.bytes_at(*address), 0, size), format);
+  }
+
+ private:
+  void add_in_place(const typename Layout::Rel& entry) {
+    const Bytes place = file_.bytes_at(entry.r_offset);
+    const unsigned word_size = file_.arch().word_size;
+    add(entry, place.size() < word_size ? 0 : ByteReader(place).sized(word_size));
+  }
+
+  void add(const typename Layout::Rel& entry, uint64_t addend) {
+    const RelocationTypes& types = file_.arch().relocations;
+    const uint32_t type = entry.getType(false);
+    Relocation relocation{entry.r_offset, 0, {}, Relocation::Kind::pointer, type == types.irelative};
+    if (type == 0) return;
+    if (type == types.relative || type == types.irelative) {
+      relocation.target = addend;
+    } else if (type != types.absolute && type != types.global_data && type != types.jump_slot) {
+      relocation.kind = Relocation::Kind::other;
+    } else if (entry.getSymbol(false) < symbols_.entries.size()) {
+      const auto& symbol = symbols_.entries[entry.getSymbol(false)];
+      relocation.symbol = symbols_.name_of(symbol);
+      relocation.resolver = symbol.getType() == STT_GNU_IFUNC;
+      if (!symbol.isUndefined()) {
+        relocation.target = symbol.st_value + (type == types.absolute ? addend : 0);
+      }
+    }
+    if (type == types.jump_slot) relocation.kind = Relocation::Kind::lazy_call;
+    relocation.target = low_bits(relocation.target, file_.arch().word_size * 8);
+    relocations_.push_back(relocation);
+  }
+
+  const ElfFile& file_;
+  std::vector<Relocation>& relocations_;
+  SymbolTable<Layout> symbols_;
+};
+
+}  // namespace
+
+template <class Layout>
+void ElfFile::read_symbols() const {
+  const auto elf = parse_elf<Layout>(file_.bytes);
+  const auto sections = value_or_fail(elf.sections());
+  for (const uint32_t type : {SHT_DYNSYM, SHT_SYMTAB}) {
+    const auto table = llvm::find_if(sections, [&](auto& each) { return each.sh_type == type; });
+    if (table == sections.end()) continue;
+    add_symbols<Layout>(*arch_,
+                        {value_or_fail(elf.symbols(table)),
+                         value_or_fail(elf.getStringTableForSymtab(*table))},
+                        symbols_);
+  }
+  if (sections.empty()) {
+    auto table = dynamic_symbols<Layout>(*this);
+    table.entries = table.entries.take_front(value_or_fail(elf.getDynSymtabSize()));
+    add_symbols(*arch_, table, symbols_);
+  }
+  std::ranges::stable_sort(symbols_, {}, [](const Symbol& each) { return each.range.begin; });
+}
+
+template <class Layout>
+void ElfFile::read_relocations() const {
+  RelocationReader<Layout> reader(*this, relocations_);
+  reader.read_dynamic(DT_RELR, DT_RELRSZ, DT_RELR);
+  reader.read_dynamic(DT_REL, DT_RELSZ, DT_REL);
+  reader.read_dynamic(DT_RELA, DT_RELASZ, DT_RELA);
+  reader.read_dynamic(DT_JMPREL, DT_PLTRELSZ, dynamic_value(DT_PLTREL) == DT_REL ? DT_REL : DT_RELA);
+  if (find_segment(PT_DYNAMIC) == nullptr) {
+    // A static program applies its own, for ifuncs.
+    for (const Section& section : sections_) {
+      if ((section.flags & SHF_ALLOC) == 0) continue;
+      if (section.type == SHT_RELA) reader.read(section.bytes, DT_RELA);
+      if (section.type == SHT_REL) reader.read(section.bytes, DT_REL);
+    }
+  }
+  std::ranges::stable_sort(relocations_, {}, &Relocation::place);
+}
+
+const std::vector<Symbol>& ElfFile::symbols() const {
+  std::call_once(symbols_read_, [&] {
+    arch_->word_size == 8 ? read_symbols<llvm::object::ELF64LE>()
+                          : read_symbols<llvm::object::ELF32LE>();
+  });
+  return symbols_;
+}
+
+const std::vector<Relocation>& ElfFile::relocations() const {
+  std::call_once(relocations_read_, [&] {
+    arch_->word_size == 8 ? read_relocations<llvm::object::ELF64LE>()
+                          : read_relocations<llvm::object::ELF32LE>();
+  });
+  return relocations_;
+}
+
+const Relocation* ElfFile::relocation_at(Address place) const {
+  const auto found = std::ranges::lower_bound(relocations(), place, {}, &Relocation::place);
+  return found != relocations_.end() && found->place == place ? &*found : nullptr;
+}
+
+std::optional<Address> ElfFile::pointer_at(Address place) const {
+  if (const Relocation* relocation = relocation_at(place)) {
+    if (relocation->target == 0 || relocation->resolver) return std::nullopt;
+    return relocation->target;
+  }
+  const Bytes bytes = bytes_at(place);
+  if (bytes.size() < arch_->word_size) return std::nullopt;
+  return ByteReader(bytes).sized(arch_->word_size);
+}
+
+}  // namespace unspool

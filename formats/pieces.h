@@ -1,0 +1,37 @@
+// Which entry describes each address, where entries and sources overlap.
+#pragma once
+
+#include <span>
+
+#include "formats/row_source.h"
+
+namespace unspool {
+
+// The part of an entry that is in force.
+struct Piece {
+  Range range;
+  const Entry* entry;
+  const RowSource* source;
+};
+
+// Disjoint, by address. An earlier source wins over a later one. Within a source, the entry that
+// starts last wins, as it does in a search of .eh_frame_hdr.
+class Pieces {
+ public:
+  explicit Pieces(std::span<const RowSource* const> sources);
+
+  size_t size() const { return plain_ != nullptr ? plain_->entries().size() : resolved_.size(); }
+  Piece operator[](size_t index) const {
+    if (plain_ == nullptr) return resolved_[index];
+    return {plain_->entries()[index].range, &plain_->entries()[index], plain_};
+  }
+
+  // How many entries are in force somewhere.
+  size_t entry_count() const;
+
+ private:
+  const RowSource* plain_ = nullptr;  // usually there is one source, and nothing to resolve
+  std::vector<Piece> resolved_;
+};
+
+}  // namespace unspool

@@ -1,0 +1,1 @@
+unspool_layer(runtime SOURCES open.c table.c)

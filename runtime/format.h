@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: Apache-2.0 OR MIT OR GPL-2.0-only
+// The layout of a sidecar, which docs/format.md explains. Little-endian, and used in place.
+#pragma once
+
+#include <stdint.h>
+
+#define UWT_MAGIC "\x89UWT\r\n\x1a\n"
+
+enum {
+  UWT_VERSION = 1,
+  UWT_SECTION_ALIGNMENT = 8,
+  UWT_MIN_PAGE_SHIFT = 8,
+  UWT_MAX_PAGE_SHIFT = 12,
+  UWT_PATTERN_SPAN = 32,   // positions in a pattern's mask
+  UWT_MAX_IDS = 1 << 16,   // opcodes and patterns together
+  UWT_MOVE_COUNT_BITS = 6,
+};
+
+// Indices into the register file, and two names that only a move can use.
+enum { UWT_SP = 0, UWT_FP = 1, UWT_FP2 = 2, UWT_REGISTERS = 32, UWT_CFA = 61, UWT_PC = 62 };
+enum { UWT_MAX_MOVES = UWT_REGISTERS + 2 };
+
+enum uwt_section_kind {
+  UWT_BUILD_ID,  // bytes
+  UWT_SPANS,     // struct uwt_span
+  UWT_PAGES,     // uint32_t: the index of the first entry in the page or after it
+  UWT_KEYS,      // uint16_t for each entry: its position in the page, then the high bits of its id
+  UWT_TAILS,     // uint8_t for each entry: the low bits of its id
+  UWT_PATTERNS,  // struct uwt_pattern
+  UWT_CHAINS,    // uint16_t: opcode ids
+  UWT_OPCODES,   // struct uwt_opcode
+  UWT_MOVES,     // struct uwt_move
+  UWT_SECTION_KINDS,
+};
+
+struct uwt_section {
+  uint32_t offset;
+  uint32_t size;
+};
+
+enum uwt_header_flags {
+  UWT_ID_IS_CONTENT_HASH = 1,  // the binary has no build id
+};
+
+// A directory of `section_count` sections follows, indexed by kind. Readers skip unknown kinds.
+struct uwt_header {
+  char magic[8];
+  uint32_t version;
+  uint32_t size;      // of the whole file
+  uint64_t checksum;  // XXH3-64 of every byte after this field
+  uint64_t recipe;    // a hash of the compiler version, options and sources that made the table
+  uint64_t pc_mask;   // turns a saved return address into a code address
+  uint32_t tracked;   // the registers that an ordinary step recovers, a bit for each
+  uint32_t functions;
+  uint32_t rows;
+  uint32_t unsupported_rows;
+  uint32_t repaired_functions;
+  uint16_t machine;  // e_machine
+  uint16_t section_count;
+  uint8_t word_size;
+  uint8_t code_shift;  // a position is (address - span start) >> code_shift
+  uint8_t page_shift;  // a page is 1 << page_shift positions
+  uint8_t flags;
+  uint32_t register_count;
+  uint8_t dwarf_numbers[UWT_REGISTERS];  // of each index in the register file
+};
+
+// A stretch of addresses with pages of its own. Addresses outside every span have no rule.
+struct uwt_span {
+  uint64_t start;
+  uint32_t first_page;
+  uint32_t page_count;
+};
+
+// A run of rows, such as a prologue. Bit n of `changes` says that a row starts n positions after
+// the entry, and the k-th row has the opcode chains[chain + k].
+struct uwt_pattern {
+  uint32_t changes;
+  uint32_t chain;
+};
+
+enum uwt_command {
+  UWT_NONE,         // no information
+  UWT_FROM_STACK,   // the return address is at cfa + slots.ra
+  UWT_FROM_LINK,    // the return address is in regs[slots.ra]
+  UWT_BY_MOVES,     // anything else: a list of moves
+  UWT_SIGNAL,       // moves that restore an interrupted context
+  UWT_END,          // the outermost frame
+  UWT_UNSUPPORTED,  // `base` holds the reason
+};
+
+enum uwt_opcode_flags {
+  UWT_SOURCE_MASK = 7,
+  UWT_CALLS_ONLY = 8,
+  UWT_SIGNED_RA = 16,
+};
+
+// cfa = regs[base] + offset. The caller's stack pointer is the CFA unless a move says otherwise.
+struct uwt_opcode {
+  uint8_t command;
+  uint8_t flags;
+  uint8_t base;
+  int8_t fp2_slot;  // as slots.fp, for a second frame pointer
+  int32_t offset;
+  uint32_t kept;  // the registers that still hold the caller's value
+  union {
+    struct {
+      int16_t ra;
+      int16_t fp;  // the caller's frame pointer is at cfa + fp, unless this is zero
+    } slots;
+    uint32_t moves;  // first << UWT_MOVE_COUNT_BITS | count
+  };
+};
+
+// target = regs[base] + offset, or with `load`, *(regs[base] + offset) + addend. Every move of a
+// list reads the callee's registers. A move to UWT_CFA comes first, and overrides the opcode's CFA.
+struct uwt_move {
+  uint8_t target;
+  uint8_t base;
+  uint16_t load;
+  int32_t offset;
+  int32_t addend;
+};

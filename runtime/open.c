@@ -1,0 +1,169 @@
+// Opening a sidecar. A right checksum does not show that a table is sane, so every index that a
+// lookup or a step would follow is checked here, once.
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "runtime/table.h"
+
+struct array {
+  const void* items;
+  uint32_t count;
+};
+
+static const uint8_t item_sizes[UWT_SECTION_KINDS] = {
+    [UWT_BUILD_ID] = 1,
+    [UWT_SPANS] = sizeof(struct uwt_span),
+    [UWT_PAGES] = sizeof(uint32_t),
+    [UWT_KEYS] = sizeof(uint16_t),
+    [UWT_TAILS] = 1,
+    [UWT_PATTERNS] = sizeof(struct uwt_pattern),
+    [UWT_CHAINS] = sizeof(uint16_t),
+    [UWT_OPCODES] = sizeof(struct uwt_opcode),
+    [UWT_MOVES] = sizeof(struct uwt_move),
+};
+
+static struct array array_of(const struct uwt_header* header, enum uwt_section_kind kind) {
+  const struct uwt_section section = uwt_get_section(header, kind);
+  return (struct array){(const uint8_t*)header + section.offset, section.size / item_sizes[kind]};
+}
+
+uint64_t uwt_checksum(const void* bytes, size_t size) {
+  const size_t skipped = offsetof(struct uwt_header, checksum) + sizeof(uint64_t);
+  return XXH3_64bits((const uint8_t*)bytes + skipped, size - skipped);
+}
+
+static bool header_is_sound(const struct uwt_header* header) {
+  if (header->section_count * sizeof(struct uwt_section) > header->size - sizeof *header) {
+    return false;
+  }
+  for (unsigned kind = 0; kind < UWT_SECTION_KINDS; ++kind) {
+    const struct uwt_section section = uwt_get_section(header, kind);
+    if (section.offset % UWT_SECTION_ALIGNMENT != 0 || section.size % item_sizes[kind] != 0 ||
+        (uint64_t)section.offset + section.size > header->size) {
+      return false;
+    }
+  }
+  return (header->word_size == 4 || header->word_size == 8) && header->code_shift <= 2 &&
+         header->page_shift >= UWT_MIN_PAGE_SHIFT && header->page_shift <= UWT_MAX_PAGE_SHIFT &&
+         header->register_count <= UWT_REGISTERS &&
+         (uint64_t)header->tracked >> header->register_count == 0;
+}
+
+static bool spans_are_sound(const struct uwt_table* table) {
+  uint64_t lowest = 0;
+  uint64_t next_page = 0;
+  for (const struct uwt_span* span = table->spans; span < table->spans + table->span_count; ++span) {
+    if (span->start < lowest || span->first_page != next_page) return false;
+    lowest = span->start + uwt_span_size(table, span);
+    next_page += span->page_count;
+    if (lowest < span->start) return false;
+  }
+  return next_page + 1 == array_of(table->header, UWT_PAGES).count;
+}
+
+static bool pages_are_sound(const struct uwt_table* table) {
+  const struct array pages = array_of(table->header, UWT_PAGES);
+  const struct array keys = array_of(table->header, UWT_KEYS);
+  const uint32_t* first = pages.items;
+  const uint16_t* key = keys.items;
+  const unsigned id_shift = table->view.id_shift;
+  if (first[0] != 1 || first[pages.count - 1] != keys.count) return false;
+  for (uint32_t page = 0; page + 1 < pages.count; ++page) {
+    if (first[page] > first[page + 1] || first[page + 1] > keys.count) return false;
+    for (uint32_t i = first[page] + 1; i < first[page + 1]; ++i) {
+      if (key[i - 1] >> id_shift >= key[i] >> id_shift) return false;
+    }
+  }
+  return true;
+}
+
+static bool ids_are_sound(const struct uwt_table* table) {
+  const struct array keys = array_of(table->header, UWT_KEYS);
+  const struct array tails = array_of(table->header, UWT_TAILS);
+  const struct array patterns = array_of(table->header, UWT_PATTERNS);
+  const struct array chains = array_of(table->header, UWT_CHAINS);
+  const uint32_t opcode_count = table->view.opcode_count;
+  if (tails.count != keys.count) return false;
+
+  bool sound = true;
+  for (uint32_t i = 0; i < keys.count; ++i) {
+    const uint32_t high = ((const uint16_t*)keys.items)[i] & table->view.id_mask;
+    sound &= (high << 8 | ((const uint8_t*)tails.items)[i]) < opcode_count + patterns.count;
+  }
+  for (uint32_t i = 0; i < patterns.count; ++i) {
+    const struct uwt_pattern pattern = ((const struct uwt_pattern*)patterns.items)[i];
+    sound &= (pattern.changes & 1) != 0 &&
+             (uint64_t)pattern.chain + uwt_count_bits(pattern.changes) <= chains.count;
+  }
+  for (uint32_t i = 0; i < chains.count; ++i) {
+    sound &= ((const uint16_t*)chains.items)[i] < opcode_count;
+  }
+  return sound;
+}
+
+static bool is_operand(const struct uwt_header* header, unsigned index) {
+  return index < header->register_count || index == UWT_CFA || index == UWT_PC;
+}
+
+static bool opcode_is_sound(const struct uwt_header* header, const struct uwt_opcode* op) {
+  if (op->command > UWT_UNSUPPORTED) return false;
+  if (op->command == UWT_NONE || op->command >= UWT_END) return true;
+  if (op->base >= header->register_count || (op->kept & 1U << UWT_SP) == 0) return false;
+  if (op->command == UWT_FROM_STACK) return true;
+  if (op->command == UWT_FROM_LINK) return (uint16_t)op->slots.ra < header->register_count;
+  return uwt_move_count(op) <= UWT_MAX_MOVES &&
+         uwt_first_move(op) + uwt_move_count(op) <= array_of(header, UWT_MOVES).count;
+}
+
+static bool opcodes_are_sound(const struct uwt_header* header) {
+  const struct array opcodes = array_of(header, UWT_OPCODES);
+  const struct array moves = array_of(header, UWT_MOVES);
+  const struct uwt_opcode* op = opcodes.items;
+  const struct uwt_move* move = moves.items;
+  bool sound = opcodes.count > 0 && op[0].command == UWT_NONE;
+  for (uint32_t i = 0; i < opcodes.count; ++i) sound &= opcode_is_sound(header, &op[i]);
+  for (uint32_t i = 0; i < moves.count; ++i) {
+    sound &= is_operand(header, move[i].target) && is_operand(header, move[i].base);
+  }
+  return sound;
+}
+
+static struct uwt_view view_of(const struct uwt_header* header) {
+  return (struct uwt_view){
+      .pages = uwt_get_section(header, UWT_PAGES).offset,
+      .keys = uwt_get_section(header, UWT_KEYS).offset,
+      .tails = uwt_get_section(header, UWT_TAILS).offset,
+      .patterns = uwt_get_section(header, UWT_PATTERNS).offset,
+      .chains = uwt_get_section(header, UWT_CHAINS).offset,
+      .opcodes = uwt_get_section(header, UWT_OPCODES).offset,
+      .moves = uwt_get_section(header, UWT_MOVES).offset,
+      .opcode_count = array_of(header, UWT_OPCODES).count,
+      .code_shift = header->code_shift,
+      .page_shift = header->page_shift,
+      .id_shift = 16 - header->page_shift,
+      .id_mask = (1U << (16 - header->page_shift)) - 1,
+  };
+}
+
+const char* uwt_open(struct uwt_table* table, const void* bytes, size_t size) {
+  const struct uwt_header* header = bytes;
+  if ((uintptr_t)bytes % UWT_SECTION_ALIGNMENT != 0) return "the buffer is not aligned to 8 bytes";
+  if (size < sizeof header->magic || memcmp(bytes, UWT_MAGIC, sizeof header->magic) != 0) {
+    return "not a sidecar";
+  }
+  if (size < sizeof *header) return "damaged sidecar: it is cut short";
+  if (header->version != UWT_VERSION) return "the sidecar is damaged, or has a newer format version";
+  if (size < header->size) return "damaged sidecar: it is cut short";
+  if (size > header->size) return "damaged sidecar: it is longer than its header says";
+  if (uwt_checksum(bytes, size) != header->checksum) return "damaged sidecar: wrong checksum";
+  if (!header_is_sound(header)) return "damaged sidecar: bad header";
+
+  const struct array spans = array_of(header, UWT_SPANS);
+  *table = (struct uwt_table){header, spans.items, spans.count, view_of(header)};
+  if (!spans_are_sound(table) || !pages_are_sound(table)) return "damaged sidecar: bad page index";
+  if (!ids_are_sound(table)) return "damaged sidecar: an id is out of range";
+  if (!opcodes_are_sound(header)) return "damaged sidecar: bad opcode";
+  return NULL;
+}

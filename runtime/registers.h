@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: Apache-2.0 OR MIT OR GPL-2.0-only
+// The state of a walk, and the ways in which one ends.
+#pragma once
+
+#include "runtime/format.h"
+
+struct uwt_registers {
+  uint64_t pc;
+  uint64_t pc_mask;     // turns a saved return address into a code address
+  uint32_t valid;       // a bit for each of `values` that is known; UWT_SP always is
+  uint32_t after_call;  // 1 if `pc` is a return address, whose row is found at pc - 1
+  uint64_t values[UWT_REGISTERS];
+};
+
+enum uwt_status {
+  UWT_OK,
+  UWT_ROOT,
+  UWT_STACK_TRUNCATED,
+  UWT_NO_RULE,
+  UWT_UNSUPPORTED_RULE,
+  UWT_REGISTER_UNKNOWN,
+  UWT_NO_MODULE,
+  UWT_NO_USER_STATE,
+  UWT_CORRUPT_STACK,
+  UWT_DEPTH_LIMIT,
+};

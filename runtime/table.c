@@ -1,0 +1,51 @@
+#include "runtime/table.h"
+
+#include "runtime/step.h"
+
+UWT_INLINE bool uwt_read_word(void* memory, uint64_t address, unsigned word_size, uint64_t* word) {
+  const struct uwt_memory* reader = memory;
+  uint64_t value = 0;
+  if (!reader->read(reader->context, address, &value, word_size)) return false;
+  *word = value;
+  return true;
+}
+
+static struct uwt_arena arena_of(const struct uwt_table* table) {
+  return (struct uwt_arena){(const uint8_t*)table->header, table->header->size};
+}
+
+struct uwt_section uwt_get_section(const struct uwt_header* header, enum uwt_section_kind kind) {
+  if (kind >= header->section_count) return (struct uwt_section){0, 0};
+  return ((const struct uwt_section*)(header + 1))[kind];
+}
+
+uint64_t uwt_span_size(const struct uwt_table* table, const struct uwt_span* span) {
+  return (uint64_t)span->page_count << (table->view.page_shift + table->view.code_shift);
+}
+
+struct uwt_view uwt_span_view(const struct uwt_table* table, const struct uwt_span* span) {
+  struct uwt_view view = table->view;
+  view.pages += span->first_page * sizeof(uint32_t);
+  return view;
+}
+
+const struct uwt_opcode* uwt_lookup(const struct uwt_table* table, uint64_t address) {
+  const struct uwt_span* span = table->spans;
+  for (uint32_t count = table->span_count; count > 1; count -= count / 2) {
+    if (span[count / 2].start <= address) span += count / 2;
+  }
+  const struct uwt_arena arena = arena_of(table);
+  if (table->span_count == 0 || address - span->start >= uwt_span_size(table, span)) {
+    return (const struct uwt_opcode*)(arena.bytes + table->view.opcodes);
+  }
+  const struct uwt_view view = uwt_span_view(table, span);
+  return uwt_find_opcode(arena, &view, address - span->start);
+}
+
+enum uwt_status uwt_step(const struct uwt_table* table, const struct uwt_opcode* opcode,
+                         struct uwt_registers* regs, struct uwt_memory* memory) {
+  const struct uwt_stepper stepper = {memory, table->header->word_size};
+  const struct uwt_arena arena = arena_of(table);
+  struct uwt_pending pending;
+  return uwt_execute(stepper, opcode, &arena, &table->view.moves, regs, &pending);
+}

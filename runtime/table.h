@@ -1,0 +1,44 @@
+// A sidecar in memory, for the host. Nothing here allocates or makes a system call.
+#pragma once
+
+#include "runtime/lookup.h"
+#include "runtime/registers.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct uwt_table {
+  const struct uwt_header* header;
+  const struct uwt_span* spans;
+  uint32_t span_count;
+  struct uwt_view view;  // with `pages` at the start of that section
+};
+
+// Checks the checksum and every index, so that no later call reads out of bounds. `bytes` is
+// aligned to 8 and outlives the table. Returns null, or what is wrong.
+const char* uwt_open(struct uwt_table* table, const void* bytes, size_t size);
+
+uint64_t uwt_checksum(const void* bytes, size_t size);
+
+// An empty section if the table has none of that kind.
+struct uwt_section uwt_get_section(const struct uwt_header* header, enum uwt_section_kind kind);
+
+uint64_t uwt_span_size(const struct uwt_table* table, const struct uwt_span* span);
+struct uwt_view uwt_span_view(const struct uwt_table* table, const struct uwt_span* span);
+
+// Never null: opcode 0 is UWT_NONE.
+const struct uwt_opcode* uwt_lookup(const struct uwt_table* table, uint64_t address);
+
+struct uwt_memory {
+  bool (*read)(void* context, uint64_t address, void* buffer, size_t size);
+  void* context;
+};
+
+// Replaces `regs` with the caller's. After any other status than UWT_OK they mean nothing.
+enum uwt_status uwt_step(const struct uwt_table* table, const struct uwt_opcode* opcode,
+                         struct uwt_registers* regs, struct uwt_memory* memory);
+
+#ifdef __cplusplus
+}
+#endif
