@@ -66,6 +66,10 @@ struct Arch {
   std::vector<std::string_view> signal_registers;
   std::vector<SignalTrampoline> signal_trampolines;
 
+  // The 64-bit kernel that can also run this architecture, and `core_registers` as that one has them.
+  std::string_view compat_kernel{};
+  std::vector<std::string_view> compat_registers{};
+
   // Worked out from the above by complete().
   std::optional<Register> link_register{};
   RegisterSet callee_saved{};  // without the stack pointer and the link register

@@ -45,6 +45,8 @@ const Arch& arm_arch() {
                              {"\xad\x27\x00\xdf"sv, 160},
                              {"\x4f\xf0\x77\x07\x00\xdf"sv, 32},
                              {"\x4f\xf0\xad\x07\x00\xdf"sv, 160}},
+      .compat_kernel = "aarch64",
+      .compat_registers = {"r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "sp", "lr", "", "", "", "", "", "", "", "", "", "", "", "", "", "", "", "", "", "pc"},
   });
   return arch;
 }

@@ -96,6 +96,8 @@ const Arch& i386_arch() {
                              // The old kind pops the signal number first.
                              {"\x58\xb8\x77\x00\x00\x00\xcd\x80"sv, 20, 1},
                              {"\xb8\x77\x00\x00\x00\xcd\x80"sv, 16}},
+      .compat_kernel = "x86_64",
+      .compat_registers = {"", "", "", "", "ebp", "ebx", "", "", "", "", "eax", "ecx", "edx", "esi", "edi", "", "eip", "", "", "esp"},
   });
   return arch;
 }

@@ -52,7 +52,7 @@ void print_stats(const std::string& path, const Sidecar& sidecar, bool json) {
     if (opcode.command == UWT_UNSUPPORTED) ++unsupported[name_of(static_cast<Unsupported>(opcode.base))];
   });
   const uint64_t entries = sidecar.section(UWT_TAILS).size();
-  const uint64_t patterns = sidecar.array<uwt_pattern>(UWT_PATTERNS).size();
+  const uint64_t patterns = sidecar.array<uint64_t>(UWT_PATTERNS).size();
   const uint64_t page_bytes = uint64_t{1} << (header.page_shift + header.code_shift);
 
   if (json) {

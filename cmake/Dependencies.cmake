@@ -7,6 +7,8 @@ endif()
 
 # Shared libraries would take longer to load than a small file takes to compile.
 find_library(CAPSTONE_LIBRARY libcapstone.a REQUIRED)
+find_library(LIBBPF_LIBRARY libbpf.a REQUIRED)
+find_library(LIBELF_LIBRARY libelf.a REQUIRED)
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(Threads REQUIRED)

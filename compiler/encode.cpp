@@ -15,8 +15,8 @@ uint32_t id_limit(unsigned page_shift) { return 1U << (24 - page_shift); }
 // A key's 16 bits are shared between the position and the id, so larger pages, which make the index
 // smaller, leave room for fewer patterns. They also hold more entries to search.
 unsigned choose_page_shift(const Runs& runs, const PatternRanking& ranking) {
-  if (getenv("PS")) return atoi(getenv("PS"));
-  constexpr uint64_t kMaxMeanRunsInPage = 24;
+  
+  constexpr uint64_t kMaxMeanRunsInPage = 17;
   uint64_t positions = 0;
   uint64_t run_count = 0;
   for (const auto& chunk : runs.chunks) {
@@ -48,7 +48,7 @@ class Index {
     for (const auto& chunk : runs.chunks) {
       for (const PlacedRun& placed : chunk) add_run(placed);
     }
-    pages.push_back(keys.size());
+    pages.push_back(keys.size() - 1);
   }
 
   std::vector<uwt_span> spans;
@@ -80,7 +80,7 @@ class Index {
 
   [[gnu::always_inline]] void add_entry(Address address, uint32_t id) {
     for (; address >= page_end_; page_end_ += page_bytes_) {
-      pages.push_back(keys.size());
+      pages.push_back(keys.size() - 1);
       ++spans.back().page_count;
     }
     keys.push_back(address >> runs_.code_shift << (16 - page_shift_) | id >> 8);

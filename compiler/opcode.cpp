@@ -16,24 +16,24 @@ bool is_plain(const Arch& arch, const Location& location, Kind kind) {
   return location.kind == kind && location.base < arch.general_count && location.vector_granules == 0;
 }
 
-// The offset of a slot that a plain opcode can name, or zero.
+// How far below the CFA a slot is, or zero if a plain opcode cannot name it.
 template <class Offset>
 Offset slot_of(const Location& location) {
   const bool fits = location == Location::memory(kCfa, location.offset) &&
-                    std::in_range<Offset>(location.offset);
-  return fits ? location.offset : 0;
+                    std::in_range<Offset>(-int64_t{location.offset});
+  return fits ? -location.offset : 0;
 }
 
 // Returns false, with `opcode` untouched, unless the row has one of the two common shapes.
 bool lower_plain(const Arch& arch, const Row& row, RegisterSet restored, uwt_opcode& opcode) {
   uwt_opcode plain = opcode;
-  if (!is_plain(arch, row.cfa, Kind::value) || row.signal_frame) return false;
+  if (!is_plain(arch, row.cfa, Kind::value) || row.cfa.offset < 0 || row.signal_frame) return false;
   for (const Register reg : restored) {
-    if (reg == kFp && (plain.slots.fp = slot_of<int16_t>(row[reg])) != 0) continue;
+    if (reg == kFp && (plain.slots.fp = slot_of<uint16_t>(row[reg])) != 0) continue;
     const bool second = reg == UWT_FP2 && arch.frame_pointers().contains(reg);
-    if (!second || (plain.fp2_slot = slot_of<int8_t>(row[reg])) == 0) return false;
+    if (!second || (plain.fp2_slot = slot_of<uint8_t>(row[reg])) == 0) return false;
   }
-  plain.slots.ra = slot_of<int16_t>(row.ra);
+  plain.slots.ra = slot_of<uint16_t>(row.ra);
   plain.command = UWT_FROM_STACK;
   if (plain.slots.ra == 0) {
     if (!is_plain(arch, row.ra, Kind::value) || row.ra.offset != 0) return false;
@@ -132,9 +132,9 @@ Row raise(const uwt_opcode& opcode, const uwt_move* moves, RegisterSet tracked) 
   for (const Register reg : tracked - RegisterSet(opcode.kept)) row.set(reg, Location::undefined());
   if (opcode.command == UWT_FROM_STACK || opcode.command == UWT_FROM_LINK) {
     row.ra = opcode.command == UWT_FROM_LINK ? Location::value(opcode.slots.ra)
-                                             : Location::memory(kCfa, opcode.slots.ra);
-    if (opcode.slots.fp != 0) row.set(kFp, Location::memory(kCfa, opcode.slots.fp));
-    if (opcode.fp2_slot != 0) row.set(UWT_FP2, Location::memory(kCfa, opcode.fp2_slot));
+                                             : Location::memory(kCfa, -opcode.slots.ra);
+    if (opcode.slots.fp != 0) row.set(kFp, Location::memory(kCfa, -opcode.slots.fp));
+    if (opcode.fp2_slot != 0) row.set(UWT_FP2, Location::memory(kCfa, -opcode.fp2_slot));
     return row;
   }
   for (const uwt_move& move : std::span(moves + uwt_first_move(&opcode), uwt_move_count(&opcode))) {

@@ -2,12 +2,25 @@
 
 namespace unspool {
 
+namespace {
+
+// The inverse of uwt_pattern_link().
+uint64_t pack_pattern(uint32_t changes, uint16_t chain) {
+  uint64_t rows = 0;
+  for (unsigned position = UWT_PATTERN_REACH; position > 0; --position) {
+    rows = rows << 3 | (std::popcount(low_bits(changes, position + 1)) - 1);
+  }
+  return rows << 16 | chain;
+}
+
+}  // namespace
+
 PatternRanking::PatternRanking(const Runs& runs) : runs_(runs) {
   for (uint32_t run = 0; run < runs.uses.size(); ++run) {
     const uint64_t rows = runs.runs[run].size() - 1;
     const uint64_t gain = runs.uses[run] * (rows - 1) * kEntryBytes;
     // A link of a chain has two bytes, and about half of all patterns share their chain.
-    const uint64_t cost = sizeof(uwt_pattern) + rows;
+    const uint64_t cost = sizeof(uint64_t) + rows;
     if (gain > cost) candidates_.push_back({gain - cost, run});
   }
   std::ranges::stable_sort(candidates_, std::greater(), &Candidate::saving);
@@ -31,10 +44,11 @@ Patterns PatternRanking::choose(uint32_t id_limit) const {
   }
   std::vector<uint16_t> chain;
   for (const Candidate& candidate : best(id_limit)) {
+    if (chosen.chains.elements().size() >= UWT_MAX_CHAIN_LINKS) break;
     const auto words = runs_.runs[candidate.run];
     chain.assign(words.begin() + 1, words.end());
     chosen.ids[candidate.run] = runs_.opcodes.size() + chosen.patterns.size();
-    chosen.patterns.push_back({words[0], chosen.chains.start_of(chosen.chains.intern(chain))});
+    chosen.patterns.push_back(pack_pattern(words[0], chosen.chains.start_of(chosen.chains.intern(chain))));
   }
   return chosen;
 }

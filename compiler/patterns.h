@@ -13,7 +13,7 @@ struct Patterns {
 
   // Of each run: its opcode if it has one row, its pattern, or kSpelledOut for an entry a row.
   std::vector<uint32_t> ids;
-  std::vector<uwt_pattern> patterns;
+  std::vector<uint64_t> patterns;
   Interner<uint16_t> chains;
 };
 

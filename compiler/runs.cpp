@@ -14,8 +14,7 @@ constexpr size_t kPiecesPerChunk = 512;
 constexpr uint32_t kNoneOpcode = 0;
 constexpr uint32_t kUnknown = ~0U;
 
-// A longer pause between rows is a function's body, whose length few functions share.
-constexpr uint64_t kMaxPauseInRun = 12;
+
 
 struct Change {
   Address address;
@@ -144,20 +143,22 @@ class RunCollector {
   [[gnu::always_inline]] void add(Address address, uint32_t opcode) {
     if (opcode == std::exchange(current_opcode_, opcode)) return;
     address_bits_ |= address;
-    if (address >= run_limit_) {
+    if (address >= run_limit_ || run_size_ > UWT_PATTERN_ROWS) {
       end_run();
       run_start_ = address;
+      run_limit_ = address + ((UWT_PATTERN_REACH + 1) << code_shift_);
     }
     const uint64_t position = (address - run_start_) >> code_shift_;
     run_[0] |= 1U << position;
     run_[run_size_++] = opcode;
-    run_limit_ = run_start_ + (std::min<uint64_t>(position + 1 + kMaxPauseInRun, UWT_PATTERN_SPAN) << code_shift_);
+    
   }
 
   [[gnu::noinline]] void end_run() {
     if (run_size_ > 1) placed_.push_back({run_start_, runs.intern({run_.data(), run_size_})});
     run_[0] = 0;
     run_size_ = 1;
+    run_limit_ = 0;
   }
 
   PaddingFinder padding_;
@@ -173,7 +174,7 @@ class RunCollector {
   Address address_bits_ = 0;
   Address run_start_ = 0;
   Address run_limit_ = 0;
-  std::array<uint32_t, 1 + 4 * UWT_PATTERN_SPAN> run_{};  // room for rows that share a position
+  std::array<uint32_t, 1 + UWT_PATTERN_ROWS> run_{};
   size_t run_size_ = 1;
 };
 

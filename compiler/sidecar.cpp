@@ -62,18 +62,19 @@ void Sidecar::for_each_row(Range range, FunctionRef<void(Range, uint32_t)> visit
   const auto pages = array<uint32_t>(UWT_PAGES);
   const auto keys = array<uint16_t>(UWT_KEYS);
   const auto tails = array<uint8_t>(UWT_TAILS);
-  const auto patterns = array<uwt_pattern>(UWT_PATTERNS);
+  const auto patterns = array<uint64_t>(UWT_PATTERNS);
   const auto chains = array<uint16_t>(UWT_CHAINS);
-  const unsigned page_bits = view.page_shift + view.code_shift;
+  const unsigned page_bits = view.page_bits;
+  const unsigned code_shift = header().code_shift;
 
   RowJoiner rows(range, visit);
   const auto visit_entry = [&](Address page, uint32_t entry) {
-    const Address address = page + (keys[entry] >> view.id_shift << view.code_shift);
+    const Address address = page + (keys[entry] >> view.id_bits << code_shift);
     const uint32_t id = (keys[entry] & view.id_mask) << 8 | tails[entry];
     if (id < view.opcode_count) return rows.change(address, id);
-    auto [changes, link] = patterns[id - view.opcode_count];
-    for (; changes != 0; changes &= changes - 1) {
-      rows.change(address + (std::countr_zero(changes) << view.code_shift), chains[link++]);
+    for (unsigned position = 0; position <= UWT_PATTERN_REACH; ++position) {
+      const uint32_t link = uwt_pattern_link(patterns[id - view.opcode_count], position);
+      rows.change(address + (position << code_shift), chains[link]);
     }
   };
   for (const uwt_span& span : array<uwt_span>(UWT_SPANS)) {
@@ -83,7 +84,7 @@ void Sidecar::for_each_row(Range range, FunctionRef<void(Range, uint32_t)> visit
     rows.change(span.start + (first << page_bits), lookup(span.start + (first << page_bits)));
     for (uint64_t page = first; page <= (part.end - 1 - span.start) >> page_bits; ++page) {
       const uint32_t* bounds = &pages[span.first_page + page];
-      for (uint32_t entry = bounds[0]; entry < bounds[1]; ++entry) {
+      for (uint32_t entry = bounds[0] + 1; entry <= bounds[1]; ++entry) {
         visit_entry(span.start + (page << page_bits), entry);
       }
     }

@@ -11,7 +11,9 @@ enum {
   UWT_SECTION_ALIGNMENT = 8,
   UWT_MIN_PAGE_SHIFT = 8,
   UWT_MAX_PAGE_SHIFT = 12,
-  UWT_PATTERN_SPAN = 32,   // positions in a pattern's mask
+  UWT_PATTERN_REACH = 16,  // the last position at which a pattern's row can start
+  UWT_PATTERN_ROWS = 8,
+  UWT_MAX_CHAIN_LINKS = 1 << 16,
   UWT_MAX_IDS = 1 << 16,   // opcodes and patterns together
   UWT_MOVE_COUNT_BITS = 6,
 };
@@ -23,10 +25,10 @@ enum { UWT_MAX_MOVES = UWT_REGISTERS + 2 };
 enum uwt_section_kind {
   UWT_BUILD_ID,  // bytes
   UWT_SPANS,     // struct uwt_span
-  UWT_PAGES,     // uint32_t: the index of the first entry in the page or after it
+  UWT_PAGES,     // uint32_t: the index of the last entry before the page
   UWT_KEYS,      // uint16_t for each entry: its position in the page, then the high bits of its id
   UWT_TAILS,     // uint8_t for each entry: the low bits of its id
-  UWT_PATTERNS,  // struct uwt_pattern
+  UWT_PATTERNS,  // uint64_t: see uwt_pattern_link()
   UWT_CHAINS,    // uint16_t: opcode ids
   UWT_OPCODES,   // struct uwt_opcode
   UWT_MOVES,     // struct uwt_move
@@ -72,16 +74,9 @@ struct uwt_span {
   uint32_t page_count;
 };
 
-// A run of rows, such as a prologue. Bit n of `changes` says that a row starts n positions after
-// the entry, and the k-th row has the opcode chains[chain + k].
-struct uwt_pattern {
-  uint32_t changes;
-  uint32_t chain;
-};
-
 enum uwt_command {
   UWT_NONE,         // no information
-  UWT_FROM_STACK,   // the return address is at cfa + slots.ra
+  UWT_FROM_STACK,   // the return address is at cfa - slots.ra
   UWT_FROM_LINK,    // the return address is in regs[slots.ra]
   UWT_BY_MOVES,     // anything else: a list of moves
   UWT_SIGNAL,       // moves that restore an interrupted context
@@ -100,13 +95,13 @@ struct uwt_opcode {
   uint8_t command;
   uint8_t flags;
   uint8_t base;
-  int8_t fp2_slot;  // as slots.fp, for a second frame pointer
-  int32_t offset;
+  uint8_t fp2_slot;  // as slots.fp, for a second frame pointer
+  int32_t offset;  // negative only with moves
   uint32_t kept;  // the registers that still hold the caller's value
   union {
     struct {
-      int16_t ra;
-      int16_t fp;  // the caller's frame pointer is at cfa + fp, unless this is zero
+      uint16_t ra;
+      uint16_t fp;  // the caller's frame pointer is at cfa - fp, unless this is zero
     } slots;
     uint32_t moves;  // first << UWT_MOVE_COUNT_BITS | count
   };

@@ -18,7 +18,7 @@ static const uint8_t item_sizes[UWT_SECTION_KINDS] = {
     [UWT_PAGES] = sizeof(uint32_t),
     [UWT_KEYS] = sizeof(uint16_t),
     [UWT_TAILS] = 1,
-    [UWT_PATTERNS] = sizeof(struct uwt_pattern),
+    [UWT_PATTERNS] = sizeof(uint64_t),
     [UWT_CHAINS] = sizeof(uint16_t),
     [UWT_OPCODES] = sizeof(struct uwt_opcode),
     [UWT_MOVES] = sizeof(struct uwt_move),
@@ -66,14 +66,14 @@ static bool spans_are_sound(const struct uwt_table* table) {
 static bool pages_are_sound(const struct uwt_table* table) {
   const struct array pages = array_of(table->header, UWT_PAGES);
   const struct array keys = array_of(table->header, UWT_KEYS);
-  const uint32_t* first = pages.items;
+  const uint32_t* before = pages.items;
   const uint16_t* key = keys.items;
-  const unsigned id_shift = table->view.id_shift;
-  if (first[0] != 1 || first[pages.count - 1] != keys.count) return false;
+  const unsigned id_bits = table->view.id_bits;
+  if (before[0] != 0 || before[pages.count - 1] + UINT64_C(1) != keys.count) return false;
   for (uint32_t page = 0; page + 1 < pages.count; ++page) {
-    if (first[page] > first[page + 1] || first[page + 1] > keys.count) return false;
-    for (uint32_t i = first[page] + 1; i < first[page + 1]; ++i) {
-      if (key[i - 1] >> id_shift >= key[i] >> id_shift) return false;
+    if (before[page] > before[page + 1] || before[page + 1] >= keys.count) return false;
+    for (uint32_t i = before[page] + 1; i < before[page + 1]; ++i) {
+      if (key[i] >> id_bits >= key[i + 1] >> id_bits) return false;
     }
   }
   return true;
@@ -93,9 +93,9 @@ static bool ids_are_sound(const struct uwt_table* table) {
     sound &= (high << 8 | ((const uint8_t*)tails.items)[i]) < opcode_count + patterns.count;
   }
   for (uint32_t i = 0; i < patterns.count; ++i) {
-    const struct uwt_pattern pattern = ((const struct uwt_pattern*)patterns.items)[i];
-    sound &= (pattern.changes & 1) != 0 &&
-             (uint64_t)pattern.chain + uwt_count_bits(pattern.changes) <= chains.count;
+    for (unsigned position = 0; position <= UWT_PATTERN_REACH; ++position) {
+      sound &= uwt_pattern_link(((const uint64_t*)patterns.items)[i], position) < chains.count;
+    }
   }
   for (uint32_t i = 0; i < chains.count; ++i) {
     sound &= ((const uint16_t*)chains.items)[i] < opcode_count;
@@ -111,8 +111,8 @@ static bool opcode_is_sound(const struct uwt_header* header, const struct uwt_op
   if (op->command > UWT_UNSUPPORTED) return false;
   if (op->command == UWT_NONE || op->command >= UWT_END) return true;
   if (op->base >= header->register_count || (op->kept & 1U << UWT_SP) == 0) return false;
-  if (op->command == UWT_FROM_STACK) return true;
-  if (op->command == UWT_FROM_LINK) return (uint16_t)op->slots.ra < header->register_count;
+  if (op->command == UWT_FROM_LINK && op->slots.ra >= header->register_count) return false;
+  if (op->command <= UWT_FROM_LINK) return op->offset >= 0;
   return uwt_move_count(op) <= UWT_MAX_MOVES &&
          uwt_first_move(op) + uwt_move_count(op) <= array_of(header, UWT_MOVES).count;
 }
@@ -131,19 +131,21 @@ static bool opcodes_are_sound(const struct uwt_header* header) {
 }
 
 static struct uwt_view view_of(const struct uwt_header* header) {
+  const uint32_t opcode_count = array_of(header, UWT_OPCODES).count;
+  const unsigned id_bits = 16 - header->page_shift;
   return (struct uwt_view){
       .pages = uwt_get_section(header, UWT_PAGES).offset,
       .keys = uwt_get_section(header, UWT_KEYS).offset,
       .tails = uwt_get_section(header, UWT_TAILS).offset,
-      .patterns = uwt_get_section(header, UWT_PATTERNS).offset,
+      .patterns = uwt_get_section(header, UWT_PATTERNS).offset - opcode_count * 8,
       .chains = uwt_get_section(header, UWT_CHAINS).offset,
       .opcodes = uwt_get_section(header, UWT_OPCODES).offset,
       .moves = uwt_get_section(header, UWT_MOVES).offset,
-      .opcode_count = array_of(header, UWT_OPCODES).count,
-      .code_shift = header->code_shift,
-      .page_shift = header->page_shift,
-      .id_shift = 16 - header->page_shift,
-      .id_mask = (1U << (16 - header->page_shift)) - 1,
+      .opcode_count = opcode_count,
+      .page_bits = header->page_shift + header->code_shift,
+      .id_bits = id_bits,
+      .key_shift = id_bits - header->code_shift,
+      .id_mask = (1U << id_bits) - 1,
   };
 }
 

@@ -12,6 +12,12 @@ struct uwt_registers {
   uint64_t values[UWT_REGISTERS];
 };
 
+// The caller's registers while a list of moves builds them.
+struct uwt_pending {
+  uint64_t cfa;
+  struct uwt_registers caller;
+};
+
 enum uwt_status {
   UWT_OK,
   UWT_ROOT,

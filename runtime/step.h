@@ -18,7 +18,7 @@ UWT_INLINE uint64_t uwt_add(struct uwt_stepper stepper, uint64_t base, int64_t o
   return stepper.word_size == 4 ? (uint32_t)(base + offset) : base + offset;
 }
 
-UWT_INLINE bool uwt_get(const struct uwt_registers* regs, uint32_t index, uint64_t* value) {
+UWT_INLINE bool uwt_get(const struct uwt_registers* regs, uint64_t index, uint64_t* value) {
   index %= UWT_REGISTERS;
   *value = regs->values[index];
   return (regs->valid >> index & 1) != 0;
@@ -32,48 +32,54 @@ UWT_INLINE bool uwt_already_restored(const struct uwt_registers* regs, uint64_t 
 
 // Restores a frame pointer from its slot, and notes in `valid` whether it is known.
 UWT_INLINE bool uwt_restore(struct uwt_stepper stepper, struct uwt_registers* regs, unsigned index,
-                            uint64_t slot, uint32_t* valid) {
-  if (uwt_read_word(stepper.memory, slot, stepper.word_size, &regs->values[index])) {
+                            uint64_t cfa, uint64_t depth, uint32_t* valid) {
+  if (uwt_read_word(stepper.memory, cfa - depth, stepper.word_size, &regs->values[index])) {
     *valid |= 1U << index;
     return true;
   }
   *valid |= regs->valid & 1U << index;
-  return uwt_already_restored(regs, slot);
+  UWT_OPAQUE(cfa);
+  return uwt_already_restored(regs, cfa - depth);
 }
 
-// UWT_FROM_STACK and UWT_FROM_LINK: nearly every frame.
+// UWT_FROM_STACK and UWT_FROM_LINK: nearly every frame. It leaves `after_call` to its caller.
 UWT_INLINE enum uwt_status uwt_step_plain(struct uwt_stepper stepper, const struct uwt_opcode* op,
                                           bool from_link, struct uwt_registers* regs) {
-  uint64_t cfa;
-  if (!uwt_get(regs, op->base, &cfa)) return UWT_REGISTER_UNKNOWN;
-  cfa = uwt_add(stepper, cfa, op->offset);
+  uint32_t valid = regs->valid & op->kept;
+  UWT_OPAQUE(valid);
+  // Any register can be the base, but constant indices make the usual two cheaper.
+  uint64_t cfa = regs->values[UWT_SP];
+  UWT_OPAQUE(cfa);
+  if (op->base != UWT_SP) {
+    
+    if (op->base == UWT_FP && (regs->valid & 1U << UWT_FP) != 0) {
+      cfa = regs->values[UWT_FP];
+      UWT_OPAQUE(cfa);
+    } else if (!uwt_get(regs, op->base, &cfa)) {
+      return UWT_REGISTER_UNKNOWN;
+    }
+  }
+  cfa = uwt_add(stepper, cfa, (uint32_t)op->offset);
   uint64_t pc = 0;
   if (from_link && !uwt_get(regs, op->slots.ra, &pc)) return UWT_REGISTER_UNKNOWN;
 
   // Slots are read from the lowest up, so that a reader with a window moves one way.
-  uint32_t valid = regs->valid & op->kept;
-  if (op->slots.fp != 0 && !uwt_restore(stepper, regs, UWT_FP, cfa + op->slots.fp, &valid)) {
+  if (op->slots.fp != 0 && !uwt_restore(stepper, regs, UWT_FP, cfa, op->slots.fp, &valid)) {
     return UWT_STACK_TRUNCATED;
   }
   if (stepper.word_size == 4 && op->fp2_slot != 0 &&
-      !uwt_restore(stepper, regs, UWT_FP2, cfa + op->fp2_slot, &valid)) {
+      !uwt_restore(stepper, regs, UWT_FP2, cfa, op->fp2_slot, &valid)) {
     return UWT_STACK_TRUNCATED;
   }
-  if (!from_link && !uwt_read_word(stepper.memory, cfa + op->slots.ra, stepper.word_size, &pc)) {
+  if (!from_link && !uwt_read_word(stepper.memory, cfa - op->slots.ra, stepper.word_size, &pc)) {
     return UWT_STACK_TRUNCATED;
   }
   regs->values[UWT_SP] = cfa;
   regs->valid = valid;
   regs->pc = pc & regs->pc_mask;
-  regs->after_call = 1;
+  
   return UWT_OK;
 }
-
-// The caller's registers while a list of moves builds them.
-struct uwt_pending {
-  uint64_t cfa;
-  struct uwt_registers caller;
-};
 
 UWT_INLINE enum uwt_status uwt_begin_moves(struct uwt_stepper stepper, const struct uwt_opcode* op,
                                            const struct uwt_registers* regs,
@@ -83,7 +89,7 @@ UWT_INLINE enum uwt_status uwt_begin_moves(struct uwt_stepper stepper, const str
   pending->caller = *regs;
   pending->caller.values[UWT_SP] = pending->cfa;
   pending->caller.valid &= op->kept;
-  pending->caller.after_call = op->command != UWT_SIGNAL;
+  
   return UWT_OK;
 }
 
@@ -122,6 +128,7 @@ UWT_INLINE enum uwt_status uwt_run_move(struct uwt_stepper stepper, const struct
 UWT_INLINE enum uwt_status uwt_execute(struct uwt_stepper stepper, const struct uwt_opcode* op,
                                        const struct uwt_arena* arena, const uint32_t* moves,
                                        struct uwt_registers* regs, struct uwt_pending* pending) {
+  regs->after_call = op->command != UWT_SIGNAL;
   if (op->command == UWT_FROM_STACK) return uwt_step_plain(stepper, op, false, regs);
   if (op->command == UWT_FROM_LINK) return uwt_step_plain(stepper, op, true, regs);
   if (op->command == UWT_END) return UWT_ROOT;

@@ -20,7 +20,7 @@ struct uwt_section uwt_get_section(const struct uwt_header* header, enum uwt_sec
 }
 
 uint64_t uwt_span_size(const struct uwt_table* table, const struct uwt_span* span) {
-  return (uint64_t)span->page_count << (table->view.page_shift + table->view.code_shift);
+  return (uint64_t)span->page_count << table->view.page_bits;
 }
 
 struct uwt_view uwt_span_view(const struct uwt_table* table, const struct uwt_span* span) {
@@ -35,11 +35,12 @@ const struct uwt_opcode* uwt_lookup(const struct uwt_table* table, uint64_t addr
     if (span[count / 2].start <= address) span += count / 2;
   }
   const struct uwt_arena arena = arena_of(table);
-  if (table->span_count == 0 || address - span->start >= uwt_span_size(table, span)) {
-    return (const struct uwt_opcode*)(arena.bytes + table->view.opcodes);
+  const struct uwt_opcode* opcode = (const struct uwt_opcode*)(arena.bytes + table->view.opcodes);
+  if (table->span_count > 0 && address - span->start < uwt_span_size(table, span)) {
+    const struct uwt_view view = uwt_span_view(table, span);
+    uwt_find_opcode(arena, &view, address - span->start, &opcode);
   }
-  const struct uwt_view view = uwt_span_view(table, span);
-  return uwt_find_opcode(arena, &view, address - span->start);
+  return opcode;
 }
 
 enum uwt_status uwt_step(const struct uwt_table* table, const struct uwt_opcode* opcode,

@@ -1,0 +1,68 @@
+// An eBPF object file, linked as libbpf would link it.
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+
+namespace unspool {
+
+struct BpfMap {
+  std::string name;
+  bpf_map_type type;
+  uint32_t key_size;
+  uint32_t value_size;
+  uint32_t max_entries;
+  std::vector<uint8_t> initial_value{};  // of a section of global variables
+  bool frozen = false;                   // read-only, so that the verifier knows its contents
+  uint32_t inner_value_size = 0;         // of the maps in a map of maps
+};
+
+struct BpfFunction {
+  // What a global function may assume of an argument.
+  struct Argument {
+    enum class Kind : uint8_t { scalar, context, memory } kind;
+    uint32_t size = 0;
+  };
+
+  std::string name;
+  uint32_t start;
+  uint32_t end;
+  bool global;  // verified once, on its own
+  std::vector<Argument> arguments;
+};
+
+// In `instructions`, calls and function addresses are relative, and a map is named by its index.
+struct BpfProgram {
+  std::string name;
+  bpf_prog_type type;
+  std::vector<bpf_insn> instructions;
+  std::vector<BpfFunction> functions;  // the program's own, then those that it calls
+  std::vector<std::string> lines;      // "file:line" of each instruction, or empty
+  std::string unresolved;              // why the instructions depend on the kernel, if they do
+
+  const BpfFunction& function_at(uint32_t index) const;
+};
+
+struct BpfObject {
+  File file;
+  std::vector<BpfMap> maps;
+  std::vector<BpfProgram> programs;
+
+  // Both throw if there is none of that name.
+  uint32_t map_index(std::string_view name) const;
+  const BpfProgram& program(std::string_view name) const;
+};
+
+BpfObject read_bpf_object(const File& file);
+
+constexpr bool is_wide(const bpf_insn& insn) { return insn.code == (BPF_LD | BPF_IMM | BPF_DW); }
+
+constexpr bool calls_function(const bpf_insn& insn) {
+  return insn.code == (BPF_JMP | BPF_CALL) && insn.src_reg == BPF_PSEUDO_CALL;
+}
+
+}  // namespace unspool

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the eBPF unwinder and its loader share. docs/ebpf.md explains how to load it.
+#pragma once
+
+#include "runtime/lookup.h"
+#include "runtime/registers.h"
+
+#ifndef UWT_MAX_FRAMES
+#define UWT_MAX_FRAMES 1024  // a power of two
+#endif
+#ifndef UWT_CACHE_BITS
+#define UWT_CACHE_BITS 13
+#endif
+#ifndef UWT_WINDOW_SIZE
+#define UWT_WINDOW_SIZE 4096  // a power of two, and no larger than a page
+#endif
+
+enum {
+  UWT_MAPPING_BITS = 13,
+  UWT_MAX_MAPPINGS = 1 << UWT_MAPPING_BITS,
+  UWT_MAX_KERNEL_REGISTERS = 64,
+  // The arena goes on this far past `arena_limit`, for the longest read from one offset.
+  UWT_ARENA_SLACK = (8 << UWT_MAX_PAGE_SHIFT) + 64,
+};
+
+// The read-only data of the program, set before it is loaded.
+struct uwt_config {
+  uint64_t arena_limit;
+};
+
+// One span of one table, where a process has it. Lists of these lie in the arena, by address.
+struct uwt_mapping {
+  uint64_t start;
+  uint64_t size;
+  uint64_t span_start;  // the run-time address of the span, at or before `start`
+  struct uwt_view view;
+};
+
+// The value of the `processes` map, whose key is the process id. All that differs between
+// architectures is in here, so one program serves them all, and 32-bit processes too.
+struct uwt_process {
+  uint64_t pc_mask;
+  // Cached rules belong to a generation. Use a new one, never zero, for each new list of mappings.
+  uint32_t generation;
+  uint32_t mappings;  // an offset into the arena
+  uint32_t mapping_count;
+  uint8_t word_size;
+  uint8_t register_count;
+  // The kernel's struct pt_regs, and the byte offset of each register in it.
+  uint16_t kernel_registers_size;
+  uint16_t pc_offset;
+  uint16_t register_offsets[UWT_REGISTERS];
+};
+
+// A record in the `stacks` ring buffer. It is cut off after `depth` frames.
+struct uwt_stack {
+  uint64_t time;
+  uint32_t tid;
+  uint32_t pid;
+  uint32_t generation;
+  uint16_t depth;
+  uint16_t end;  // enum uwt_status
+  uint64_t pcs[UWT_MAX_FRAMES];
+};
+
+// The rule for a return address.
+struct uwt_cached_rule {
+  uint64_t key;    // the address, mixed with the generation
+  uint32_t moves;  // the offset of its table's moves
+  uint32_t unused;
+  struct uwt_opcode opcode;
+};
+
+// The value of the `workspaces` map, whose key is the CPU. It is too large for a per-CPU map.
+struct uwt_workspace {
+  struct uwt_registers regs;
+  uint64_t salt;  // what turns `regs.pc` into a key of the cache
+  uint64_t generation_salt;
+  uint64_t lost_samples;  // that found the ring buffer full
+  uint32_t generation;
+  uint32_t mappings;
+  uint32_t mapping_count;
+  uint32_t search_first;
+  uint32_t search_count;
+  struct uwt_mapping mapping;  // the last one used
+  uint64_t window_start;
+  uint64_t word;
+  
+  struct uwt_pending pending;
+  uint64_t kernel_registers[UWT_MAX_KERNEL_REGISTERS];
+  uint64_t window[UWT_WINDOW_SIZE / 8];
+  struct uwt_stack stack;
+  struct uwt_cached_rule cache[1 << UWT_CACHE_BITS];
+};

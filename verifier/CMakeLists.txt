@@ -1,0 +1,7 @@
+unspool_layer(verifier
+  SOURCES deployment.cpp frame_cost.cpp interpreter.cpp simulation.cpp synthetic_stack.cpp
+  USES unspool_compiler)
+add_dependencies(unspool_verifier unspool_bpf)
+set_source_files_properties(deployment.cpp PROPERTIES
+  OBJECT_DEPENDS "${UNSPOOL_BPF_OBJECT}"
+  COMPILE_DEFINITIONS UNSPOOL_BPF_OBJECT="${UNSPOOL_BPF_OBJECT}")
