@@ -18,6 +18,7 @@ const Arch& aarch64_arch() {
       .name = "aarch64",
       .uname_names = {"aarch64", "arm64"},
       .llvm_triple = "aarch64-linux-gnu",
+      .llvm_features = "+all",
       .elf_machine = EM_AARCH64,
       .word_size = 8,
       .instruction_alignment = 4,

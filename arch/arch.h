@@ -34,11 +34,13 @@ struct Arch {
   std::string_view name;
   std::vector<std::string_view> uname_names;
   std::string_view llvm_triple;
+  std::string_view llvm_features{};
   uint16_t elf_machine;
   uint8_t word_size;
   uint8_t instruction_alignment;
   uint8_t stack_alignment;  // at calls between modules
   uint16_t red_zone = 0;
+  uint8_t callee_may_pop = 0;  // bytes that a function which returns a struct removes
   uint64_t code_address_mask;  // clears the Thumb bit and pointer-authentication codes
   bool has_thumb = false;
   bool signs_return_addresses = false;

@@ -16,7 +16,8 @@ const Arch& arm_arch() {
   static const Arch arch = complete({
       .name = "arm",
       .uname_names = {"arm", "armv5tel", "armv5tejl", "armv6l", "armv7l", "armv8l"},
-      .llvm_triple = "armv8a-linux-gnueabihf",
+      .llvm_triple = "armv8.4a-linux-gnueabihf",
+      .llvm_features = "+neon,+crypto,+crc,+dotprod,+fullfp16,+i8mm,+bf16",
       .elf_machine = EM_ARM,
       .word_size = 4,
       .instruction_alignment = 2,

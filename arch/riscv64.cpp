@@ -17,6 +17,9 @@ const Arch& riscv64_arch() {
       .name = "riscv64",
       .uname_names = {"riscv64"},
       .llvm_triple = "riscv64-linux-gnu",
+      .llvm_features = "+m,+a,+f,+d,+c,+v,+zba,+zbb,+zbc,+zbs,+zcb,+zfa,+zfh,+zicbom,+zicbop,"
+                       "+zicboz,+zicond,+zihintpause,+zawrs,+zimop,+zcmop,+zk,+zks,+zvbb,"
+                       "+zvbc,+zvkg,+zvkned,+zvknhb,+zvksed,+zvksh,+zvfh",
       .elf_machine = EM_RISCV,
       .word_size = 8,
       .instruction_alignment = 2,

@@ -73,6 +73,7 @@ const Arch& i386_arch() {
       .word_size = 4,
       .instruction_alignment = 1,
       .stack_alignment = 16,
+      .callee_may_pop = 4,
       .code_address_mask = 0xffffffff,
       .registers = {{"esp", 4}, {"ebp", 5, true}, {"eax", 0}, {"ecx", 1}, {"edx", 2},
                     {"ebx", 3, true}, {"esi", 6, true}, {"edi", 7, true}},

@@ -33,7 +33,7 @@ void add_option(CLI::App& app, const Option& option) {
 }
 
 Exit run(int argc, char** argv) {
-  const std::vector commands{compile_command(), lookup_command(), dump_command(), budget_command(), arch_command()};
+  const std::vector commands{compile_command(), lookup_command(), dump_command(), check_command(), budget_command(), arch_command()};
   std::string format = "text";
   unsigned threads = 0;
 

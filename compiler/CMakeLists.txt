@@ -1,3 +1,3 @@
 unspool_layer(compiler
   SOURCES compile.cpp encode.cpp opcode.cpp patterns.cpp runs.cpp sidecar.cpp store.cpp
-  USES unspool_formats unspool_runtime)
+  USES unspool_emulator unspool_runtime)

@@ -52,8 +52,7 @@ Compiled compile_sources(const ElfFile& elf, std::span<const RowSource* const> s
 
 Compiled compile(const Binary& binary, const CompileOptions& options) {
   const Arch& arch = binary.arch();
-  std::vector<const RowSource*> sources;
-  for (const auto& source : binary.sources()) sources.push_back(source.get());
+  std::vector<const RowSource*> sources(binary.sources().begin(), binary.sources().end());
   uwt_header header{};
   header.recipe = recipe_for(binary, options);
   const RegisterSet tracked =

@@ -100,6 +100,7 @@ Binary::Binary(File file, const DebugSearch& search)
   sources_.push_back(read_gopclntab(elf_));
   sources_.push_back(read_exidx(elf_));
   std::erase(sources_, nullptr);
+  for (const auto& source : sources_) source_pointers_.push_back(source.get());
 }
 
 const std::vector<Symbol>& Binary::symbols() const {

@@ -21,7 +21,7 @@ class Binary {
   const ElfFile* debug_file() const { return debug_file_.get(); }
 
   // Most precise first.
-  const RowSources& sources() const { return sources_; }
+  std::span<const RowSource* const> sources() const { return source_pointers_; }
 
   // Those of both files, by address.
   const std::vector<Symbol>& symbols() const;
@@ -38,7 +38,8 @@ class Binary {
  private:
   ElfFile elf_;
   std::unique_ptr<ElfFile> debug_file_;
-  RowSources sources_;
+  std::vector<std::unique_ptr<RowSource>> sources_;
+  std::vector<const RowSource*> source_pointers_;
   mutable std::once_flag symbols_merged_;
   mutable std::vector<Symbol> merged_symbols_;
 };

@@ -205,6 +205,11 @@ File ElfFile::contents_of(const Section& section) const {
   });
 }
 
+bool ElfFile::is_program() const {
+  // The dynamic linker has no interpreter, and needs no library.
+  return !position_independent_ || find_segment(PT_INTERP) != nullptr || !dynamic_value(DT_NEEDED);
+}
+
 Bytes ElfFile::bytes_at(Address address) const {
   const Segment* segment = find_containing(loaded_, address);
   return segment == nullptr ? Bytes() : segment->bytes.subspan(address - segment->range.begin);

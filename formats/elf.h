@@ -60,6 +60,7 @@ class ElfFile {
   const Arch& arch() const { return *arch_; }
   Address entry() const { return entry_; }
   bool position_independent() const { return position_independent_; }
+  bool is_program() const;  // rather than only a library
   Bytes build_id() const { return note("GNU", kBuildIdNote); }
   Bytes note(std::string_view owner, uint32_t type) const;
 

@@ -26,6 +26,18 @@ class Pieces {
     return {plain_->entries()[index].range, &plain_->entries()[index], plain_};
   }
 
+  // The first that ends after `address`, or size().
+  size_t first_ending_after(Address address) const {
+    if (plain_ == nullptr) return unspool::first_ending_after(resolved_, address) - resolved_.begin();
+    return unspool::first_ending_after(plain_->entries(), address) - plain_->entries().begin();
+  }
+
+  std::optional<Piece> find(Address address) const {
+    const size_t index = first_ending_after(address);
+    if (index == size() || (*this)[index].range.begin > address) return std::nullopt;
+    return (*this)[index];
+  }
+
   // How many entries are in force somewhere.
   size_t entry_count() const;
 

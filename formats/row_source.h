@@ -65,6 +65,6 @@ class RowSource {
   std::vector<Address> empty_entries_;
 };
 
-using RowSources = std::vector<std::unique_ptr<RowSource>>;
+
 
 }  // namespace unspool

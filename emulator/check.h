@@ -1,0 +1,43 @@
+// The verdict on every entry of a binary, and the findings behind it.
+#pragma once
+
+#include "emulator/finding.h"
+#include "formats/binary.h"
+
+namespace unspool {
+
+struct CheckOptions {
+  bool calls_only = false;
+
+  // Rows to judge in place of the binary's own, and the registers that they speak of.
+  const RowSource* table = nullptr;
+  RegisterSet tracked{};
+};
+
+// One cause in one function. `first` describes the lowest address that it affects.
+struct Fault {
+  Finding first;
+  Range function;
+  std::optional<Source> source;
+  std::vector<Finding> others{};  // the same cause at other places, or for other registers
+  std::string detail{};           // for a corrupt entry, what is wrong with it
+
+  Verdict verdict() const { return verdict_of(first.cause); }
+};
+
+struct CheckSummary {
+  uint64_t functions = 0;
+  uint64_t proved = 0;
+  uint64_t wrong = 0;
+  uint64_t unproven = 0;
+  uint64_t no_cfi = 0;
+};
+
+struct Report {
+  CheckSummary summary;
+  std::vector<Fault> faults;  // by address
+};
+
+Report check(const Binary& binary, const CheckOptions& options = {});
+
+}  // namespace unspool

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <llvm/Support/Allocator.h>
+
+#include "emulator/decode/lifter.h"
+#include "formats/elf.h"
+
+namespace unspool {
+
+// Lifts each distinct encoding once. Not for sharing between threads.
+class Decoder {
+ public:
+  explicit Decoder(const Arch& arch);
+
+  // Bytes that are no instruction give Flow::undecodable.
+  Located decode(Bytes code, CodeAddress at);
+
+  // Bounds the memory in use. Earlier results are then no longer valid.
+  void trim();
+
+ private:
+  struct Key {
+    uint64_t low = 0;
+    uint64_t high = 0;  // its top byte has the size and the mode
+    bool operator==(const Key&) const = default;
+  };
+  struct Slot {
+    Key key;
+    const Instruction* instruction = nullptr;
+  };
+
+  Slot& slot_for(const Key& key);
+  const Instruction* find(const uint8_t* code, const Encoding& encoding, bool thumb);
+  const Instruction* insert(const Key& key, uint8_t size, bool thumb);
+
+  const Arch& arch_;
+  std::unique_ptr<Lifter> lifter_;
+  Instruction undecodable_;
+  llvm::BumpPtrAllocator storage_;
+  std::vector<Slot> slots_;
+  size_t used_ = 0;
+};
+
+// Reads instructions one after another, and carries the conditions of Thumb's IT blocks along.
+class Cursor {
+ public:
+  Cursor(Decoder& decoder, const ElfFile& elf, CodeAddress start);
+
+  CodeAddress position() const { return at_; }
+  bool in_it_block() const { return it_block_ != 0; }
+
+  Located next() {
+    Located located = decoder_.decode(code_, at_);
+    if (it_block_ != 0) apply_it_block(located);
+    if (located->it_block != 0) it_block_ = located->it_block;
+    code_ = code_.subspan(std::min<size_t>(located->size, code_.size()));
+    at_.address = located.end();
+    return located;
+  }
+
+ private:
+  void apply_it_block(Located& located);
+
+  Decoder& decoder_;
+  Bytes code_;
+  CodeAddress at_;
+  uint8_t it_block_ = 0;
+};
+
+// From `address` to the end of its executable section; empty if it is in none.
+Bytes code_at(const ElfFile& elf, Address address);
+
+}  // namespace unspool

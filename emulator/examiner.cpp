@@ -1,0 +1,223 @@
+#include "emulator/examiner.h"
+
+namespace unspool {
+namespace {
+
+using Basis = Root::Basis;
+
+// Values are named by node, in 22 bits, and each node has two names.
+constexpr size_t kMaxNodes = 2'000'000;
+
+// A function may go on into other code, but not so far that many small ones could each drag in a
+// huge one.
+size_t max_nodes_for(const Region& home) { return std::min<uint64_t>(kMaxNodes, 100'000 + 64 * home.range.size()); }
+
+bool is_wrong(const Finding& finding) { return finding.cause == Cause::wrong_value; }
+bool is_fault(const Finding& finding) { return verdict_of(finding.cause) != Verdict::note; }
+
+void downgrade(std::vector<Finding>& findings, Cause cause) {
+  for (Finding& finding : findings) {
+    if (is_wrong(finding)) finding.cause = cause;
+  }
+}
+
+template <class T>
+void sort_unique(std::vector<T>& items) {
+  std::ranges::sort(items);
+  items.erase(std::ranges::unique(items).begin(), items.end());
+}
+
+class Deriver final : public Observer {
+ public:
+  Deriver(const Arch& arch, bool trusts_sp, FunctionRef<bool(Address)> is_wanted, std::vector<DerivedRange>& derived)
+      : arch_(arch), trusts_sp_(trusts_sp), is_wanted_(is_wanted), derived_(derived) {}
+
+  void before(const Node& node, State& state) override {
+    const bool is_call = node->flow == Flow::call && node.after_call != Node::AfterCall::is_local && !node.callee->is_inlined;
+    if (!is_call && node->flow != Flow::undecodable) add(node, state);
+  }
+
+  // What survives the call is right before it too.
+  void during_call(const Node& node, State& state) override { add(node, state); }
+
+ private:
+  void add(const Node& node, const State& state) {
+    if (!is_wanted_(node.address)) return;
+    DerivedRow row = derive_row(arch_, state, trusts_sp_);
+    if (!derived_.empty() && derived_.back().range.end == node.address && derived_.back().row == row) {
+      derived_.back().range.end = node.end();
+    } else {
+      derived_.push_back({{node.address, node.end()}, std::move(row), node.thumb});
+    }
+  }
+
+  const Arch& arch_;
+  bool trusts_sp_;
+  FunctionRef<bool(Address)> is_wanted_;
+  std::vector<DerivedRange>& derived_;
+};
+
+}  // namespace
+
+Examiner::Examiner(const Image& image, const Brief& brief)
+    : image_(image), brief_(brief), entry_state_(State::at_entry(image.arch)), decoder_(image.arch), rows_(image.pieces),
+      function_(image, decoder_, rows_) {
+  for (const Claim& claim : brief.claims) {
+    claimed_rows_.push_back(claim.pieces == &image.pieces ? nullptr : std::make_unique<StatedRows>(*claim.pieces));
+  }
+}
+
+std::vector<Finding> Examiner::judge(Address root) {
+  const Graph& graph = function_.graph();
+  if (!function_.is_complete()) return {{graph.home().range, Cause::too_complex}};
+  std::vector<Finding> findings = function_.endings().obstacles;
+  const RegisterSet callee_saved = image_.follows_c_abi(root) ? image_.arch.callee_saved : RegisterSet();
+  const bool is_pc_thunk = graph.block_count() == 1 && function_.endings().breaks_abi && callees().at({root}).is_inlined;
+  for (size_t claim = 0; claim < brief_.claims.size(); ++claim) {
+    const Judge::Terms terms{static_cast<uint8_t>(claim), brief_.claims[claim].registers & callee_saved, brief_.calls_only, is_pc_thunk};
+    Judge judge(image_, function_, claimed_rows_[claim] ? *claimed_rows_[claim] : rows_, terms, findings);
+    function_.solver().replay(judge);
+  }
+  // Until it switches, such a function loads another context's registers on purpose.
+  if (function_.endings().switches_stacks) downgrade(findings, Cause::stack_switch);
+  return findings;
+}
+
+// The first look is quick, and settles nearly every function. The others get a closer one.
+void Examiner::examine_from(const State& initial, Examination& result) {
+  const CodeAddress start = result.root.start;
+  const size_t max_nodes = max_nodes_for(image_.region_at(start.address));
+  std::vector<Finding>& findings = result.findings;
+  function_.analyse(start, initial, false, max_nodes);
+  findings = judge(start.address);
+  const Endings& endings = function_.endings();
+  bool is_certain = true;
+  if (std::ranges::any_of(findings, is_fault) || !endings.unbalanced.empty() || function_.may_have_missed_code()) {
+    function_.analyse(start, initial, true, max_nodes);
+    is_certain = function_.rebalance_pops() != Function::Balance::ambiguous;
+    findings = judge(start.address);
+    if (!is_certain) downgrade(findings, Cause::callee_pops);
+  }
+  summarise(result);
+  if (result.root.basis == Basis::speculation && !(result.is_plausible = is_plausible())) return;
+
+  // A path through a guess never makes a row wrong.
+  if (std::ranges::any_of(findings, is_wrong) && function_.has_guesses()) {
+    std::vector<Finding> with_guesses = std::move(findings);
+    downgrade(with_guesses, Cause::guessed_path);
+    if (brief_.derive != Brief::Derive::nothing && !function_.graph().home().is_exact()) derive(result, is_certain);
+    function_.drop_guesses();
+    findings = judge(start.address);
+    if (!is_certain) downgrade(findings, Cause::callee_pops);
+    if (std::ranges::none_of(findings, is_wrong)) findings = std::move(with_guesses);
+  }
+  if (brief_.derive != Brief::Derive::nothing) derive(result, is_certain);
+}
+
+void Examiner::summarise(Examination& result) {
+  const Graph& graph = function_.graph();
+  const Endings& endings = function_.endings();
+  result.reached = function_.reached();
+  result.data = function_.machine().data_in_code;
+  result.tail_calls = endings.tail_calls;
+  result.entered_in_frame = function_.entered_in_frame();
+  result.code_pointers = function_.machine().code_pointers;
+  result.returns = endings.balanced > 0;
+  result.calls.clear();
+  for (const Node& node : graph.nodes()) {
+    if (node->flow != Flow::call || node.after_call == Node::AfterCall::is_local) continue;
+    if (!function_.is_complete() || !function_.solver().reached(node.block)) continue;
+    // A shared prologue does not start from the usual state.
+    if (node.callee->is_inlined && image_.arch.link_register) continue;
+    if (node->is_direct()) result.calls.push_back(node.destination());
+    if (node.callee->code && !node->is_direct()) result.calls.push_back(*node.callee->code);
+  }
+  sort_unique(result.data);
+  sort_unique(result.code_pointers);
+  sort_unique(result.calls);
+}
+
+// Data, or the middle of a function, seldom returns with everything in its place.
+bool Examiner::is_plausible() {
+  const Endings& endings = function_.endings();
+  const Graph& graph = function_.graph();
+  if (!function_.is_complete() || !endings.unbalanced.empty() || endings.breaks_abi || endings.leaves_code) return false;
+  if (std::ranges::count(endings.obstacles, Cause::undecodable, &Finding::cause) > 0) return false;
+  bool saves_link = false;
+  for (const Node& node : graph.nodes()) {
+    if (!function_.solver().reached(node.block)) continue;
+    const bool calls_nowhere = node->flow == Flow::call && node->is_direct() && !image_.is_code(node.destination().address);
+    if (node->is_exotic || calls_nowhere) return false;
+    for (Address inside = node.address + 1; inside < node.end(); ++inside) {
+      if (graph.node_at(inside) != kNoIndex && !node->effects.empty()) return false;
+    }
+    const auto slots = function_.solver().state_after(node.block).slots();
+    saves_link |= image_.arch.link_register && std::ranges::any_of(slots, [](const Slot& slot) { return slot.contents.is_return_address(); });
+  }
+  return endings.balanced > 0 || saves_link;
+}
+
+void Examiner::derive(Examination& result, bool is_certain) {
+  if (!function_.is_complete()) return;
+  std::vector<Range> wrong;
+  for (const Finding& finding : result.findings) {
+    if (is_wrong(finding)) wrong.push_back(finding.range);
+  }
+  join_ranges(image_, wrong);
+  // Where nothing was stated, only a function whose every return adds up is believed.
+  const Endings& endings = function_.endings();
+  const bool is_sound = is_certain && endings.unbalanced.empty() && !endings.leaves_code &&
+                        std::ranges::count(endings.obstacles, Cause::undecodable, &Finding::cause) == 0 &&
+                        result.root.basis != Basis::first_row;
+  const auto is_wanted = [&](Address address) {
+    if (brief_.derive == Brief::Derive::everything) return true;
+    const RangedRow* stated = rows_.at(address);
+    if (stated == nullptr || stated->row.calls_only) {
+      if (is_sound) return true;
+    }
+    const auto next = std::ranges::upper_bound(wrong, address, {}, &Range::end);
+    return next != wrong.end() && next->contains(address);
+  };
+  const bool is_all_stated = wrong.empty() && std::ranges::all_of(result.reached, [&](Range range) {
+    const RangedRow* stated = rows_.at(range.begin);
+    return stated != nullptr && !stated->row.calls_only && image_.region_at(range.begin).range.end >= range.end;
+  });
+  if (is_all_stated && brief_.derive != Brief::Derive::everything) return;
+  Deriver deriver(image_.arch, !function_.doubts_sp(), is_wanted, result.derived);
+  function_.solver().replay(deriver);
+}
+
+Examination Examiner::examine(Root root) {
+  decoder_.trim();
+  rows_.trim(root.start.address);
+  for (const auto& rows : claimed_rows_) {
+    if (rows) rows->trim(root.start.address);
+  }
+  Examination result{.root = root};
+  if (root.basis != Basis::first_row) {
+    examine_from(entry_state_, result);
+    return result;
+  }
+  const RangedRow* first = rows_.at(root.start.address);
+  const std::optional<State> claimed = first == nullptr ? std::nullopt : State::claimed_by(image_.arch, first->row);
+  if (!claimed) {
+    // Without a CFA to start from, the code can still show that it is an ordinary function.
+    result.root.basis = Basis::speculation;
+    examine_from(entry_state_, result);
+    return result.is_plausible ? result : Examination{.root = root};
+  }
+  examine_from(*claimed, result);
+  if (function_.endings().unbalanced.empty() || first->row.moved().contains(kSp)) return result;
+
+  // The returns contradict the first row. If they suit an ordinary entry, that row is what is wrong.
+  const Node unbalanced = function_.graph().last_of(function_.endings().unbalanced.front());
+  Examination as_function{.root = {root.start, Basis::speculation}};
+  examine_from(entry_state_, as_function);
+  if (as_function.is_plausible && as_function.returns) return as_function;
+  downgrade(result.findings, Cause::unknown_entry_state);
+  result.derived.clear();
+  result.findings.push_back({{unbalanced.address, unbalanced.end()}, Cause::unknown_entry_state, unbalanced.thumb});
+  return result;
+}
+
+}  // namespace unspool

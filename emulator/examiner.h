@@ -1,0 +1,78 @@
+// Analyses functions one at a time, and says all that there is to say about each.
+#pragma once
+
+#include "emulator/judge.h"
+
+namespace unspool {
+
+// Rows to be judged: one source of the binary, or a sidecar.
+struct Claim {
+  const Pieces* pieces;
+  RegisterSet registers;  // those that its rows speak of
+};
+
+struct Brief {
+  std::vector<Claim> claims;
+  bool calls_only = false;
+  enum class Derive : uint8_t { nothing, repairs, everything } derive = Derive::nothing;
+};
+
+// Where to start, and on what grounds.
+struct Root {
+  enum class Basis : uint8_t {
+    entry,        // a function starts here
+    first_row,    // nothing visibly reaches this entry, so its first row is taken on trust
+    speculation,  // it may be a function, or a part of one, or data
+  };
+  CodeAddress start;
+  Basis basis = Basis::entry;
+};
+
+struct DerivedRange {
+  Range range;
+  DerivedRow row;
+  bool thumb;
+};
+
+struct Examination {
+  Root root;
+  bool is_plausible = true;  // for a speculation: it behaves like a function
+  bool returns = false;
+  std::vector<Range> reached{};
+  std::vector<Range> data{};
+  std::vector<CodeAddress> calls{};
+  std::vector<CodeAddress> tail_calls{};
+  std::vector<Address> code_pointers{};
+  std::vector<Address> entered_in_frame{};
+  std::vector<Finding> findings{};  // those about no rule are about every claim
+  std::vector<DerivedRange> derived{};
+};
+
+// Not for sharing between threads.
+class Examiner {
+ public:
+  Examiner(const Image& image, const Brief& brief);
+
+  Examination examine(Root root);
+
+  StatedRows& rows() { return rows_; }
+  Decoder& decoder() { return decoder_; }
+  Callees& callees() { return function_.callees(); }
+
+ private:
+  void examine_from(const State& initial, Examination& result);
+  std::vector<Finding> judge(Address root);
+  void summarise(Examination& result);
+  bool is_plausible();
+  void derive(Examination& result, bool is_certain);
+
+  const Image& image_;
+  const Brief& brief_;
+  const State entry_state_;
+  Decoder decoder_;
+  StatedRows rows_;
+  std::vector<std::unique_ptr<StatedRows>> claimed_rows_;  // null where the claim is the image's own rows
+  Function function_;
+};
+
+}  // namespace unspool

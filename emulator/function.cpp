@@ -1,0 +1,305 @@
+#include "emulator/function.h"
+
+namespace unspool {
+namespace {
+
+using Kind = Value::Kind;
+using AfterCall = Node::AfterCall;
+
+// Each round solves the whole graph again, so their number is bounded by the work that they take.
+constexpr size_t kMinRounds = 24;
+constexpr size_t kNodesPerExtraRound = 2'000'000;
+
+bool is_indirect(const Node& node) {
+  return (node->flow == Flow::jump || node->flow == Flow::ret) && !node->is_direct();
+}
+
+Finding obstacle(const Node& node, Cause cause) { return {{node.address, node.end()}, cause, node.thumb}; }
+
+}  // namespace
+
+void join_ranges(const Image& image, std::vector<Range>& ranges) {
+  std::ranges::sort(ranges);
+  size_t count = 0;
+  for (const Range range : ranges) {
+    Range* last = count == 0 ? nullptr : &ranges[count - 1];
+    if (last != nullptr && (range.begin <= last->end || image.past_padding(last->end, range.begin) >= range.begin)) {
+      last->end = std::max(last->end, range.end);
+    } else {
+      ranges[count++] = range;
+    }
+  }
+  ranges.resize(count);
+}
+
+Function::Function(const Image& image, Decoder& decoder, StatedRows& rows)
+    : image_(image), rows_(rows), callees_(image, decoder), machine_(image), graph_(image, decoder, callees_, rows),
+      solver_(image, graph_, machine_, callees_, rows), tables_(image, decoder, graph_, machine_, rows) {}
+
+void Function::solve() {
+  machine_.data_in_code.clear();
+  machine_.code_pointers.clear();
+  is_complete_ = solver_.solve(initial_, options_);
+}
+
+void Function::analyse(CodeAddress root, const State& initial, bool looks_into_callees, size_t max_nodes) {
+  initial_ = initial;
+  options_ = {.looks_into_callees = looks_into_callees};
+  cut_calls_.clear();
+  const auto start_over = [&] {
+    machine_.forget();
+    tables_.forget();
+    entered_in_frame_.clear();
+    graph_.reset(root, &cut_calls_);
+  };
+  start_over();
+  for (size_t round = 0;; ++round) {
+    is_complete_ = round < kMinRounds + kNodesPerExtraRound / (graph_.nodes().size() + 1000) && graph_.build(max_nodes);
+    if (is_complete_) solve();
+    if (!is_complete_) break;
+    const bool found_targets = resolve_jumps();
+    if (cut_impossible_returns()) {
+      start_over();
+    } else if (!follow_exits() && !found_targets && !try_last_resorts()) {
+      break;
+    }
+  }
+  collect_endings();
+}
+
+// Where no FDE says where a function ends, a call that does not return seems to run on into whatever
+// is next. Data that the code loads shows that, and so does a frame that makes no sense.
+bool Function::cut_impossible_returns() {
+  const size_t known = cut_calls_.size();
+  std::vector<Range>& data = machine_.data_in_code;
+  std::ranges::sort(data);
+  const bool has_bounds = graph_.home().is_exact();
+  if (data.empty() && has_bounds) return false;
+
+  for (const Node& node : graph_.nodes()) {
+    if (node->flow != Flow::call || node.after_call == AfterCall::cut || !solver_.reached(node.block)) continue;
+    const auto next = std::ranges::lower_bound(data, node.end(), {}, &Range::begin);
+    const bool before_data = next != data.end() && next->begin - node.end() <= 16 && image_.past_padding(node.end(), next->begin) >= next->begin;
+    if (before_data && !node.is_conditional()) cut_calls_.insert(node.address);
+  }
+  if (cut_calls_.size() > known || has_bounds) return cut_calls_.size() > known;
+
+  for (const uint32_t block : graph_.order()) {
+    if (!solver_.reached(block)) continue;
+    const std::optional<uint32_t> blamed = call_to_blame(block);
+    // Later faults may only follow from this one.
+    if (blamed && cut_calls_.insert(graph_.nodes()[*blamed].address).second && !image_.arch.link_register) break;
+  }
+  return cut_calls_.size() > known;
+}
+
+std::optional<uint32_t> Function::call_to_blame(uint32_t block) {
+  const State& state = solver_.state_after(block);
+  const Node& last = graph_.last_of(block);
+  // Only a function's first instructions save the link register or return through it.
+  for (const Slot& slot : state.slots()) {
+    if (slot.contents.is(Kind::stale_link)) return slot.contents.id();
+  }
+  if (is_indirect(last) && state[last->target].is(Kind::stale_link)) return state[last->target].id();
+
+  // Without one, the return of the next function pops what was on top at our call.
+  const bool returns_elsewhere = last->flow == Flow::ret && !image_.arch.link_register && state[last->target] == Value() &&
+                                 state[kSp].is(Kind::stack) && state[kSp].offset() < 0;
+  if (last->flow != Flow::undecodable && !returns_elsewhere) return std::nullopt;
+  for (uint32_t at = block; at != kNoIndex; at = graph_.block(at).parent) {
+    for (uint32_t index = graph_.block(at).end; index-- > graph_.block(at).first;) {
+      const Node& node = graph_.nodes()[index];
+      if (node->flow != Flow::call || node.after_call == AfterCall::is_local || node.callee->pops) continue;
+      if (!returns_elsewhere) return index;
+      const Address next = image_.past_padding(node.end(), node.end() + 64);
+      if (next % image_.arch.stack_alignment == 0 && next > node.end()) return index;
+    }
+    if (!returns_elsewhere) break;
+  }
+  return std::nullopt;
+}
+
+bool Function::is_tail_call(const Exit& exit, const State& state) {
+  if (!state.is_like_entry(image_.arch)) return false;
+  // A register that is only saved, not yet restored, shows that the function goes on.
+  for (const Register reg : image_.arch.callee_saved) {
+    if (state[reg] != Value::entry(reg) && std::ranges::count(state.slots(), Value::entry(reg), &Slot::contents) > 0) return false;
+  }
+  return exit.kind != Edge::Kind::landing_pad;
+}
+
+bool Function::follow_exits() {
+  bool grew = false;
+  for (const Exit& exit : graph_.exits()) {
+    const Address target = exit.target.address;
+    if (!solver_.reached(exit.block) || !image_.is_code(target)) continue;
+    if (graph_.region_of(target) != nullptr) {
+      grew |= graph_.follow(exit.target);
+      continue;
+    }
+    if (is_tail_call(exit, solver_.state_along(exit.block, exit.kind))) continue;
+    if (image_.is_unreachable_label(target) || callees_.at(exit.target).is_stub) continue;
+
+    // A compiler lets the paths that cannot happen run off the end, or jump there.
+    const Region& from = *graph_.region_of(graph_.last_of(exit.block).address);
+    const Region to = image_.region_at(target);
+    const RangedRow* stated = to.is_exact() ? rows_.at(target) : nullptr;
+    const bool looks_like_function = stated != nullptr ? target == to.range.begin && is_entry_row(image_.arch, stated->row)
+                                                       : image_.is_function_start(target);
+    if (target == from.range.end) {
+      const bool runs_on = stated != nullptr ? row_fits(solver_.state_along(exit.block, exit.kind), stated->row, {})
+                                             : image_.past_padding(target, target + 16) == target && exit.kind != Edge::Kind::after_call;
+      if (looks_like_function || !runs_on) continue;
+    }
+    if (looks_like_function && image_.is_function_start(target) && (stated != nullptr || callees_.at(exit.target).never_returns)) continue;
+    if (!graph_.follow(exit.target)) continue;
+    if (looks_like_function) entered_in_frame_.push_back(target);
+    grew = true;
+  }
+  return grew;
+}
+
+bool Function::resolve_jumps() {
+  bool grew = false;
+  unresolved_.clear();
+  for (const uint32_t block : graph_.order()) {
+    const Node& jump = graph_.last_of(block);
+    if (!is_indirect(jump) || !solver_.reached(block)) continue;
+    const State& state = solver_.state_after(block);
+    const Value destination = state[jump->target];
+    if (destination.is_return_address()) continue;
+
+    std::vector<JumpTarget> targets;
+    if (const std::optional<Address> pointer = image_.as_address(destination)) {
+      const CodeAddress target = jump->keeps_mode ? CodeAddress{*pointer & ~Address{1}, jump.thumb} : image_.code_address(*pointer);
+      const bool stays = graph_.region_of(target.address) != nullptr || !state.is_like_entry(image_.arch);
+      if (stays && image_.is_code(target.address)) targets.push_back({target, false});
+    } else if (destination.is(Kind::external)) {
+      // Until a lazy slot is bound, it leads to the code that calls the resolver.
+      const Address place = image_.address_at(destination.offset());
+      const Relocation* relocation = image_.elf.relocation_at(place);
+      const Bytes slot = image_.elf.bytes_at(place);
+      if (relocation != nullptr && (relocation->kind == Relocation::Kind::lazy_call || relocation->resolver) && slot.size() >= 8 - 4 * (image_.arch.word_size == 4)) {
+        const Address unbound = ByteReader(slot).sized(image_.arch.word_size);
+        if (unbound != 0 && unbound != relocation->target && image_.is_code(unbound)) targets.push_back({image_.code_address(unbound), false});
+      }
+    } else {
+      const bool is_table = destination.is(Kind::table_entry) || destination.is(Kind::table);
+      const Value table = is_table ? destination : solver_.first_table_seen(block);
+      if (table != Value()) targets = tables_.targets_from_table(jump, table, state, is_table);
+      if (targets.empty() && jump->flow == Flow::jump) unresolved_.push_back(block);
+    }
+    grew |= graph_.set_targets(graph_.block(block).end - 1, std::move(targets));
+  }
+  return grew;
+}
+
+bool Function::has_holes() const {
+  std::vector<Range> known = reached();
+  known.insert(known.end(), machine_.data_in_code.begin(), machine_.data_in_code.end());
+  const Range home = graph_.home().range;
+  known.push_back({home.end, home.end});
+  join_ranges(image_, known);
+  return std::ranges::none_of(known, [&](Range range) { return range.begin <= home.begin && range.end >= home.end; });
+}
+
+bool Function::try_last_resorts() {
+  bool grew = false;
+  bool has_unknown_targets = false;
+  for (const uint32_t block : unresolved_) {
+    const State& state = solver_.state_after(block);
+    const bool may_be_tail_call = state.is_like_entry(image_.arch);
+    if (may_be_tail_call && (!graph_.home().is_exact() || (block == unresolved_.front() && !has_holes()))) {
+      if (std::ranges::all_of(unresolved_, [&](uint32_t each) { return solver_.state_after(each).is_like_entry(image_.arch); })) break;
+      continue;
+    }
+    has_unknown_targets = true;
+    grew |= graph_.set_targets(graph_.block(block).end - 1, tables_.labels_for(graph_.last_of(block), state));
+  }
+  return grew || graph_.release_withheld_calls([&](const Node& call, Address resumes_at) {
+    if (!solver_.reached(call.block)) return AfterCall::withheld;
+    if (!call.callee->never_returns && !has_unknown_targets) return AfterCall::released;
+    // The compiler may not have known that the call does not return, and left code after it.
+    const RangedRow* stated = rows_.at(resumes_at);
+    const bool fits = stated != nullptr && !stated->row.calls_only && row_fits(solver_.state_after(call.block), stated->row, {});
+    return fits ? AfterCall::guessed : AfterCall::withheld;
+  });
+}
+
+void Function::add_indirect_ending(uint32_t block) {
+  const Node& last = graph_.last_of(block);
+  const State& state = solver_.state_after(block);
+  const Value destination = state[last->target];
+  const bool has_targets = std::ranges::count(graph_.edges_out(block), Edge::Kind::table, &Edge::kind) > 0;
+  if (state[kSp].is(Kind::foreign) && !destination.is_return_address() && !has_targets) {
+    endings_.switches_stacks = true;
+  } else if (destination.is_return_address()) {
+    const bool balances = state[kSp] == Value::cfa(last->pops);
+    balances ? void(++endings_.balanced) : endings_.unbalanced.push_back(block);
+    endings_.breaks_abi |= balances && !state.is_balanced(image_.arch, last->pops);
+  } else if (state.is_like_entry(image_.arch) && last->flow == Flow::jump) {
+    if (!has_targets || destination.is(Kind::external)) ++endings_.balanced;
+    const std::optional<Address> pointer = image_.as_address(destination);
+    if (pointer && !has_targets) endings_.tail_calls.push_back(image_.code_address(*pointer));
+  } else if (has_targets || destination.is(Kind::external)) {
+    return;
+  } else if (last->flow == Flow::jump) {
+    endings_.obstacles.push_back(obstacle(last, Cause::indirect_jump));
+  } else if (state[kSp] != Value::cfa(image_.arch.link_register ? 0 : -image_.arch.word_size) || image_.arch.link_register) {
+    endings_.unbalanced.push_back(block);
+  }
+}
+
+void Function::collect_endings() {
+  endings_ = {};
+  if (!is_complete_) return;
+  for (const uint32_t block : graph_.order()) {
+    if (!solver_.reached(block)) continue;
+    const Node& last = graph_.last_of(block);
+    if (last->flow == Flow::undecodable) endings_.obstacles.push_back(obstacle(last, Cause::undecodable));
+    if (is_indirect(last)) add_indirect_ending(block);
+  }
+  for (const Exit& exit : graph_.exits()) {
+    if (!solver_.reached(exit.block)) continue;
+    const Address end = graph_.region_of(graph_.last_of(exit.block).address)->range.end;
+    if (!image_.is_code(exit.target.address)) {
+      endings_.leaves_code |= exit.target.address != end;
+    } else if (is_tail_call(exit, solver_.state_along(exit.block, exit.kind)) && !image_.is_unreachable_label(exit.target.address)) {
+      const bool runs_off = exit.target.address == end && exit.kind != Edge::Kind::taken;
+      if (!runs_off) ++endings_.balanced;
+      if (exit.target.address != end || image_.past_padding(end, end + 16) == end) endings_.tail_calls.push_back(exit.target);
+    }
+  }
+}
+
+std::vector<Range> Function::reached() const {
+  std::vector<Range> ranges;
+  for (uint32_t block = 0; is_complete_ && block < graph_.block_count(); ++block) {
+    if (!solver_.reached(block)) continue;
+    const Range range{graph_.nodes()[graph_.block(block).first].address, graph_.last_of(block).end()};
+    if (!ranges.empty() && ranges.back().end == range.begin) {
+      ranges.back().end = range.end;
+    } else {
+      ranges.push_back(range);
+    }
+  }
+  join_ranges(image_, ranges);
+  return ranges;
+}
+
+bool Function::has_guesses() { return std::ranges::any_of(graph_.edges(), &Edge::is_guess); }
+
+void Function::drop_guesses() {
+  options_.takes_guesses = false;
+  solve();
+}
+
+bool Function::doubts_sp() const {
+  for (uint32_t block = 0; block < graph_.block_count(); ++block) {
+    if (std::ranges::any_of(graph_.edges_out(block), &Edge::is_ignored)) return true;
+  }
+  return image_.arch.callee_may_pop != 0 &&
+         std::ranges::any_of(graph_.nodes(), [](const Node& node) { return node->flow == Flow::call && !node.callee->pops; });
+}
+
+}  // namespace unspool

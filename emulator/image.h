@@ -1,0 +1,74 @@
+// What every analysis of one binary shares, and none changes.
+#pragma once
+
+#include "emulator/decode/instruction.h"
+#include "emulator/value.h"
+#include "formats/binary.h"
+#include "formats/pieces.h"
+
+namespace unspool {
+
+// The code that one function, or one part of it, may occupy.
+struct Region {
+  Range range;
+  std::optional<Piece> piece;  // the entry that describes it
+
+  // An FDE is one function. An exidx entry may be many, and code without an entry has no bounds.
+  bool is_exact() const { return piece && piece->source->kind() != Source::exidx; }
+};
+
+class Image {
+ public:
+  explicit Image(const Binary& from);
+
+  const Binary& binary;
+  const ElfFile& elf;
+  const Arch& arch;
+  const Pieces pieces;
+
+  // Known starts of functions bound the regions that are not exact.
+  void add_function_starts(std::vector<Address> starts);
+  bool is_function_start(Address address) const { return std::ranges::binary_search(starts_, address); }
+  bool has_function_start_in(Range range) const;
+
+  // An inexact region starts at `address`. It is empty if that is not in code.
+  Region region_at(Address address) const;
+
+  Address past_padding(Address address, Address limit) const;
+  bool is_code(Address address) const { return code_hull_.contains(address) && find_containing(elf.code(), address) != nullptr; }
+
+  // Whether a compiler left `address` as the target of a jump that cannot happen.
+  bool is_unreachable_label(Address address) const;
+
+  // Whether the code keeps the architecture's callee-saved registers.
+  bool follows_c_abi(Address address) const;
+
+  // The addresses within `range` that relocated data points to.
+  std::span<const Address> pointers_into(Range range) const;
+
+  Value value_of(Address address, Value::Kind kind = Value::Kind::address) const {
+    const int64_t offset = sign_extend(address - origin_, arch.word_size * 8);
+    return Value::fits(offset) ? Value(kind, 0, offset) : Value();
+  }
+  Address address_at(int64_t offset) const { return low_bits(origin_ + offset, arch.word_size * 8); }
+
+  // Where a file is not position-independent, any number may be an address.
+  std::optional<Address> as_address(Value value) const {
+    if (value.is(Value::Kind::address)) return address_at(value.offset());
+    if (!value.is_number() || elf.position_independent()) return std::nullopt;
+    return low_bits(value.offset(), arch.word_size * 8);
+  }
+
+  CodeAddress code_address(Address pointer) const {
+    return arch.has_thumb ? CodeAddress{pointer & ~Address{1}, pointer % 2 != 0} : CodeAddress{pointer};
+  }
+
+ private:
+  Address origin_ = 0;
+  Range code_hull_;
+  std::vector<Address> starts_;
+  mutable std::once_flag pointers_sorted_;
+  mutable std::vector<Address> pointers_;
+};
+
+}  // namespace unspool

@@ -1,0 +1,37 @@
+// Where an indirect jump within a function can go.
+#pragma once
+
+#include "emulator/graph.h"
+
+namespace unspool {
+
+class JumpTables {
+ public:
+  JumpTables(const Image& image, Decoder& decoder, const Graph& graph, Machine& machine, StatedRows& rows);
+
+  void forget() { swept_ = {}; }
+
+  // The targets of `jump`, whose destination is a table entry or a place in a table of code. They
+  // are guesses unless `is_certain` and a comparison bounded the index.
+  std::vector<JumpTarget> targets_from_table(const Node& jump, Value destination, const State& state, bool is_certain);
+
+  // For a computed goto: the labels of the function whose addresses are taken, as guesses.
+  std::vector<JumpTarget> labels_for(const Node& jump, const State& state);
+
+ private:
+  enum class Guess : uint8_t { plausible, unused, beyond_table };
+  Guess judge_guess(const Node& jump, CodeAddress target, const State& state);
+  bool starts_instruction(const Region& region, CodeAddress target);
+  std::optional<Address> read_entry(Value destination, uint32_t index) const;
+  Address next_table_after(Address table) const;
+
+  const Image& image_;
+  Decoder& decoder_;
+  const Graph& graph_;
+  Machine& machine_;
+  StatedRows& rows_;
+  Range swept_;
+  std::vector<bool> boundaries_;  // of the instructions in `swept_`
+};
+
+}  // namespace unspool

@@ -1,0 +1,54 @@
+#include "emulator/stated_rows.h"
+
+namespace unspool {
+
+const RangedRow* StatedRows::find(Address address) {
+  if (!current_range_.contains(address)) {
+    const std::optional<Piece> piece = pieces_.find(address);
+    if (!piece) return nullptr;
+    const auto [cached, is_new] = entries_.try_emplace(piece->entry);
+    std::vector<RangedRow>& rows = cached->second;
+    if (is_new && !spare_.empty()) {
+      rows = std::move(spare_.back());
+      spare_.pop_back();
+    }
+    try {
+      if (is_new) piece->source->read_rows(*piece->entry, [&](Range range, const Row& row) { rows.emplace_back(range, row); });
+    } catch (const Error&) {
+      rows.clear();  // the check of entries reports it
+    }
+    current_range_ = piece->range;
+    current_ = &rows;
+  }
+  const RangedRow* row = find_containing(*current_, address);
+  // A row may run on under an entry that takes precedence.
+  latest_ = row != nullptr && row->range.clipped_to(current_range_) == row->range ? row : nullptr;
+  return row;
+}
+
+void StatedRows::trim(Address address) {
+  constexpr size_t kSpareLists = 4;
+  for (auto cached = entries_.begin(); cached != entries_.end();) {
+    if (cached->first->range.contains(address)) {
+      ++cached;
+      continue;
+    }
+    cached->second.clear();
+    if (spare_.size() < kSpareLists) spare_.push_back(std::move(cached->second));
+    cached = entries_.erase(cached);
+  }
+  current_range_ = {};
+  latest_ = nullptr;
+}
+
+bool is_entry_row(const Arch& arch, const Row& row) {
+  const Location cfa = Location::value(kSp, arch.link_register ? 0 : arch.word_size);
+  const Location ra = arch.link_register ? Location::value(*arch.link_register) : Location::memory(kCfa, -arch.word_size);
+  if (row.cfa != cfa || row.ra != ra || row.signed_ra) return false;
+  for (const Register reg : row.moved() & arch.callee_saved) {
+    if (row[reg].kind != Location::Kind::undefined) return false;
+  }
+  return true;
+}
+
+}  // namespace unspool

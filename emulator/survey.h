@@ -1,0 +1,24 @@
+// Finds and examines all the code of a binary.
+#pragma once
+
+#include "emulator/examiner.h"
+
+namespace unspool {
+
+struct Survey {
+  std::vector<Range> code;     // reached by some function, joined across padding
+  std::vector<Range> data;     // in executable sections
+  std::vector<Address> starts;  // of functions
+  std::vector<Address> ends;    // of their stretches of code
+  std::vector<Finding> findings;
+  std::vector<DerivedRange> derived;
+  std::vector<Range> outermost;  // the code of the ELF entry point, if that never returns
+};
+
+// Starts from the entries and symbols within `scope`, and from whatever they lead to there.
+Survey survey(Image& image, const Brief& brief, Range scope = kEveryAddress);
+
+// The parts of `range` that are not in `known`, which is sorted and disjoint, and are not padding.
+std::vector<Range> holes_in(const Image& image, Range range, std::span<const Range> known);
+
+}  // namespace unspool
