@@ -11,6 +11,7 @@ Arch complete(Arch arch) {
   };
   for (const Register reg : arch.all()) {
     number(arch.registers[reg].dwarf, reg);
+    number(arch.registers[reg].older_dwarf, reg);
     if (arch.registers[reg].callee_saved) arch.callee_saved.insert(reg);
   }
   number(arch.dwarf_pc, kPc);

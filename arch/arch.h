@@ -17,6 +17,7 @@ struct RegisterInfo {
   std::string_view name;
   uint16_t dwarf;
   bool callee_saved = false;
+  uint16_t older_dwarf = dwarf;  // a number that some compilers still use
 };
 
 // Code that returns from a signal handler, and where the kernel left the interrupted registers.

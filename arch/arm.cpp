@@ -24,7 +24,7 @@ const Arch& arm_arch() {
       .stack_alignment = 8,
       .code_address_mask = 0xfffffffe,
       .has_thumb = true,
-      .registers = {{"sp", 13}, {"r7", 7, true}, {"r11", 11, true}, {"r0", 0}, {"r1", 1}, {"r2", 2}, {"r3", 3}, {"r4", 4, true}, {"r5", 5, true}, {"r6", 6, true}, {"r8", 8, true}, {"r9", 9, true}, {"r10", 10, true}, {"r12", 12}, {"lr", 14}, {"d8", 264, true}, {"d9", 265, true}, {"d10", 266, true}, {"d11", 267, true}, {"d12", 268, true}, {"d13", 269, true}, {"d14", 270, true}, {"d15", 271, true}},
+      .registers = {{"sp", 13}, {"r7", 7, true}, {"r11", 11, true}, {"r0", 0}, {"r1", 1}, {"r2", 2}, {"r3", 3}, {"r4", 4, true}, {"r5", 5, true}, {"r6", 6, true}, {"r8", 8, true}, {"r9", 9, true}, {"r10", 10, true}, {"r12", 12}, {"lr", 14}, {"d8", 264, true, 80}, {"d9", 265, true, 82}, {"d10", 266, true, 84}, {"d11", 267, true, 86}, {"d12", 268, true, 88}, {"d13", 269, true, 90}, {"d14", 270, true, 92}, {"d15", 271, true, 94}},
       .general_count = 15,
       .frame_pointer_count = 2,
       .pc_name = "pc",

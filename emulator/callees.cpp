@@ -80,7 +80,7 @@ const Callee& Callees::summary(CodeAddress target, unsigned depth) {
   if (const auto known = summaries_.find(key); known != summaries_.end()) return *known->second;
   Callee callee;
   callee.code = target;
-  if (!summarise_straight_line(target, depth, callee)) look_for_return(target, depth, callee);
+  if (!summarise_straight_line(target, depth, callee) && depth != kGlance) look_for_return(target, depth, callee);
   return *(summaries_[key] = &storage_.emplace_back(callee));
 }
 
@@ -92,7 +92,7 @@ const Callee& Callees::through_pointer(Address place, unsigned depth) {
   return target && *target != 0 ? summary(image_.code_address(*target), depth - 1) : kUnknown;
 }
 
-const Callee& Callees::target_of(const Located& branch, const Located* previous, unsigned depth) {
+const Callee& Callees::resolve(const Located& branch, const Located* previous, unsigned depth) {
   if (branch->is_direct()) return summary(branch.destination(), depth);
   if (previous != nullptr && !(*previous)->uses_address) previous = nullptr;
   if (previous == nullptr && !branch->uses_address) return kUnknown;
@@ -110,6 +110,8 @@ bool Callees::summarise_straight_line(CodeAddress target, unsigned depth, Callee
   llvm::SmallVector<Located, kMaxStraightLine> body;
   for (std::optional<Cursor> cursor(std::in_place, decoder_, image_.elf, target);;) {
     const Located last = body.emplace_back(cursor->next());
+    // Where calls push, what moves the stack pointer is neither a stub nor a thunk.
+    if (!image_.arch.link_register && last->flow == Flow::next && written_by(last).contains(kSp)) return false;
     if (last.is_conditional() || last->flow == Flow::call || last->flow >= Flow::trap || body.size() == kMaxStraightLine) return false;
     if (last->flow == Flow::jump && last->is_direct()) {
       cursor.emplace(decoder_, image_.elf, last.destination());
@@ -162,7 +164,7 @@ void Callees::look_for_return(CodeAddress target, unsigned depth, Callee& callee
     if (located->flow == Flow::call && !located.is_conditional()) {
       // Within an FDE, a compiler that knew a call not to return left nothing after it that does.
       if (region.range.end - located.end() <= 16 && image_.past_padding(located.end(), region.range.end) >= region.range.end) return false;
-      return region.is_exact() || depth == 0 || !target_of(located, previous, depth - 1).never_returns;
+      return region.is_exact() || !resolve(located, previous, depth - 1).never_returns;
     }
     if (located->flow == Flow::jump && located->is_direct()) scan.add(located.destination());
     may_return |= located->flow == Flow::undecodable || (located->flow == Flow::jump && !located->is_direct());

@@ -28,7 +28,11 @@ class Callees {
   const Callee& at(CodeAddress target) { return summary(target, kDepth); }
 
   // For a call or jump. `previous` is the instruction before it, which may start its address.
-  const Callee& target_of(const Located& branch, const Located* previous) { return target_of(branch, previous, kDepth); }
+  // A glance does not look for the callee's return, and so takes it to have one.
+  const Callee& target_of(const Located& branch, const Located* previous, bool glance = false) {
+    return resolve(branch, previous, glance ? kGlance : kDepth);
+  }
+  bool is_stub(CodeAddress target) { return summary(target, kGlance).is_stub; }
 
   // The scratch registers that the callee may write. Nothing if it is too large to tell.
   std::optional<RegisterSet> clobbers(const Callee& callee) { return clobbers(callee, kClobberDepth); }
@@ -38,12 +42,13 @@ class Callees {
 
  private:
   // How many calls deep to look.
-  static constexpr unsigned kDepth = 2;
+  static constexpr unsigned kGlance = 0;
+  static constexpr unsigned kDepth = 3;
   static constexpr unsigned kClobberDepth = 4;
   using Key = std::pair<Address, unsigned>;
 
   const Callee& summary(CodeAddress target, unsigned depth);
-  const Callee& target_of(const Located& branch, const Located* previous, unsigned depth);
+  const Callee& resolve(const Located& branch, const Located* previous, unsigned depth);
   const Callee& through_pointer(Address place, unsigned depth);
   bool summarise_straight_line(CodeAddress target, unsigned depth, Callee& callee);
   void look_for_return(CodeAddress target, unsigned depth, Callee& callee);

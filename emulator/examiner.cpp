@@ -4,9 +4,12 @@ namespace unspool {
 namespace {
 
 using Basis = Root::Basis;
+using Effort = Function::Effort;
 
 // Values are named by node, in 22 bits, and each node has two names.
 constexpr size_t kMaxNodes = 2'000'000;
+
+constexpr uint64_t kLongestUsualPadding = 64;
 
 // A function may go on into other code, but not so far that many small ones could each drag in a
 // huge one.
@@ -67,16 +70,20 @@ Examiner::Examiner(const Image& image, const Brief& brief)
   }
 }
 
-std::vector<Finding> Examiner::judge(Address root) {
+Judge Examiner::make_judge(Address root, size_t claim, bool is_pc_thunk, std::vector<Finding>* findings) {
+  const RegisterSet callee_saved = image_.follows_c_abi(root) ? image_.arch.callee_saved : RegisterSet();
+  const Judge::Terms terms{static_cast<uint8_t>(claim), brief_.claims[claim].registers & callee_saved, brief_.calls_only, is_pc_thunk};
+  return {image_, function_, claimed_rows_[claim] ? *claimed_rows_[claim] : rows_, terms, findings};
+}
+
+std::vector<Finding> Examiner::judge(Address root, bool was_screened) {
   const Graph& graph = function_.graph();
   if (!function_.is_complete()) return {{graph.home().range, Cause::too_complex}};
   std::vector<Finding> findings = function_.endings().obstacles;
-  const RegisterSet callee_saved = image_.follows_c_abi(root) ? image_.arch.callee_saved : RegisterSet();
   const bool is_pc_thunk = graph.block_count() == 1 && function_.endings().breaks_abi && callees().at({root}).is_inlined;
   for (size_t claim = 0; claim < brief_.claims.size(); ++claim) {
-    const Judge::Terms terms{static_cast<uint8_t>(claim), brief_.claims[claim].registers & callee_saved, brief_.calls_only, is_pc_thunk};
-    Judge judge(image_, function_, claimed_rows_[claim] ? *claimed_rows_[claim] : rows_, terms, findings);
-    function_.solver().replay(judge);
+    Judge judge = make_judge(root, claim, is_pc_thunk, &findings);
+    function_.solver().replay(judge, was_screened && claim == 0);
   }
   // Until it switches, such a function loads another context's registers on purpose.
   if (function_.endings().switches_stacks) downgrade(findings, Cause::stack_switch);
@@ -88,37 +95,60 @@ void Examiner::examine_from(const State& initial, Examination& result) {
   const CodeAddress start = result.root.start;
   const size_t max_nodes = max_nodes_for(image_.region_at(start.address));
   std::vector<Finding>& findings = result.findings;
-  function_.analyse(start, initial, false, max_nodes);
-  findings = judge(start.address);
   const Endings& endings = function_.endings();
   bool is_certain = true;
-  if (std::ranges::any_of(findings, is_fault) || !endings.unbalanced.empty() || function_.may_have_missed_code()) {
-    function_.analyse(start, initial, true, max_nodes);
-    is_certain = function_.rebalance_pops() != Function::Balance::ambiguous;
-    findings = judge(start.address);
+  const auto look = [&](Effort effort) {
+    const bool screens = effort == Effort::quick && !brief_.claims.empty();
+    std::optional<Judge> screen;
+    if (screens) screen.emplace(make_judge(start.address, 0, false, nullptr));
+    function_.analyse(start, initial, effort, max_nodes, screens ? &*screen : nullptr);
+    is_certain = effort == Effort::quick || function_.rebalance_pops() != Function::Balance::ambiguous;
+    findings = judge(start.address, screens);
     if (!is_certain) downgrade(findings, Cause::callee_pops);
+  };
+  look(Effort::quick);
+  if (std::ranges::any_of(findings, is_fault) || !endings.unbalanced.empty() || function_.may_have_missed_code()) {
+    look(Effort::careful);
+    if (function_.may_have_missed_code()) {
+      const size_t disagreements = function_.solver().disagreements().size();
+      look(Effort::bold);
+      if (!adds_up() || function_.solver().disagreements().size() > disagreements) look(Effort::careful);
+    }
   }
   summarise(result);
   if (result.root.basis == Basis::speculation && !(result.is_plausible = is_plausible())) return;
 
-  // A path through a guess never makes a row wrong.
-  if (std::ranges::any_of(findings, is_wrong) && function_.has_guesses()) {
-    std::vector<Finding> with_guesses = std::move(findings);
-    downgrade(with_guesses, Cause::guessed_path);
-    if (brief_.derive != Brief::Derive::nothing && !function_.graph().home().is_exact()) derive(result, is_certain);
-    function_.drop_guesses();
-    findings = judge(start.address);
-    if (!is_certain) downgrade(findings, Cause::callee_pops);
-    if (std::ranges::none_of(findings, is_wrong)) findings = std::move(with_guesses);
-  }
-  if (brief_.derive != Brief::Derive::nothing) derive(result, is_certain);
+  // A path through a guess never makes a row wrong, but if every return adds up, it can repair one.
+  const bool derives = brief_.derive != Brief::Derive::nothing;
+  const bool is_sound = is_certain && adds_up();
+  if (std::ranges::none_of(findings, is_wrong) || !function_.has_guesses()) return derives ? derive(result, is_sound) : void();
+  if (derives && is_sound) derive(result, true);
+  std::vector<Finding> with_guesses = std::move(findings);
+  downgrade(with_guesses, Cause::guessed_path);
+  function_.drop_guesses();
+  findings = judge(start.address, false);
+  if (!is_certain) downgrade(findings, Cause::callee_pops);
+  if (derives && !is_sound) derive(result, false);
+  if (std::ranges::none_of(findings, is_wrong)) findings = std::move(with_guesses);
+}
+
+bool Examiner::adds_up() const {
+  const Endings& endings = function_.endings();
+  return function_.is_complete() && endings.unbalanced.empty() && !endings.leaves_code &&
+         std::ranges::count(endings.obstacles, Cause::undecodable, &Finding::cause) == 0;
 }
 
 void Examiner::summarise(Examination& result) {
   const Graph& graph = function_.graph();
   const Endings& endings = function_.endings();
-  result.reached = function_.reached();
+  const std::vector<Range> reached = function_.reached();
+  result.reached.assign(reached.begin(), reached.end());
+  result.is_bounded = graph.home().is_exact();
   result.data = function_.machine().data_in_code;
+  if (!result.reached.empty()) {
+    const Address end = result.reached.back().end;
+    result.padding = {end, image_.past_padding(end, end + kLongestUsualPadding)};
+  }
   result.tail_calls = endings.tail_calls;
   result.entered_in_frame = function_.entered_in_frame();
   result.code_pointers = function_.machine().code_pointers;
@@ -129,20 +159,23 @@ void Examiner::summarise(Examination& result) {
     if (!function_.is_complete() || !function_.solver().reached(node.block)) continue;
     // A shared prologue does not start from the usual state.
     if (node.callee->is_inlined && image_.arch.link_register) continue;
-    if (node->is_direct()) result.calls.push_back(node.destination());
-    if (node.callee->code && !node->is_direct()) result.calls.push_back(*node.callee->code);
+    const std::optional<CodeAddress> callee = node->is_direct() ? node.destination() : node.callee->code;
+    // A large binary has millions of calls, to far fewer callees. What has to be tried first may
+    // yet be thrown away, so its calls do not count as reported.
+    const bool is_final = result.root.basis == Basis::entry;
+    if (callee && (!is_final || reported_calls_.insert(callee->address).second)) result.calls.push_back(*callee);
   }
   sort_unique(result.data);
   sort_unique(result.code_pointers);
-  sort_unique(result.calls);
+  
+  
 }
 
 // Data, or the middle of a function, seldom returns with everything in its place.
 bool Examiner::is_plausible() {
   const Endings& endings = function_.endings();
   const Graph& graph = function_.graph();
-  if (!function_.is_complete() || !endings.unbalanced.empty() || endings.breaks_abi || endings.leaves_code) return false;
-  if (std::ranges::count(endings.obstacles, Cause::undecodable, &Finding::cause) > 0) return false;
+  if (!adds_up() || endings.breaks_abi) return false;
   bool saves_link = false;
   for (const Node& node : graph.nodes()) {
     if (!function_.solver().reached(node.block)) continue;
@@ -154,10 +187,16 @@ bool Examiner::is_plausible() {
     const auto slots = function_.solver().state_after(node.block).slots();
     saves_link |= image_.arch.link_register && std::ranges::any_of(slots, [](const Slot& slot) { return slot.contents.is_return_address(); });
   }
+  // A leftover veneer jumps into the middle of a frame, as no function does.
+  for (const CodeAddress callee : endings.tail_calls) {
+    const Region region = image_.region_at(callee.address);
+    const RangedRow* stated = region.is_exact() && region.range.begin != callee.address ? rows_.at(callee.address) : nullptr;
+    if (stated != nullptr && !is_entry_row(image_.arch, stated->row)) return false;
+  }
   return endings.balanced > 0 || saves_link;
 }
 
-void Examiner::derive(Examination& result, bool is_certain) {
+void Examiner::derive(Examination& result, bool is_sound) {
   if (!function_.is_complete()) return;
   std::vector<Range> wrong;
   for (const Finding& finding : result.findings) {
@@ -165,18 +204,11 @@ void Examiner::derive(Examination& result, bool is_certain) {
   }
   join_ranges(image_, wrong);
   // Where nothing was stated, only a function whose every return adds up is believed.
-  const Endings& endings = function_.endings();
-  const bool is_sound = is_certain && endings.unbalanced.empty() && !endings.leaves_code &&
-                        std::ranges::count(endings.obstacles, Cause::undecodable, &Finding::cause) == 0 &&
-                        result.root.basis != Basis::first_row;
   const auto is_wanted = [&](Address address) {
-    if (brief_.derive == Brief::Derive::everything) return true;
     const RangedRow* stated = rows_.at(address);
-    if (stated == nullptr || stated->row.calls_only) {
-      if (is_sound) return true;
-    }
     const auto next = std::ranges::upper_bound(wrong, address, {}, &Range::end);
-    return next != wrong.end() && next->contains(address);
+    return (is_sound && (stated == nullptr || stated->row.calls_only)) || (next != wrong.end() && next->contains(address)) ||
+           brief_.derive == Brief::Derive::everything;
   };
   const bool is_all_stated = wrong.empty() && std::ranges::all_of(result.reached, [&](Range range) {
     const RangedRow* stated = rows_.at(range.begin);

@@ -38,9 +38,11 @@ struct Examination {
   Root root;
   bool is_plausible = true;  // for a speculation: it behaves like a function
   bool returns = false;
-  std::vector<Range> reached{};
+  bool is_bounded = false;  // by an FDE
+  llvm::SmallVector<Range, 2> reached{};
   std::vector<Range> data{};
-  std::vector<CodeAddress> calls{};
+  Range padding{};  // after the last of `reached`
+  std::vector<CodeAddress> calls{};  // but for those that this examiner has reported before
   std::vector<CodeAddress> tail_calls{};
   std::vector<Address> code_pointers{};
   std::vector<Address> entered_in_frame{};
@@ -61,10 +63,12 @@ class Examiner {
 
  private:
   void examine_from(const State& initial, Examination& result);
-  std::vector<Finding> judge(Address root);
+  Judge make_judge(Address root, size_t claim, bool is_pc_thunk, std::vector<Finding>* findings);
+  std::vector<Finding> judge(Address root, bool was_screened);
   void summarise(Examination& result);
+  bool adds_up() const;
   bool is_plausible();
-  void derive(Examination& result, bool is_certain);
+  void derive(Examination& result, bool is_sound);
 
   const Image& image_;
   const Brief& brief_;
@@ -73,6 +77,7 @@ class Examiner {
   StatedRows rows_;
   std::vector<std::unique_ptr<StatedRows>> claimed_rows_;  // null where the claim is the image's own rows
   Function function_;
+  llvm::DenseSet<Address> reported_calls_;
 };
 
 }  // namespace unspool

@@ -19,7 +19,7 @@ Finding obstacle(const Node& node, Cause cause) { return {{node.address, node.en
 }  // namespace
 
 void join_ranges(const Image& image, std::vector<Range>& ranges) {
-  std::ranges::sort(ranges);
+  if (!std::ranges::is_sorted(ranges)) std::ranges::stable_sort(ranges);
   size_t count = 0;
   for (const Range range : ranges) {
     Range* last = count == 0 ? nullptr : &ranges[count - 1];
@@ -42,15 +42,15 @@ void Function::solve() {
   is_complete_ = solver_.solve(initial_, options_);
 }
 
-void Function::analyse(CodeAddress root, const State& initial, bool looks_into_callees, size_t max_nodes) {
+void Function::analyse(CodeAddress root, const State& initial, Effort effort, size_t max_nodes, Observer* screen) {
   initial_ = initial;
-  options_ = {.looks_into_callees = looks_into_callees};
+  options_ = {.looks_into_callees = effort != Effort::quick, .screen = screen};
   cut_calls_.clear();
   const auto start_over = [&] {
     machine_.forget();
-    tables_.forget();
+    tables_.reset(effort == Effort::bold);
     entered_in_frame_.clear();
-    graph_.reset(root, &cut_calls_);
+    graph_.reset(root, &cut_calls_, effort == Effort::quick);
   };
   start_over();
   for (size_t round = 0;; ++round) {
@@ -64,6 +64,7 @@ void Function::analyse(CodeAddress root, const State& initial, bool looks_into_c
       break;
     }
   }
+  options_.screen = nullptr;
   collect_endings();
 }
 
@@ -77,7 +78,8 @@ bool Function::cut_impossible_returns() {
   if (data.empty() && has_bounds) return false;
 
   for (const Node& node : graph_.nodes()) {
-    if (node->flow != Flow::call || node.after_call == AfterCall::cut || !solver_.reached(node.block)) continue;
+    const bool may_stop = node->flow == Flow::call || node.after_call == AfterCall::guessed;
+    if (!may_stop || node.after_call == AfterCall::cut || !solver_.reached(node.block)) continue;
     const auto next = std::ranges::lower_bound(data, node.end(), {}, &Range::begin);
     const bool before_data = next != data.end() && next->begin - node.end() <= 16 && image_.past_padding(node.end(), next->begin) >= next->begin;
     if (before_data && !node.is_conditional()) cut_calls_.insert(node.address);
@@ -138,7 +140,7 @@ bool Function::follow_exits() {
       continue;
     }
     if (is_tail_call(exit, solver_.state_along(exit.block, exit.kind))) continue;
-    if (image_.is_unreachable_label(target) || callees_.at(exit.target).is_stub) continue;
+    if (image_.is_unreachable_label(target) || callees_.is_stub(exit.target)) continue;
 
     // A compiler lets the paths that cannot happen run off the end, or jump there.
     const Region& from = *graph_.region_of(graph_.last_of(exit.block).address);
@@ -159,6 +161,21 @@ bool Function::follow_exits() {
   return grew;
 }
 
+// Until a lazy slot is bound, it leads to the code that calls the resolver. A linker writes such code
+// for an ifunc too, though its slot may never lead there.
+std::optional<JumpTarget> Function::unbound_target(const Node& jump, Address slot) const {
+  const Relocation* relocation = image_.elf.relocation_at(slot);
+  const Bytes bytes = image_.elf.bytes_at(slot);
+  if (relocation == nullptr || bytes.size() < image_.arch.word_size) return std::nullopt;
+  if (relocation->kind != Relocation::Kind::lazy_call && !relocation->resolver) return std::nullopt;
+  const Address stored = ByteReader(bytes).sized(image_.arch.word_size);
+  if (stored != 0 && stored != relocation->target && image_.is_code(stored)) return JumpTarget{image_.code_address(stored), false};
+  const Region& region = *graph_.region_of(jump.address);
+  const bool more_follows = region.is_exact() && region.range.begin < graph_.nodes()[0].address && jump.address == graph_.nodes()[0].address &&
+                            jump.end() < region.range.end && image_.past_padding(jump.end(), region.range.end) == jump.end();
+  return more_follows ? std::optional(JumpTarget{jump.next(), true}) : std::nullopt;
+}
+
 bool Function::resolve_jumps() {
   bool grew = false;
   unresolved_.clear();
@@ -171,23 +188,16 @@ bool Function::resolve_jumps() {
 
     std::vector<JumpTarget> targets;
     if (const std::optional<Address> pointer = image_.as_address(destination)) {
-      const CodeAddress target = jump->keeps_mode ? CodeAddress{*pointer & ~Address{1}, jump.thumb} : image_.code_address(*pointer);
+      const CodeAddress target = image_.destination_of(jump, *pointer);
       const bool stays = graph_.region_of(target.address) != nullptr || !state.is_like_entry(image_.arch);
       if (stays && image_.is_code(target.address)) targets.push_back({target, false});
     } else if (destination.is(Kind::external)) {
-      // Until a lazy slot is bound, it leads to the code that calls the resolver.
-      const Address place = image_.address_at(destination.offset());
-      const Relocation* relocation = image_.elf.relocation_at(place);
-      const Bytes slot = image_.elf.bytes_at(place);
-      if (relocation != nullptr && (relocation->kind == Relocation::Kind::lazy_call || relocation->resolver) && slot.size() >= 8 - 4 * (image_.arch.word_size == 4)) {
-        const Address unbound = ByteReader(slot).sized(image_.arch.word_size);
-        if (unbound != 0 && unbound != relocation->target && image_.is_code(unbound)) targets.push_back({image_.code_address(unbound), false});
-      }
+      if (const std::optional<JumpTarget> unbound = unbound_target(jump, image_.address_at(destination.offset()))) targets.push_back(*unbound);
     } else {
       const bool is_table = destination.is(Kind::table_entry) || destination.is(Kind::table);
       const Value table = is_table ? destination : solver_.first_table_seen(block);
       if (table != Value()) targets = tables_.targets_from_table(jump, table, state, is_table);
-      if (targets.empty() && jump->flow == Flow::jump) unresolved_.push_back(block);
+       if (targets.empty() && jump->flow == Flow::jump) unresolved_.push_back(block);
     }
     grew |= graph_.set_targets(graph_.block(block).end - 1, std::move(targets));
   }
@@ -218,7 +228,8 @@ bool Function::try_last_resorts() {
   }
   return grew || graph_.release_withheld_calls([&](const Node& call, Address resumes_at) {
     if (!solver_.reached(call.block)) return AfterCall::withheld;
-    if (!call.callee->never_returns && !has_unknown_targets) return AfterCall::released;
+    if (resumes_at >= graph_.region_of(call.address)->range.end) return AfterCall::cut;
+    if (call.callee != nullptr && !call.callee->never_returns && !has_unknown_targets) return AfterCall::released;
     // The compiler may not have known that the call does not return, and left code after it.
     const RangedRow* stated = rows_.at(resumes_at);
     const bool fits = stated != nullptr && !stated->row.calls_only && row_fits(solver_.state_after(call.block), stated->row, {});
@@ -231,7 +242,9 @@ void Function::add_indirect_ending(uint32_t block) {
   const State& state = solver_.state_after(block);
   const Value destination = state[last->target];
   const bool has_targets = std::ranges::count(graph_.edges_out(block), Edge::Kind::table, &Edge::kind) > 0;
-  if (state[kSp].is(Kind::foreign) && !destination.is_return_address() && !has_targets) {
+  const bool left_frame = image_.arch.link_register || last->flow == Flow::jump;
+  // An exception handler is entered with a computed adjustment to SP.
+  if ((state[kSp].is(Kind::foreign) || (state[kSp].is(Kind::dynamic) && destination == Value() && !state[kFp].is_stack() && left_frame)) && !destination.is_return_address() && !has_targets) {
     endings_.switches_stacks = true;
   } else if (destination.is_return_address()) {
     const bool balances = state[kSp] == Value::cfa(last->pops);
@@ -287,7 +300,7 @@ std::vector<Range> Function::reached() const {
   return ranges;
 }
 
-bool Function::has_guesses() { return std::ranges::any_of(graph_.edges(), &Edge::is_guess); }
+bool Function::has_guesses() const { return std::ranges::any_of(graph_.edges(), &Edge::is_guess); }
 
 void Function::drop_guesses() {
   options_.takes_guesses = false;

@@ -23,16 +23,21 @@ class Function {
  public:
   Function(const Image& image, Decoder& decoder, StatedRows& rows);
 
-  void analyse(CodeAddress root, const State& initial, bool looks_into_callees, size_t max_nodes);
+  enum class Effort : uint8_t {
+    quick,
+    careful,  // also sees which scratch registers each callee leaves alone
+    bold,     // also guesses at jump targets whose stated rows disagree
+  };
+  void analyse(CodeAddress root, const State& initial, Effort effort, size_t max_nodes, Observer* screen);
 
   // Chooses what unseen callees pop so that the stack balances. Returns whether it is the only way.
   enum class Balance : uint8_t { unchanged, found, ambiguous };
   Balance rebalance_pops();
 
-  // Whether an indirect jump that was taken for a tail call may lead to code that was not reached.
-  bool may_have_missed_code() const { return is_complete_ && !unresolved_.empty() && graph_.home().is_exact() && has_holes(); }
+  // Whether an indirect jump may lead to code that was not reached.
+  bool may_have_missed_code() const { return is_complete_ && (!unresolved_.empty() || has_guesses()) && graph_.home().is_exact() && has_holes(); }
 
-  bool has_guesses();
+  bool has_guesses() const;
   void drop_guesses();
 
   bool is_complete() const { return is_complete_; }
@@ -55,6 +60,7 @@ class Function {
   bool cut_impossible_returns();
   std::optional<uint32_t> call_to_blame(uint32_t block);
   bool follow_exits();
+  std::optional<JumpTarget> unbound_target(const Node& jump, Address slot) const;
   bool resolve_jumps();
   bool try_last_resorts();
   bool is_tail_call(const Exit& exit, const State& state);

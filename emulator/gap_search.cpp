@@ -7,9 +7,9 @@ namespace {
 
 class GapSearch {
  public:
-  GapSearch(const Image& image, Examiner& examiner, Range gap, std::span<const CodeAddress> hints, std::span<const CodeAddress> modes)
-      : image_(image), examiner_(examiner), gap_(gap), modes_(modes), budget_(kSpareWork + kWorkPerByte * gap.size()) {
-    for (auto hint = std::ranges::lower_bound(hints, CodeAddress{gap.begin}); hint != hints.end() && hint->address < gap.end; ++hint) {
+  GapSearch(const Image& image, Examiner& examiner, Range gap, const Surroundings& around)
+      : image_(image), examiner_(examiner), gap_(gap), around_(around), budget_(kSpareWork + kWorkPerByte * gap.size()) {
+    for (auto hint = std::ranges::lower_bound(around.hints, CodeAddress{gap.begin}); hint != around.hints.end() && hint->address < gap.end; ++hint) {
       hints_.push_back(*hint);
     }
     for (const Address pointer : image.pointers_into(gap)) hints_.push_back(image.code_address(pointer));
@@ -50,15 +50,15 @@ class GapSearch {
     const CodeAddress start = is_hinted ? hints[0] : CodeAddress{at};
     const RangedRow* stated = examiner_.rows().at(at);
     const bool may_start = stated != nullptr && is_entry_row(image_.arch, stated->row);
-    if (may_start && (is_hinted || examiner_.callees().at(start).is_stub) && attempt(start)) return at;
+    if (may_start && (is_hinted || examiner_.callees().is_stub(start)) && attempt(start)) return at;
     return std::min(image_.region_at(at).range.end, next_hint_after(at));
   }
 
   Address search_at(Address at) {
     const auto hints = hints_from(at);
-    const auto mode = std::ranges::upper_bound(modes_, at, {}, &CodeAddress::address);
+    const auto mode = std::ranges::upper_bound(around_.modes, at, {}, &CodeAddress::address);
     std::vector<bool> modes{false};
-    if (mode != modes_.begin()) {
+    if (mode != around_.modes.begin()) {
       modes = {mode[-1].thumb};
     } else if (!hints.empty() && hints[0].address == at && hints[0].thumb) {
       modes = {true};
@@ -86,12 +86,28 @@ class GapSearch {
     return gap_.end;
   }
 
+  // Only a part of a function jumps there.
+  bool is_inside_function(Address address) const {
+    if (around_.starts.contains(address) || examiner_.callees().is_stub({address})) return false;
+    if (std::ranges::any_of(found_ | std::views::reverse | std::views::take(4), [&](const Examination& each) {
+          return each.root.start.address != address && std::ranges::any_of(each.reached, [&](Range range) { return range.contains(address); });
+        })) {
+      return true;
+    }
+    const auto next = std::ranges::upper_bound(around_.known, address, {}, &Range::end);
+    return next != around_.known.end() && next->contains(address);
+  }
+
   bool attempt(CodeAddress start) {
     Examination result = examiner_.examine({start, Root::Basis::speculation});
     for (const Range range : result.reached) budget_ -= result.is_plausible ? 0 : static_cast<int64_t>(range.size());
     // A function does not run on into code that is known already.
     const auto first = std::ranges::find_if(result.reached, [&](Range range) { return range.contains(start.address); });
     if (!result.is_plausible || first == result.reached.end() || first->end > gap_.end ) return false;
+    if (std::ranges::any_of(result.tail_calls, [&](CodeAddress callee) { return is_inside_function(callee.address); })) return false;
+    for (const Range range : result.reached) {
+      if (!gap_.contains(range.begin) && is_inside_function(range.begin)) return false;
+    }
     known_.insert(result.reached.begin(), result.reached.end());
     known_.insert(result.data.begin(), result.data.end());
     latest_thumb_ = start.thumb;
@@ -104,7 +120,7 @@ class GapSearch {
   const Image& image_;
   Examiner& examiner_;
   Range gap_;
-  std::span<const CodeAddress> modes_;
+  const Surroundings& around_;
   int64_t budget_;
   std::vector<CodeAddress> hints_;
   std::set<Range> known_;
@@ -115,8 +131,8 @@ class GapSearch {
 }  // namespace
 
 std::vector<Examination> search_gap(const Image& image, Examiner& examiner, Range gap,
-                                    std::span<const CodeAddress> hints, std::span<const CodeAddress> modes) {
-  return GapSearch(image, examiner, gap, hints, modes).run();
+                                    const Surroundings& around) {
+  return GapSearch(image, examiner, gap, around).run();
 }
 
 }  // namespace unspool

@@ -23,7 +23,7 @@ bool have_same_rules(const Row& a, const Row& b, unsigned pops) {
 Graph::Graph(const Image& image, Decoder& decoder, Callees& callees, StatedRows& rows)
     : image_(image), decoder_(decoder), callees_(callees), rows_(rows), node_window_(kWindowSize) {}
 
-void Graph::reset(CodeAddress root, const llvm::DenseSet<Address>* cut_calls) {
+void Graph::reset(CodeAddress root, const llvm::DenseSet<Address>* cut_calls, bool is_quick) {
   cut_calls_ = cut_calls;
   regions_.clear();
   nodes_.clear();
@@ -31,6 +31,8 @@ void Graph::reset(CodeAddress root, const llvm::DenseSet<Address>* cut_calls) {
   targets_.clear();
   add_region(root.address);
   pending_.assign({root});
+  // In an FDE, a call that is wrongly taken to return only adds a path, and such paths yield.
+  glances_at_callees_ = is_quick && home().is_exact() && image_.arch.callee_may_pop == 0 && !image_.arch.has_thumb;
 }
 
 uint32_t Graph::node_at(Address address) const {
@@ -78,22 +80,25 @@ bool Graph::follow(CodeAddress target) {
 }
 
 bool Graph::set_targets(uint32_t node, std::vector<JumpTarget> targets) {
-  // Targets found earlier stay, as guesses: the paths through them may be what hides them now.
+  // Targets found earlier stay, as guesses, if the paths through them may be what hides them now.
+  if (targets.empty() && !targets_.contains(node)) return false;
   std::vector<JumpTarget>& known = targets_[node];
-  for (const JumpTarget& earlier : known) targets.push_back({earlier.target, true});
+  if (targets.empty()) {
+    for (const JumpTarget& earlier : known) targets.push_back({earlier.target, true});
+  }
   std::ranges::sort(targets, {}, [](const JumpTarget& each) { return std::pair(each.target, each.is_guess); });
   targets.erase(std::ranges::unique(targets, {}, &JumpTarget::target).begin(), targets.end());
-  for (const JumpTarget& each : targets) follow(each.target);
-  const bool grew = targets.size() > known.size();
+  const bool differs = !std::ranges::equal(targets, known, {}, &JumpTarget::target, &JumpTarget::target);
+  for (const JumpTarget& each : targets | std::views::take(differs ? targets.size() : 0)) follow(each.target);
   known = std::move(targets);
   // A change of certainty alone needs no new states, so the edges that exist are just relabelled.
   const uint32_t block = nodes_[node].block;
-  for (uint32_t index = blocks_[block].first_out; !grew && index < blocks_[block + 1].first_out; ++index) {
+  for (uint32_t index = blocks_[block].first_out; !differs && index < blocks_[block + 1].first_out; ++index) {
     const CodeAddress to{nodes_[blocks_[edges_[index].to].first].address, false};
     const auto found = std::ranges::lower_bound(known, to, {}, &JumpTarget::target);
     if (edges_[index].kind == Edge::Kind::table) edges_[index].is_guess = found->is_guess;
   }
-  return grew;
+  return differs;
 }
 
 bool Graph::release_withheld_calls(FunctionRef<AfterCall(const Node&, Address)> decide) {
@@ -109,7 +114,7 @@ bool Graph::release_withheld_calls(FunctionRef<AfterCall(const Node&, Address)> 
 void Graph::reach(CodeAddress target) {
   if (find_region(target.address) != nullptr) return pending_.push_back(target);
   if (!home().is_exact() || image_.is_unreachable_label(target.address) || target.address == home().range.end) return;
-  if (callees_.at(target).is_stub) return;
+  if (callees_.is_stub(target)) return;
   const RangedRow* stated = rows_.at(target.address);
   if (stated != nullptr && !stated->row.calls_only && !is_entry_row(image_.arch, stated->row)) follow(target);
 }
@@ -135,7 +140,7 @@ bool Graph::changes_row(Node& call, Address resumes_at) {
 
 void Graph::note_call(Node& call, const Located* previous, const KnownRegion& known) {
   const Region& region = known.region;
-  call.callee = &callees_.target_of(call, previous);
+  call.callee = &callees_.target_of(call, previous, glances_at_callees_);
   if (call->is_direct() && region.range.contains(call.destination().address)) {
     const RangedRow* stated = region.is_exact() ? rows_.at(call.destination().address) : nullptr;
     const bool to_next = call.destination() == call.next() && !image_.arch.link_register;
@@ -180,6 +185,7 @@ bool Graph::decode_from(CodeAddress start, size_t max_nodes) {
       if (node.after_call != AfterCall::returns && !node.is_conditional()) return true;
     } else if (node->flow != Flow::next) {
       if (node->flow == Flow::jump && node->is_direct()) reach(node.destination());
+      if (node->flow == Flow::trap && node.end() < end && !cut_calls_->contains(address)) node.after_call = AfterCall::withheld;
       if (!node.is_conditional()) return true;
       is_leader = true;
     }

@@ -26,7 +26,7 @@ struct Node : Located {
 
   const Callee* callee = nullptr;  // of a call
   uint32_t block = 0;
-  AfterCall after_call = AfterCall::returns;
+  AfterCall after_call = AfterCall::returns;  // also of a trap, which a debugger can step over
   uint8_t assumed_pops = 0;  // of a call whose callee cannot be seen
   bool is_leader = false;
   bool has_landing_pad = false;
@@ -35,7 +35,7 @@ struct Node : Located {
 };
 
 struct Edge {
-  // From `table` on, an edge may be impossible, and yields to one that disagrees with it.
+  // From `landing_pad` on, an edge may be impossible, and yields to one that disagrees with it.
   enum class Kind : uint8_t { next, taken, landing_pad, table, after_call };
 
   uint32_t from;
@@ -44,7 +44,7 @@ struct Edge {
   bool is_guess = false;
   bool is_ignored = false;  // set by the solver
 
-  bool is_weak() const { return kind >= Kind::table; }
+  bool is_weak() const { return kind >= Kind::landing_pad; }
 };
 
 // Control leaves the regions that have been explored.
@@ -73,7 +73,7 @@ class Graph {
   Graph(const Image& image, Decoder& decoder, Callees& callees, StatedRows& rows);
 
   // Starts over. The calls at `cut_calls` do not return.
-  void reset(CodeAddress root, const llvm::DenseSet<Address>* cut_calls);
+  void reset(CodeAddress root, const llvm::DenseSet<Address>* cut_calls, bool is_quick);
 
   // Each of these three returns whether there is anything new to build.
   bool follow(CodeAddress target);
@@ -93,7 +93,7 @@ class Graph {
   const std::vector<uint32_t>& order() const { return order_; }  // reverse postorder
 
   Edge& edge(uint32_t index) { return edges_[index]; }
-  std::span<Edge> edges() { return edges_; }
+  std::span<const Edge> edges() const { return edges_; }
   std::span<const Edge> edges_out(uint32_t block) const {
     return {edges_.data() + blocks_[block].first_out, edges_.data() + blocks_[block + 1].first_out};
   }
@@ -131,6 +131,8 @@ class Graph {
   Callees& callees_;
   StatedRows& rows_;
   const llvm::DenseSet<Address>* cut_calls_ = nullptr;
+
+  bool glances_at_callees_ = false;
 
   std::vector<KnownRegion> regions_;
   std::vector<CodeAddress> pending_;

@@ -31,7 +31,7 @@ void Graph::add_edges(uint32_t block) {
   if (last->flow == Flow::call && last.after_call == AfterCall::withheld) {
     const CodeAddress resumes_at{resume_address(last), last.thumb};
     if (!last.callee->never_returns && node_at(resumes_at.address) != kNoIndex) add_edge(block, resumes_at, after_call);
-  } else if (final_call(block) != nullptr || pads_a_call) {
+  } else if (final_call(block) != nullptr || pads_a_call || last.after_call == AfterCall::guessed) {
     if (last.after_call != AfterCall::cut) add_edge(block, last.next(), after_call, last.after_call == AfterCall::guessed);
   } else if (last->flow == Flow::next || last.is_conditional() || (last->flow == Flow::call && last.after_call != AfterCall::is_local)) {
     add_edge(block, last.next(), next);

@@ -63,6 +63,17 @@ class Image {
     return arch.has_thumb ? CodeAddress{pointer & ~Address{1}, pointer % 2 != 0} : CodeAddress{pointer};
   }
 
+ // Where an indirect jump to `pointer` goes.
+  CodeAddress destination_of(const Located& jump, Address pointer) const {
+    return jump->keeps_mode ? CodeAddress{pointer & ~Address{1}, jump.thumb} : code_address(pointer);
+  }
+
+  // A landing pad cannot be at offset zero, so a cold part may start with a nop that never runs.
+  Address first_instruction(Range entry) const {
+    const Address address = past_padding(entry.begin, entry.end);
+    return address < entry.end ? address : entry.begin;
+  }
+
  private:
   Address origin_ = 0;
   Range code_hull_;

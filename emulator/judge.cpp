@@ -16,7 +16,7 @@ bool is_missing(const Location& rule) {
 
 }  // namespace
 
-Judge::Judge(const Image& image, Function& function, StatedRows& rows, Terms terms, std::vector<Finding>& findings)
+Judge::Judge(const Image& image, Function& function, StatedRows& rows, Terms terms, std::vector<Finding>* findings)
     : image_(image), function_(function), rows_(rows), terms_(terms), findings_(findings) {}
 
 void Judge::before(const Node& node, State& state) {
@@ -40,11 +40,19 @@ void Judge::judge(const Node& node, State& state, const RangedRow& stated, bool 
   // A row with a rule for SP describes another context on purpose.
   if (row.outermost() || row.moved().contains(kSp)) return;
 
-  judge_rule(node, state, row, kCfa, during_call);
-  if (evaluate(state, row.cfa) != Value::cfa()) return;
+  // The usual rules are settled here, and only the others are evaluated in full.
+  if (row.cfa != Location::value(kSp, row.cfa.offset) || state[kSp] != Value::cfa(-int64_t{row.cfa.offset})) {
+    judge_rule(node, state, row, kCfa, during_call);
+    if (evaluate(state, row.cfa) != Value::cfa()) return;
+  }
+  const int64_t lowest_safe = state[kSp].shares_base(Value::cfa()) ? state[kSp].offset() - image_.arch.red_zone : INT64_MIN;
   judge_rule(node, state, row, kPc, during_call);
   for (const Register reg : terms_.registers) {
-    if (row.moved().contains(reg) || state[reg] != Value::entry(reg)) judge_rule(node, state, row, reg, during_call);
+    const Location& rule = row[reg];
+    const bool is_intact = !row.moved().contains(reg) && state[reg] == Value::entry(reg);
+    const bool is_in_frame = rule == Location::memory(kCfa, rule.offset) && rule.offset >= lowest_safe &&
+                             state.load(Value::cfa(rule.offset)) == Value::entry(reg);
+    if (!is_intact && !is_in_frame) judge_rule(node, state, row, reg, during_call);
   }
 }
 
@@ -88,9 +96,11 @@ DerivedRow Judge::actual_row(const State& state, const Row& row, Address& path) 
 
 void Judge::report(const Node& node, const State& state, const Row& row, Register reg, Cause cause, bool during_call) {
   last_right_ = nullptr;
+  has_interest_ = true;
+  if (findings_ == nullptr) return;
   const bool is_call = node->flow == Flow::call && node.after_call != Node::AfterCall::is_local && !node.callee->is_inlined;
   const bool judges_only_calls = terms_.calls_only || row.calls_only;
-  if (Finding* open = open_[reg] == 0 ? nullptr : &findings_[open_[reg] - 1]; open != nullptr && open->cause == cause) {
+  if (Finding* open = open_[reg] == 0 ? nullptr : &(*findings_)[open_[reg] - 1]; open != nullptr && open->cause == cause) {
     const bool continues = open->range.end == node.address && !open->during_call;
     if (continues || open->range.contains(node.address)) {
       open->range.end = std::max(open->range.end, node.end());
@@ -105,8 +115,8 @@ void Judge::report(const Node& node, const State& state, const Row& row, Registe
   const Node* earlier = &node;
   for (int count = 0; count < 2 && earlier > graph.nodes().data() && earlier[-1].end() == earlier->address; ++count) --earlier;
   finding.context = earlier->address;
-  findings_.push_back(std::move(finding));
-  open_[reg] = findings_.size();
+  findings_->push_back(std::move(finding));
+  open_[reg] = findings_->size();
 }
 
 std::optional<std::vector<Finding>> judge_trampoline(const Image& image, StatedRows& rows, Range entry, RegisterSet registers) {

@@ -14,10 +14,12 @@ class Judge final : public Observer {
     bool is_pc_thunk;
   };
 
-  Judge(const Image& image, Function& function, StatedRows& rows, Terms terms, std::vector<Finding>& findings);
+  // Without `findings`, it only screens.
+  Judge(const Image& image, Function& function, StatedRows& rows, Terms terms, std::vector<Finding>* findings);
 
   void before(const Node& node, State& state) override;
   void during_call(const Node& node, State& state) override;
+  bool take_interest() override { return std::exchange(has_interest_, false); }
 
  private:
   void judge(const Node& node, State& state, const RangedRow& stated, bool during_call);
@@ -29,7 +31,8 @@ class Judge final : public Observer {
   Function& function_;
   StatedRows& rows_;
   Terms terms_;
-  std::vector<Finding>& findings_;
+  std::vector<Finding>* findings_;
+  bool has_interest_ = false;
 
   // While the row and these registers stay as they are, a row that was right still is.
   const RangedRow* last_right_ = nullptr;

@@ -22,21 +22,30 @@ bool JumpTables::starts_instruction(const Region& region, CodeAddress target) {
   return boundaries_[target.address - swept_.begin];
 }
 
+JumpTables::Guess JumpTables::judge_place(const Node& jump, Address target) {
+  if (graph_.region_of(target) != nullptr) return Guess::plausible;
+  // Compilers point the cases that cannot happen at the end of the function, or at an empty part.
+  if (target == graph_.region_of(jump.address)->range.end || image_.is_unreachable_label(target)) return Guess::unused;
+  const Region region = image_.region_at(target);
+  const RangedRow* first = region.is_exact() ? rows_.at(image_.first_instruction(region.range)) : nullptr;
+  const bool is_cold_part = first != nullptr && !is_entry_row(image_.arch, first->row);
+  return is_cold_part ? Guess::plausible : Guess::beyond_table;
+}
+
 JumpTables::Guess JumpTables::judge_guess(const Node& jump, CodeAddress target, const State& state) {
+  if (const Guess place = judge_place(jump, target.address); place != Guess::plausible) return place;
   const Region* explored = graph_.region_of(target.address);
   const Region region = explored != nullptr ? *explored : image_.region_at(target.address);
-  if (explored == nullptr) {
-    // Compilers point the cases that cannot happen at the end of the function, or at an empty part.
-    if (target.address == graph_.region_of(jump.address)->range.end || image_.is_unreachable_label(target.address)) return Guess::unused;
-    const RangedRow* first = region.is_exact() ? rows_.at(region.range.begin) : nullptr;
-    const bool is_cold_part = first != nullptr && !is_entry_row(image_.arch, first->row);
-    if (!is_cold_part) return Guess::beyond_table;
-  }
   if (!starts_instruction(region, target)) return Guess::beyond_table;
   const RangedRow* stated = rows_.at(target.address);
   const RegisterSet registers = image_.follows_c_abi(target.address) ? image_.arch.callee_saved : RegisterSet();
-  if (stated == nullptr || row_fits(state, stated->row, registers)) return Guess::plausible;
+  if (stated == nullptr || (is_bold_ && explored != nullptr) || row_fits(state, stated->row, registers)) return Guess::plausible;
   return explored != nullptr ? Guess::unused : Guess::beyond_table;
+}
+
+std::optional<CodeAddress> JumpTables::read_target(const Node& jump, Value destination, uint32_t index) const {
+  const std::optional<Address> pointer = read_entry(destination, index);
+  return pointer ? std::optional(image_.destination_of(jump, *pointer)) : std::nullopt;
 }
 
 std::optional<Address> JumpTables::read_entry(Value destination, uint32_t index) const {
@@ -63,39 +72,50 @@ Address JumpTables::next_table_after(Address table) const {
   return next;
 }
 
+// A comparison may be looser than what the compiler knew, and allow more entries than there are.
+bool JumpTables::add_checked_targets(const Node& jump, Value destination, uint32_t count, const State& state,
+                                     std::vector<JumpTarget>& targets) {
+  for (uint32_t index = 0; index < count; ++index) {
+    const std::optional<CodeAddress> target = read_target(jump, destination, index);
+    if (!target || !image_.is_code(target->address)) return false;
+    if (!targets.empty() && targets.back().target == *target) continue;
+    const Guess place = judge_place(jump, target->address);
+    // Without FDEs, a cold part is not known for one until the function has been seen to enter it.
+    const bool may_be_cold = !graph_.home().is_exact() && !image_.is_function_start(target->address) && !state.is_like_entry(image_.arch);
+    if (place == Guess::beyond_table && !state.is_like_entry(image_.arch) && !may_be_cold) return false;
+    if (place == Guess::plausible || (place == Guess::beyond_table && may_be_cold)) targets.push_back({*target, graph_.region_of(target->address) == nullptr && may_be_cold});
+  }
+  return true;
+}
+
 std::vector<JumpTarget> JumpTables::targets_from_table(const Node& jump, Value destination, const State& state, bool is_certain) {
   const TableRead* read = destination.is(Kind::table) ? nullptr : &machine_.table_read(destination);
-  const IndexRange range = IndexRange::of(read ? Value(Kind::index, read->range, 0) : destination);
-  if (range.shift > 16 || (!read && range.count == 0)) return {};
-  // What a writable table holds may change.
-  is_certain = is_certain && range.checked && (!read || image_.elf.is_read_only(read->table));
+  const IndexRange range = IndexRange::of(read != nullptr ? Value(Kind::index, read->range, 0) : destination);
+  if (range.shift > 16 || (read == nullptr && range.count == 0)) return {};
+  const Address table = read != nullptr ? read->table : 0;
+  const auto end_of = [&](uint32_t count) { return table + (uint64_t{count} << range.shift); };
+  Address limit = read != nullptr ? next_table_after(table) : kEveryAddress.end;
 
   std::vector<JumpTarget> targets;
-  Address table_end = read && !range.checked ? next_table_after(read->table) : kEveryAddress.end;
-  uint32_t index = 0;
-  for (; index < (range.count != 0 ? range.count : IndexRange::kMaxCount); ++index) {
-    if (read && read->table + (uint64_t{index} << range.shift) >= table_end) break;
-    const std::optional<Address> pointer = read_entry(destination, index);
-    if (!pointer && range.checked) continue;
-    const CodeAddress target = jump->keeps_mode ? CodeAddress{pointer.value_or(0) & ~Address{1}, jump.thumb}
-                                                : image_.code_address(pointer.value_or(0));
-    // A table of other functions, as for a tail call, is not part of this one.
-    const bool stays = graph_.region_of(target.address) != nullptr || !state.is_like_entry(image_.arch);
-    const bool is_unused = target.address == graph_.region_of(jump.address)->range.end || image_.is_unreachable_label(target.address);
-    if (is_certain) {
-      if (stays && !is_unused && image_.is_code(target.address)) targets.push_back({target, false});
-      continue;
+  uint32_t count = range.count;
+  if (range.checked && end_of(count) <= limit && add_checked_targets(jump, destination, count, state, targets)) {
+    // What a writable table holds may change.
+    for (JumpTarget& each : targets) each.is_guess |= !is_certain || (read != nullptr && !image_.elf.is_read_only(table));
+  } else {
+    targets.clear();
+    for (count = 0; count < (range.count != 0 ? range.count : IndexRange::kMaxCount) && end_of(count) < limit; ++count) {
+      const std::optional<CodeAddress> target = read_target(jump, destination, count);
+      if (target && !targets.empty() && targets.back().target == *target) continue;
+      const Guess guess = target ? judge_guess(jump, *target, state) : Guess::beyond_table;
+      if (guess == Guess::beyond_table) break;
+      if (guess == Guess::unused) continue;
+      // A table in the code ends where its first case starts.
+      if (read != nullptr && target->address > table) limit = std::min(limit, target->address);
+      targets.push_back({*target, true});
     }
-    const Guess guess = pointer ? judge_guess(jump, target, state) : Guess::beyond_table;
-    if (guess == Guess::beyond_table && !range.checked) break;
-    if (guess != Guess::plausible) continue;
-    // A table in the code ends where its first case starts.
-    if (read && target.address > read->table && !range.checked) table_end = std::min(table_end, target.address);
-    targets.push_back({target, true});
   }
-  if (read && image_.is_code(read->table)) {
-    const Address end = read->table + (uint64_t{index} << range.shift);
-    machine_.data_in_code.push_back({read->table, end + -end % image_.arch.instruction_alignment});
+  if (read != nullptr && image_.is_code(table)) {
+    machine_.data_in_code.push_back({table, end_of(count) + -end_of(count) % image_.arch.instruction_alignment});
   }
   return targets;
 }

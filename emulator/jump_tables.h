@@ -9,7 +9,11 @@ class JumpTables {
  public:
   JumpTables(const Image& image, Decoder& decoder, const Graph& graph, Machine& machine, StatedRows& rows);
 
-  void forget() { swept_ = {}; }
+  // A guess normally has to suit the stated row at its target. A bold one need not.
+  void reset(bool is_bold) {
+    swept_ = {};
+    is_bold_ = is_bold;
+  }
 
   // The targets of `jump`, whose destination is a table entry or a place in a table of code. They
   // are guesses unless `is_certain` and a comparison bounded the index.
@@ -20,6 +24,9 @@ class JumpTables {
 
  private:
   enum class Guess : uint8_t { plausible, unused, beyond_table };
+  Guess judge_place(const Node& jump, Address target);
+  bool add_checked_targets(const Node& jump, Value destination, uint32_t count, const State& state, std::vector<JumpTarget>& targets);
+  std::optional<CodeAddress> read_target(const Node& jump, Value destination, uint32_t index) const;
   Guess judge_guess(const Node& jump, CodeAddress target, const State& state);
   bool starts_instruction(const Region& region, CodeAddress target);
   std::optional<Address> read_entry(Value destination, uint32_t index) const;
@@ -30,6 +37,7 @@ class JumpTables {
   const Graph& graph_;
   Machine& machine_;
   StatedRows& rows_;
+  bool is_bold_ = false;
   Range swept_;
   std::vector<bool> boundaries_;  // of the instructions in `swept_`
 };

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include "emulator/decode/decoder.h"
+
 
 namespace unspool {
 namespace {
@@ -63,10 +63,12 @@ void Machine::forget() {
 Value Machine::plus(Value value, int64_t constant) const {
   if (constant == 0 || value.kind() <= Kind::lost) return value;
   if (value.is(Kind::signed_return_address) || value.is(Kind::stale_link) || value.is(Kind::external)) return {};
+  // Only the upper bound of an index is known, so one that is lowered has no known bounds.
+  if (value.is(Kind::index) && constant < 0 && IndexRange::of(value).shift == 0) return {};
   return value.with_offset(sign_extend(static_cast<uint64_t>(value.offset()) + constant, arch_.word_size * 8));
 }
 
-Value Machine::entry_of(const TableRead& read, int64_t offset) {
+[[gnu::noinline]] Value Machine::entry_of(const TableRead& read, int64_t offset) {
   const uint32_t id = table_reads_.intern({&read, 1});
   return id >> Value::kIdBits == 0 && Value::fits(offset) ? Value(Kind::table_entry, id, offset) : Value();
 }
@@ -141,12 +143,15 @@ Value Machine::extended(Value value, unsigned bytes, bool is_signed) {
   return entry_of(read, value.offset());
 }
 
-Value Machine::load_fixed(Address address, const Effect& effect) {
-  if (!image_.is_code(address)) {
-    return effect.amount == arch_.word_size ? image_.value_of(address, Kind::external) : Value();
+[[gnu::noinline]] Value Machine::load_fixed(Address address, const Effect& effect) {
+  if (image_.is_code(address)) {
+    data_in_code.push_back({address, address + effect.amount});
+  } else if (effect.amount == arch_.word_size) {
+    return image_.value_of(address, Kind::external);
+  } else if (effect.op != Op::load_signed || !image_.elf.is_read_only(address)) {
+    return {};  // else it may be the one entry of a jump table that a path can use
   }
-  data_in_code.push_back({address, address + effect.amount});
-  const Bytes literal = code_at(image_.elf, address);
+  const Bytes literal = image_.elf.bytes_at(address);
   if (effect.amount > std::min<size_t>(literal.size(), 8) || !std::has_single_bit(effect.amount)) return {};
   const uint64_t number = ByteReader(literal).sized(effect.amount);
   const bool fills_register = effect.amount == arch_.word_size;
@@ -173,18 +178,24 @@ Value Machine::load(const Effect& effect, const State& state) {
     const auto got = image_.elf.dynamic_value(DT_PLTGOT);
     return got ? load_fixed(low_bits(*got + address.offset(), 32), effect) : Value();
   }
-  const std::optional<Address> table = address.is(Kind::table)   ? image_.address_at(address.offset())
-                                       : address.is(Kind::index) ? image_.as_address(Value::constant(address.offset()))
-                                                                 : std::nullopt;
+  // An entry of one table may be the index into another.
+  const bool is_nested = address.is(Kind::table_entry);
+  std::optional<Address> table;
+  if (address.is(Kind::table) || (is_nested && table_read(address).has_base != 0)) {
+    table = image_.address_at(address.offset());
+  } else if (address.is(Kind::index) || is_nested) {
+    table = image_.as_address(Value::constant(address.offset()));
+  }
   if (!table || effect.amount > 8 || image_.elf.bytes_at(*table).empty()) return {};
-  return entry_of({*table, address.id(), static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0}, 0);
+  const uint32_t range = is_nested ? IndexRange{0, table_read(address).shift}.id() : address.id();
+  return entry_of({*table, range, static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0}, 0);
 }
 
 void Machine::store(const Effect& effect, State& state) const {
   if (state.comparison.kind >= Comparison::Kind::memory) state.comparison = {};
   const Value address = plus(read(state, effect.a), effect.constant);
   if (!address.is_stack()) return;
-  // A pointer that was reloaded may have been redirected, as a string's is when it outgrows its buffer.
+  // A string's pointer, for one, is redirected when it outgrows its buffer in the frame.
   if (state.is_hearsay(effect.a) && state.overlaps_saved_value(address, effect.amount, arch_)) return;
   state.erase(address, effect.amount, arch_, effect.op == Op::maybe_store);
   if (effect.b == kNoRegister) return;
@@ -205,7 +216,7 @@ Value Machine::compute(const Effect& effect, const Located& located, uint32_t na
     case Op::subtract: return difference(a, shifted(read(state, effect.b), effect.amount), name);
     case Op::add_vectors: return sum(a, {Kind::constant, static_cast<uint32_t>(effect.constant), 0}, name);
     case Op::address:
-      return image_.value_of((located.address >> effect.amount << effect.amount) + effect.constant + located.displacement);
+      return image_.value_of((located.address >> effect.amount << effect.amount) + effect.constant);
     case Op::mask: return masked(a, effect.constant, name);
     case Op::shift_right: return shifted_right(a, effect.amount);
     case Op::insert: {
@@ -225,9 +236,10 @@ Value Machine::compute(const Effect& effect, const Located& located, uint32_t na
   }
 }
 
-void Machine::execute(const Located& located, uint32_t name, State& state) {
+[[gnu::flatten]] void Machine::execute(const Located& located, uint32_t name, State& state) {
   if (located.sets_flags) state.comparison = {};
-  for (const Effect& effect : located->effects) {
+  for (Effect effect : located->effects) {
+    effect.constant += effect.is_displaced ? located.displacement : 0;
     if (effect.op == Op::store || effect.op == Op::maybe_store) {
       store(effect, state);
     } else if (effect.op == Op::compare || effect.op == Op::compare_memory) {
@@ -236,7 +248,7 @@ void Machine::execute(const Located& located, uint32_t name, State& state) {
       state.set(kSp, value.is_stack() ? value : Value(Kind::foreign, name, 0));
     } else if (effect.to != kNoRegister) {
       const bool is_load = effect.op == Op::load;
-      state.set(effect.to, value, value.is_stack() && (is_load || state.is_hearsay(effect.a) || state.is_hearsay(effect.b)));
+      state.set(effect.to, value, value.is_stack() && (is_load || state.is_hearsay(effect.a) || effect.b != kNoRegister));
       if (value.is(Kind::address) && effect.to < arch_.general_count && !is_load && (effect.op != Op::address || effect.amount < 12) &&
           image_.is_code(image_.address_at(value.offset()))) {
         code_pointers.push_back(image_.address_at(value.offset()));

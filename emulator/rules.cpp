@@ -7,7 +7,7 @@ namespace {
 
 using Kind = Value::Kind;
 
-Value offset_by(Value value, int64_t offset, int64_t granules = 0) {
+[[gnu::always_inline]] inline Value offset_by(Value value, int64_t offset, int64_t granules = 0) {
   if (value.kind() <= Kind::lost || (offset == 0 && granules == 0)) return value;
   if (granules != 0 && !value.is(Kind::stack)) return value.is(Kind::foreign) ? Value::lost() : Value();
   return Value(value.kind(), value.id() + granules, 0).with_offset(value.offset() + offset);

@@ -94,7 +94,10 @@ bool Solver::gather(uint32_t block, State& state) {
     if (!reached(edge.from) || (!options_.takes_guesses && (edge.is_guess || edge.is_ignored))) continue;
     const State& incoming = state_along(edge.from, edge.kind);
     Choice choice = has_state ? Choice::join : Choice::replace;
-    if (has_state && edge.is_weak()) choice = choose(state, incoming, address, !is_certain);
+    // A call that cannot throw may lie in a range with a landing pad, and have saved other registers.
+    // The arguments that it pushed are another matter: every call has to declare those.
+    const bool misplaces_sp = has_state && edge.kind == Edge::Kind::landing_pad && incoming[kSp] != state[kSp];
+    if (has_state && edge.is_weak() && !misplaces_sp) choice = choose(state, incoming, address, !is_certain);
     edge.is_ignored = choice == Choice::keep;
     if (choice == Choice::join) {
       merge(state, incoming, first, {source, graph_.last_of(edge.from).address});
@@ -182,7 +185,9 @@ void Solver::run(uint32_t block, State& state, Observer* observer, uint32_t end)
 // Returns whether the block's result changed.
 bool Solver::visit(uint32_t block) {
   if (!gather(block, working_)) return false;
-  run(block, working_, nullptr, graph_.block(block).end);
+  Observer* screen = visits_[block] == 0 ? options_.screen : nullptr;
+  run(block, working_, screen, graph_.block(block).end);
+  screened_[block] = screen != nullptr && !screen->take_interest();
   const Node& last = graph_.last_of(block);
   if (last->flow == Flow::jump && !last->is_direct()) {
     const Value target = working_[last->target];
@@ -217,6 +222,7 @@ bool Solver::solve(const State& initial, Options options) {
   first_tables_.clear();
   disagreements_.clear();
   visits_.assign(graph_.block_count(), 0);
+  screened_.assign(graph_.block_count(), 0);
   dirty_.assign(order.size(), 0);
   dirty_[0] = 1;
 
@@ -242,9 +248,9 @@ bool Solver::solve(const State& initial, Options options) {
   return true;
 }
 
-void Solver::replay(Observer& observer) {
+void Solver::replay(Observer& observer, bool skips_screened) {
   for (uint32_t block = 0; block < graph_.block_count(); ++block) {
-    if (!reached(block) || !gather(block, working_)) continue;
+    if (!reached(block) || (skips_screened && screened_[block] != 0) || !gather(block, working_)) continue;
     // The nops after a call that turned out not to return never run.
     uint32_t end = graph_.block(block).end;
     const auto edges = graph_.edges_out(block);

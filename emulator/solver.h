@@ -18,6 +18,9 @@ class Observer {
   virtual ~Observer() = default;
   virtual void before(const Node& node, State& state) = 0;
   virtual void during_call(const Node& node, State& state) = 0;
+
+  // Whether anything of interest was seen since the last call of this.
+  virtual bool take_interest() { return true; }
 };
 
 class Solver {
@@ -25,6 +28,10 @@ class Solver {
   struct Options {
     bool takes_guesses = true;
     bool looks_into_callees = false;  // to see which scratch registers they leave alone
+
+    // Watches each block's first visit. Most have no other, and if it found nothing of interest in
+    // such a block, a replay can skip it.
+    Observer* screen = nullptr;
   };
 
   Solver(const Image& image, Graph& graph, Machine& machine, Callees& callees, StatedRows& rows);
@@ -33,7 +40,7 @@ class Solver {
   bool solve(const State& initial, Options options);
 
   // Runs each reached block once more, for the observer.
-  void replay(Observer& observer);
+  void replay(Observer& observer, bool skips_screened = false);
 
   bool reached(uint32_t block) const { return visits_[block] != 0; }
 
@@ -72,6 +79,7 @@ class Solver {
   std::vector<State> after_;
   llvm::DenseMap<uint32_t, State> after_skipping_;  // where a conditional last instruction did not run
   std::vector<uint8_t> visits_;
+  std::vector<uint8_t> screened_;
   std::vector<uint8_t> dirty_;  // by rank
   llvm::DenseMap<uint32_t, Value> first_tables_;
   llvm::DenseMap<uint32_t, Disagreement> disagreements_;

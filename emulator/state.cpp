@@ -64,14 +64,6 @@ std::optional<State> State::claimed_by(const Arch& arch, const Row& row) {
   return state;
 }
 
-Value State::load(Value address) const {
-  for (const Slot& slot : slots_) {
-    if (slot.address == address) return slot.contents;
-  }
-  // An address that is known only by a name may be that of any slot.
-  return address.is(Kind::merged) || address.is(Kind::foreign) ? Value::lost() : Value();
-}
-
 void State::erase(Value address, unsigned size, const Arch& arch, bool maybe) {
   for (auto* slot = slots_.begin(); slot != slots_.end();) {
     if (!overlaps(*slot, address, size, arch)) {

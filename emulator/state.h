@@ -47,11 +47,18 @@ class State {
     if (reg == comparison.left || reg == comparison.right) comparison = {};
   }
 
-  // Whether the value went through memory, where a callee or an unknown pointer could replace it.
+  // Whether a stack address is less than sure. It went through memory, where a callee could replace
+  // it, or it has an index in it, which may be one from a path that cannot happen.
   bool is_hearsay(Register reg) const { return hearsay_.contains(reg); }
 
   std::span<const Slot> slots() const { return slots_; }
-  Value load(Value address) const;
+  Value load(Value address) const {
+  for (const Slot& slot : slots_) {
+    if (slot.address == address) return slot.contents;
+  }
+  // An address that is known only by a name may be that of any slot.
+  return address.is(Value::Kind::merged) || address.is(Value::Kind::foreign) ? Value::lost() : Value();
+}
 
   // Forgets the slots that overlap `size` bytes at `address`, or with `maybe`, loses them.
   void erase(Value address, unsigned size, const Arch& arch, bool maybe = false);

@@ -15,8 +15,8 @@ using Basis = Root::Basis;
 constexpr size_t kRootsPerTask = 32;
 constexpr unsigned kMaxGapRounds = 8;
 
-template <class T>
-void append(std::vector<T>& to, const std::vector<T>& more) {
+template <class T, class Items>
+void append(std::vector<T>& to, const Items& more) {
   to.insert(to.end(), more.begin(), more.end());
 }
 
@@ -109,7 +109,10 @@ class Surveyor {
   void accept(Examination result) {
     rooted_.insert(result.root.start.address);
     for (const CodeAddress callee : std::exchange(result.calls, {})) add_called(callee);
-    for (const CodeAddress callee : std::exchange(result.tail_calls, {})) add_root(callee);
+    for (const CodeAddress callee : std::exchange(result.tail_calls, {})) {
+      tail_called_.insert(callee.address);
+      add_root(callee);
+    }
     for (const Address pointer : std::exchange(result.code_pointers, {})) {
       if (!rooted_.contains(image_.code_address(pointer).address)) hints_.push_back(image_.code_address(pointer));
     }
@@ -149,7 +152,7 @@ class Surveyor {
       const std::optional<bool> thumb = known_mode(begin);
       if (!thumb || begin != piece.entry->range.begin) return std::nullopt;
       examiner.rows().trim(begin);
-      const RangedRow* stated = examiner.rows().at(begin);
+      const RangedRow* stated = examiner.rows().at(image_.first_instruction(piece.range));
       if (stated == nullptr || stated->row.signal_frame || !is_entry_row(arch_, stated->row)) return std::nullopt;
       return examiner.examine({{begin, *thumb}});
     });
@@ -159,14 +162,18 @@ class Surveyor {
     }
   }
 
-  std::vector<Range> known_ranges() const {
-    std::vector<Range> known = data_;
-    for (const Examination& each : examined_) {
-      append(known, each.reached);
-      append(known, each.data);
+  // Code, data and padding.
+  const std::vector<Range>& known_ranges() {
+    if (known_count_ == 0) known_ = data_;
+    const size_t before = known_count_ == 0 ? 0 : known_.size();
+    for (; known_count_ < examined_.size(); ++known_count_) {
+      const Examination& each = examined_[known_count_];
+      append(known_, each.reached);
+      append(known_, each.data);
+      if (!each.padding.empty()) known_.push_back(each.padding);
     }
-    join_ranges(image_, known);
-    return known;
+    if (known_.size() > before) join_ranges(image_, known_);
+    return known_;
   }
 
   // Whether a result is free of signs that the wrong instruction set was tried.
@@ -177,10 +184,10 @@ class Surveyor {
   }
 
   void examine_unreached_entries() {
-    const std::vector<Range> known = known_ranges();
+    const std::vector<Range>& known = known_ranges();
     const auto [first, count] = pieces_in_scope();
     run_stage(count, [&](Examiner& examiner, size_t index) -> std::optional<Examination> {
-      const Address begin = image_.pieces[first + index].range.begin;
+      const Address begin = image_.first_instruction(image_.pieces[first + index].range);
       const auto next = std::ranges::upper_bound(known, begin, {}, &Range::end);
       if ((next != known.end() && next->contains(begin)) || !image_.region_at(begin).is_exact()) return std::nullopt;
       examiner.rows().trim(begin);
@@ -201,7 +208,7 @@ class Surveyor {
   }
 
   bool search_gaps() {
-    const std::vector<Range> known = known_ranges();
+    const std::vector<Range>& known = known_ranges();
     std::vector<Range> holes;
     for (const Segment& code : image_.elf.code()) {
       for (const Range hole : holes_in(image_, code.range.clipped_to(scope_), known)) {
@@ -210,9 +217,10 @@ class Surveyor {
     }
     std::ranges::sort(hints_);
     hints_.erase(std::ranges::unique(hints_).begin(), hints_.end());
+    
     std::vector<std::vector<Examination>> found(holes.size());
     parallel_for(holes.size(), [&](size_t index, unsigned worker) {
-      found[index] = search_gap(image_, examiner(worker), holes[index], hints_, modes_);
+      found[index] = search_gap(image_, examiner(worker), holes[index], {known, rooted_, hints_, modes_});
     });
 
     
@@ -233,7 +241,7 @@ class Surveyor {
     std::vector<Address> starts;
     for (const Examination& each : examined_) {
       const Address start = each.root.start.address;
-      if (!image_.is_function_start(start) && called_.contains(start) && !image_.region_at(start).is_exact()) starts.push_back(start);
+      if (!each.is_bounded && !image_.is_function_start(start) && called_.contains(start)) starts.push_back(start);
     }
     if (starts.empty()) return false;
     std::ranges::sort(starts);
@@ -242,7 +250,7 @@ class Surveyor {
 
     std::vector<Root> again;
     std::erase_if(examined_, [&](const Examination& each) {
-      const bool overran = std::ranges::any_of(each.reached, [&](Range range) {
+      const bool overran = !each.is_bounded && std::ranges::any_of(each.reached, [&](Range range) {
         auto next = std::ranges::lower_bound(starts, range.begin);
         if (next != starts.end() && *next == each.root.start.address) ++next;
         return next != starts.end() && *next < range.end;
@@ -250,6 +258,7 @@ class Surveyor {
       if (overran) again.push_back(each.root);
       return overran;
     });
+    if (!again.empty()) known_count_ = 0;
     run_stage(again.size(), [&](Examiner& examiner, size_t index) {
       Root root = again[index];
       if (root.basis == Basis::speculation && called_.contains(root.start.address)) root.basis = Basis::entry;
@@ -267,8 +276,8 @@ class Surveyor {
     llvm::DenseSet<Address> parts;
     for (Examination& each : examined_) {
       for (const Address start : each.entered_in_frame) {
-        if (!called_.contains(start)) {
-          parts.insert(start);
+        if (!called_.contains(start) && !tail_called_.contains(start)) {
+ parts.insert(start);
           continue;
         }
         const Range function = image_.region_at(start).range;
@@ -282,9 +291,11 @@ class Surveyor {
       if (parts.contains(start)) continue;
       append(result.code, each.reached);
       append(result.data, each.data);
+      if (!each.padding.empty()) result.code.push_back(each.padding);
       for (const Range range : each.reached) result.ends.push_back(range.end);
+      if (getenv("R")) for (auto& f : each.findings) if (f.range.contains(strtoull(getenv("R"),0,16))) fmt::print("root {:x} t={} basis={} called={} tail={}\n", start, each.root.start.thumb, (int)each.root.basis, called_.contains(start), tail_called_.contains(start));
       append(result.findings, each.findings);
-      if (each.root.basis != Basis::first_row) result.starts.push_back(start);
+      if (!each.is_bounded) result.starts.push_back(start);
       if (start == image_.code_address(image_.elf.entry()).address && !each.returns && !called_.contains(start)) {
         for (const Range range : each.reached) result.outermost.push_back(range.clipped_to(image_.region_at(start).range));
       }
@@ -293,7 +304,7 @@ class Surveyor {
     join_ranges(image_, result.code);
     join_ranges(image_, result.data);
     std::ranges::sort(result.starts);
-    std::ranges::sort(result.ends);
+    std::ranges::stable_sort(result.ends);
     return result;
   }
 
@@ -305,9 +316,12 @@ class Surveyor {
 
   llvm::DenseSet<Address> rooted_;
   llvm::DenseSet<Address> called_;
+  llvm::DenseSet<Address> tail_called_;
   llvm::DenseSet<std::pair<Address, Address>> searched_;
   std::vector<Root> pending_;
   std::deque<Examination> examined_;
+  std::vector<Range> known_;
+  size_t known_count_ = 0;  // how many of `examined_` are in it
   std::vector<CodeAddress> hints_;  // where functions may start
   std::vector<CodeAddress> modes_;  // from mapping symbols
   std::vector<Range> data_;

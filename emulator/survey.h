@@ -6,9 +6,9 @@
 namespace unspool {
 
 struct Survey {
-  std::vector<Range> code;     // reached by some function, joined across padding
+  std::vector<Range> code;     // reached by some function, with the padding that follows
   std::vector<Range> data;     // in executable sections
-  std::vector<Address> starts;  // of functions
+  std::vector<Address> starts;  // of the functions that have no FDE
   std::vector<Address> ends;    // of their stretches of code
   std::vector<Finding> findings;
   std::vector<DerivedRange> derived;

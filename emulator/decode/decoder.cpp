@@ -6,7 +6,7 @@ namespace unspool {
 namespace {
 
 constexpr size_t kInitialSlots = 1 << 12;
-constexpr size_t kMaxCachedInstructions = 400'000;
+constexpr size_t kMaxCachedInstructions = 250'000;
 
 std::unique_ptr<Lifter> make_lifter(const Arch& arch) {
   switch (arch.elf_machine) {
@@ -35,13 +35,18 @@ Located Decoder::decode(Bytes code, CodeAddress at) {
   }
   Encoding encoding = lifter_->measure(bytes, at.thumb);
   const Instruction* instruction = find(bytes, encoding, at.thumb);
-  if (instruction->size != encoding.size || instruction == &undecodable_) [[unlikely]] {
+  // The size comes from the measure, so that the next instruction need not wait for this lookup.
+  uint8_t size = encoding.size;
+  asm("" : "+r"(size));
+  const unsigned alignment = arch_.has_thumb && !at.thumb ? 4 : arch_.instruction_alignment;
+  const bool is_misaligned = (at.address & (alignment - 1)) != 0;
+  if (instruction->size != encoding.size || instruction == &undecodable_ || size > code.size() || is_misaligned) [[unlikely]] {
     encoding = {Encoding::kMaxSize};
     instruction = find(bytes, encoding, at.thumb);
+    if (instruction->size > code.size() || is_misaligned) instruction = &undecodable_;
+    size = instruction->size;
   }
-  const unsigned alignment = arch_.has_thumb && !at.thumb ? 4 : arch_.instruction_alignment;
-  if (instruction->size > code.size() || (at.address & (alignment - 1)) != 0) instruction = &undecodable_;
-  return {at.address, instruction, encoding.displacement, instruction->condition, at.thumb, instruction->sets_flags};
+  return {at.address, instruction, encoding.displacement, instruction->condition, at.thumb, instruction->sets_flags, size};
 }
 
 [[gnu::always_inline]] inline Decoder::Slot& Decoder::slot_for(const Key& key) {
@@ -68,7 +73,7 @@ const Instruction* Decoder::insert(const Key& key, uint8_t size, bool thumb) {
   if (Draft draft; lifter_->lift(bytes_of(std::span(&key, 1)).first(size), thumb, draft)) {
     auto* stored = new (storage_) Instruction(draft);
     auto* effects = storage_.Allocate<Effect>(draft.list.size());
-    stored->effects = {effects, std::ranges::uninitialized_copy(draft.list, std::span(effects, draft.list.size())).out.base()};
+    stored->effects = {effects, std::uninitialized_copy(draft.list.begin(), draft.list.end(), effects)};
     instruction = stored;
   }
   if (++used_ * 2 > slots_.size()) {

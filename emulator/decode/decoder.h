@@ -53,7 +53,7 @@ class Cursor {
     Located located = decoder_.decode(code_, at_);
     if (it_block_ != 0) apply_it_block(located);
     if (located->it_block != 0) it_block_ = located->it_block;
-    code_ = code_.subspan(std::min<size_t>(located->size, code_.size()));
+    code_ = code_.subspan(std::min<size_t>(located.size, code_.size()));
     at_.address = located.end();
     return located;
   }

@@ -59,11 +59,15 @@ struct Effect {
     strip_pointer,  // or loses it
   };
 
+  Effect(Op kind, Register result, Register left = kNoRegister, Register right = kNoRegister, uint16_t size = 0, int64_t number = 0)
+      : op(kind), to(result), a(left), b(right), amount(size), constant(number) {}
+
   Op op;
   Register to = kNoRegister;
   Register a = kNoRegister;
   Register b = kNoRegister;
   uint16_t amount = 0;
+  bool is_displaced = false;  // `constant` gains the displacement of the instruction
   int64_t constant = 0;
 };
 
@@ -103,13 +107,14 @@ struct CodeAddress {
 struct Located {
   Address address;
   const Instruction* instruction;
-  int32_t displacement;  // adds to `distance` and to Op::address
+  int32_t displacement;  // adds to `distance` and to displaced effects
   Condition condition;   // the instruction's own, or that of its IT block
   bool thumb;
   bool sets_flags;
+  uint8_t size;
 
   const Instruction* operator->() const { return instruction; }
-  Address end() const { return address + instruction->size; }
+  Address end() const { return address + size; }
   CodeAddress next() const { return {end(), thumb}; }
   bool is_conditional() const { return condition != Condition::always; }
 

@@ -14,13 +14,13 @@ namespace unspool {
 constexpr unsigned kTemporaries = 2;
 inline Register temporary(const Arch& arch, unsigned index) { return arch.registers.size() + index; }
 
-// An instruction's bytes with its PC-relative displacement taken out, so that more of them repeat.
+// An instruction's bytes with its displacement taken out, so that more of them repeat.
 struct Encoding {
   static constexpr size_t kMaxSize = 15;
   uint8_t size;
   int32_t displacement = 0;
-  uint8_t cleared_at = 0;     // the displacement was in the 4 bytes from here,
-  uint32_t cleared_bits = 0;  // in these bits
+  uint8_t cleared_at = 0;     // the displacement was in the 8 bytes from here,
+  uint64_t cleared_bits = 0;  // in these bits
 };
 
 // An instruction while it is being lifted. Writes to kNoRegister are dropped.
@@ -41,7 +41,9 @@ struct Draft : Instruction {
   void address(Register to, int64_t constant, uint16_t aligned_bits = 0) {
     uses_address = true;
     emit({Op::address, to, kNoRegister, kNoRegister, aligned_bits, constant});
+    if (to != kNoRegister) displace_last();
   }
+  void displace_last() { list.back().is_displaced = true; }
   void mask(Register to, Register a, int64_t bits) { emit({Op::mask, to, a, kNoRegister, 0, bits}); }
   void extend(Register to, Register a, uint16_t bytes, bool is_signed) {
     emit({is_signed ? Op::sign_extend : Op::zero_extend, to, a, kNoRegister, bytes});

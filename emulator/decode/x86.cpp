@@ -10,6 +10,8 @@
 namespace unspool {
 namespace {
 
+using Op = Effect::Op;
+
 struct Family {
   std::string_view name64, name32;
   std::array<x86_reg, 5> parts;  // of 8, 4, 2, 1 and 1 bytes
@@ -46,6 +48,7 @@ bool in_group(const cs_insn& insn, uint8_t group) {
 struct Place {
   Register base;
   int64_t offset;
+  bool is_displaced = false;
 };
 
 // One instruction. Each lift_ method returns false to leave the instruction to LLVM.
@@ -69,7 +72,7 @@ class Lifting {
     const bool odd_index = memory.index != X86_REG_INVALID && map_.size_of(memory.index) != word_ &&
                            memory.index != X86_REG_EIZ && memory.index != X86_REG_RIZ;
     if (thread_local_data || odd_index || x86_.addr_size != word_) {
-      draft_.emit({Effect::Op::data, pointer_});
+      draft_.emit({Op::data, pointer_});
       return {pointer_, 0};
     }
     if (memory.base == X86_REG_RIP) {
@@ -77,19 +80,32 @@ class Lifting {
       return {pointer_, 0};
     }
     const int64_t offset = sign_extend(memory.disp, word_ * 8);
-    if (map_[memory.index] == kNoRegister) return {map_[memory.base], offset};
+    if (map_[memory.index] == kNoRegister) return {map_[memory.base], offset, true};
     draft_.add_scaled(pointer_, map_[memory.base], map_[memory.index], std::countr_zero<unsigned>(memory.scale), offset);
+    draft_.displace_last();
     return {pointer_, 0};
   }
 
+  // Emits an effect whose `a` and `constant` are the memory operand.
+  void access(Effect effect, const cs_x86_op& memory) {
+    const Place place = place_of(memory.mem);
+    effect.a = place.base;
+    effect.constant = place.offset;
+    effect.is_displaced = place.is_displaced;
+    draft_.list.push_back(effect);
+  }
+
+  void load(Register to, const cs_x86_op& memory, bool is_signed = false) {
+    access({is_signed ? Op::load_signed : Op::load, to, kNoRegister, kNoRegister, memory.size}, memory);
+  }
+
   // Returns the register that has the operand's value, or kNoRegister if it is not followed.
-  Register read(const cs_x86_op& operand, bool is_signed = false) {
+  Register read(const cs_x86_op& operand) {
     if (operand.type == X86_OP_REG) return map_[operand.reg];
     if (operand.type == X86_OP_IMM) {
       draft_.set(value_, immediate(operand));
     } else {
-      const Place place = place_of(operand.mem);
-      draft_.load(value_, place.base, place.offset, operand.size, is_signed);
+      load(value_, operand);
     }
     return value_;
   }
@@ -107,8 +123,7 @@ class Lifting {
 
   bool write(const cs_x86_op& operand, Register value) {
     if (operand.type == X86_OP_MEM) {
-      const Place place = place_of(operand.mem);
-      draft_.store(value, place.base, place.offset, operand.size);
+      access({Op::store, kNoRegister, kNoRegister, value, operand.size}, operand);
       return true;
     }
     value == kNoRegister ? draft_.lose(register_in(operand)) : draft_.add(register_in(operand), value);
@@ -214,6 +229,11 @@ class Lifting {
       case X86_INS_MOV:
       case X86_INS_MOVABS:
         if (first_.type == X86_OP_MEM && second_.type == X86_OP_IMM) return write(first_, kNoRegister);
+        if (second_.type == X86_OP_IMM) {
+          draft_.set(to, immediate(second_));
+          draft_.displace_last();
+          return narrow(first_);
+        }
         if (second_.type == X86_OP_REG && second_.size < 4 && to != kNoRegister) return narrow(first_);
         draft_.is_nop = is_word(first_) && to == register_in(second_);
         if (to == kNoRegister || second_.type != X86_OP_MEM) return write(first_, read(second_));
@@ -234,16 +254,14 @@ class Lifting {
         draft_.extend(to, register_in(second_), second_.size, insn_.id != X86_INS_MOVZX);
         return narrow(first_);
       case X86_INS_CDQE: draft_.extend(map_[X86_REG_RAX], map_[X86_REG_RAX], 4, true); return true;
-      case X86_INS_LEA: {
-        const Place place = place_of(second_.mem);
-        draft_.add(to, place.base, place.offset);
-        draft_.is_nop = is_word(first_) && place.base == to && place.offset == 0;
+      case X86_INS_LEA:
+        access({Op::add, to}, second_);
+        draft_.is_nop = word_ == 4 && draft_.list.back().a == to && draft_.list.back().constant == 0;
         return narrow(first_);
-      }
       case X86_INS_XCHG: return lift_exchange();
       default:
         if (!in_group(insn_, X86_GRP_CMOV) || !is_word(first_)) return false;
-        draft_.emit({Effect::Op::select, to, to, read(second_)});
+        draft_.emit({Op::select, to, to, read(second_)});
         return true;
     }
   }
@@ -254,8 +272,7 @@ class Lifting {
   }
 
   bool load_into_first(bool is_signed) {
-    const Place place = place_of(second_.mem);
-    draft_.load(register_in(first_), place.base, place.offset, second_.size, is_signed);
+    load(register_in(first_), second_, is_signed);
     return (!is_signed && first_.size >= 4) || narrow(first_);
   }
 
@@ -279,9 +296,8 @@ class Lifting {
       case X86_INS_CMP:
         if (is_high_byte(first_) || is_high_byte(second_) || second_.type == X86_OP_MEM) break;
         if (first_.type == X86_OP_MEM && by_constant) {
-          const Place place = place_of(first_.mem);
-          draft_.emit({Effect::Op::compare_memory, kNoRegister, place.base, kNoRegister,
-                       static_cast<uint16_t>(std::min<uint64_t>(low_bits(second_.imm, first_.size * 8), UINT16_MAX)), place.offset});
+          const uint16_t bound = std::min<uint64_t>(low_bits(second_.imm, first_.size * 8), UINT16_MAX);
+          access({Op::compare_memory, kNoRegister, kNoRegister, kNoRegister, bound}, first_);
         } else if (to != kNoRegister) {
           draft_.compare(to, register_in(second_), by_constant ? static_cast<int64_t>(low_bits(second_.imm, first_.size * 8)) : 0);
         }
@@ -418,9 +434,11 @@ class X86Lifter final : public Lifter {
       if (operand.type == X86_OP_MEM) size = operand.size;
     }
     const bool masked = decoded.name.ends_with('k') || decoded.name.contains("MASKMOV") || decoded.name.contains("CMPXCHG");
-    if (size != 0 && !masked) return draft.store(kNoRegister, base, memory[3].getImm(), size);
+    const Op op = size != 0 && !masked ? Op::store : Op::maybe_store;
     if (size == 0) size = decoded.name.contains("Z128") ? 16 : (decoded.name.contains("Z256") ? 32 : 64);
-    draft.maybe_store(base, memory[3].getImm(), decoded.name.starts_with("KMOV") ? 8 : size);
+    if (decoded.name.starts_with("KMOV")) size = std::min<uint16_t>(size, 8);
+    draft.emit({op, kNoRegister, base, kNoRegister, size, memory[3].getImm()});
+    draft.displace_last();
   }
 
   const Arch& arch_;

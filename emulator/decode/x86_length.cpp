@@ -89,7 +89,11 @@ Form read_escaped_opcode(uint8_t escape, const uint8_t*& next, bool is_64_bit) {
 Encoding measure_x86(const uint8_t* code, bool is_64_bit) {
   const uint8_t* next = code;
   bool short_operand = false;
-  while (kOneByte[*next].special == 'p' && next < code + 14) short_operand |= *next++ == 0x66;
+  bool short_address = false;
+  for (; kOneByte[*next].special == 'p' && next < code + 14; ++next) {
+    short_operand |= *next == 0x66;
+    short_address |= *next == 0x67;
+  }
   const bool has_rex = is_64_bit && (*next & 0xf0) == 0x40;
   const bool wide = has_rex && (*next & 8) != 0;
   next += has_rex ? 1 : 0;
@@ -105,25 +109,32 @@ Encoding measure_x86(const uint8_t* code, bool is_64_bit) {
   }
   if (short_operand && form.follows_operand_size && !wide) form.immediate = 2;
 
-  const uint8_t* displacement = form.is_jump ? next : nullptr;
+  // A `mov` of a constant to a register has no other number, so that counts as its displacement.
+  const bool moves_constant = form.special == 'v' && form.immediate == 4;
+  const uint8_t* displacement = next;
+  unsigned displacement_size = form.is_jump || moves_constant ? form.immediate : 0;
+  unsigned unused_size = 0;
   if (form.has_modrm) {
     const unsigned mod = *next >> 6;
     const unsigned rm = *next++ & 7;
     const unsigned base = mod != 3 && rm == 4 ? *next++ & 7 : rm;
-    if (is_64_bit && mod == 0 && rm == 5) displacement = next;
-    next += mod == 1 ? 1 : (mod == 2 || (mod == 0 && base == 5) ? 4 : 0);
+    displacement = next;
+    displacement_size = mod == 1 ? 1 : (mod == 2 || (mod == 0 && base == 5) ? 4 : 0);
+    next += displacement_size;
+    // EVEX scales a short displacement, and on i386 one of zero makes a `lea` a nop.
+    if ((opcode == 0x62 && mod == 1) || (opcode == 0x8d && !is_64_bit) || short_address) displacement_size = 0;
+    if ((opcode & 0xfe) == 0xc6 && displacement_size != 0) unused_size = form.immediate;  // stored, not followed
   }
   const size_t size = next + form.immediate - code;
   if (size >= Encoding::kMaxSize) return {Encoding::kMaxSize};
 
   Encoding encoding{static_cast<uint8_t>(size)};
-  if (displacement != nullptr) {
-    const unsigned bits = form.is_jump ? form.immediate * 8 : 32;
+  if (displacement_size != 0) {
     uint32_t stored = 0;
     std::memcpy(&stored, displacement, sizeof stored);
-    encoding.displacement = static_cast<int32_t>(sign_extend(stored, bits));
+    encoding.displacement = static_cast<int32_t>(sign_extend(stored, displacement_size * 8));
     encoding.cleared_at = displacement - code;
-    encoding.cleared_bits = low_bits(~0U, bits);
+    encoding.cleared_bits = low_bits(~uint64_t{0}, (displacement_size + unused_size) * 8);
   }
   return encoding;
 }

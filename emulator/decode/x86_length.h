@@ -4,7 +4,7 @@
 
 namespace unspool {
 
-// The size of an x86 instruction, and its branch or RIP-relative displacement, from its bytes alone.
+// The size of an x86 instruction, and its displacement, from its bytes alone.
 // 32 bytes can be read at `code`.
 Encoding measure_x86(const uint8_t* code, bool is_64_bit);
 
