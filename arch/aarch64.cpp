@@ -13,7 +13,10 @@ namespace unspool {
 
 const Arch& aarch64_arch() {
   using namespace std::string_view_literals;
-  static const std::vector<std::string_view> kernel_order{"x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", "x15", "x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp", "pc"};
+  static const std::vector<std::string_view> kernel_order{
+      "x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",  "x7",  "x8",  "x9",  "x10",
+      "x11", "x12", "x13", "x14", "x15", "x16", "x17", "x18", "x19", "x20", "x21",
+      "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",  "pc"};
   static const Arch arch = complete({
       .name = "aarch64",
       .uname_names = {"aarch64", "arm64"},
@@ -25,7 +28,16 @@ const Arch& aarch64_arch() {
       .stack_alignment = 16,
       .code_address_mask = (uint64_t{1} << 48) - 1,
       .signs_return_addresses = true,
-      .registers = {{"sp", 31}, {"x29", 29, true}, {"x0", 0}, {"x1", 1}, {"x2", 2}, {"x3", 3}, {"x4", 4}, {"x5", 5}, {"x6", 6}, {"x7", 7}, {"x8", 8}, {"x9", 9}, {"x10", 10}, {"x11", 11}, {"x12", 12}, {"x13", 13}, {"x14", 14}, {"x15", 15}, {"x16", 16}, {"x17", 17}, {"x18", 18}, {"x19", 19, true}, {"x20", 20, true}, {"x21", 21, true}, {"x22", 22, true}, {"x23", 23, true}, {"x24", 24, true}, {"x25", 25, true}, {"x26", 26, true}, {"x27", 27, true}, {"x28", 28, true}, {"x30", 30}, {"d8", 72, true}, {"d9", 73, true}, {"d10", 74, true}, {"d11", 75, true}, {"d12", 76, true}, {"d13", 77, true}, {"d14", 78, true}, {"d15", 79, true}},
+      .registers = {{"sp", 31},        {"x29", 29, true}, {"x0", 0},         {"x1", 1},
+                    {"x2", 2},         {"x3", 3},         {"x4", 4},         {"x5", 5},
+                    {"x6", 6},         {"x7", 7},         {"x8", 8},         {"x9", 9},
+                    {"x10", 10},       {"x11", 11},       {"x12", 12},       {"x13", 13},
+                    {"x14", 14},       {"x15", 15},       {"x16", 16},       {"x17", 17},
+                    {"x18", 18},       {"x19", 19, true}, {"x20", 20, true}, {"x21", 21, true},
+                    {"x22", 22, true}, {"x23", 23, true}, {"x24", 24, true}, {"x25", 25, true},
+                    {"x26", 26, true}, {"x27", 27, true}, {"x28", 28, true}, {"x30", 30},
+                    {"d8", 72, true},  {"d9", 73, true},  {"d10", 74, true}, {"d11", 75, true},
+                    {"d12", 76, true}, {"d13", 77, true}, {"d14", 78, true}, {"d15", 79, true}},
       .general_count = 32,
       .pc_name = "pc",
       .dwarf_pc = 32,

@@ -22,8 +22,8 @@ struct RegisterInfo {
 
 // Code that returns from a signal handler, and where the kernel left the interrupted registers.
 struct SignalTrampoline {
-  std::string_view code;       // the instructions that make the sigreturn system call
-  int32_t registers_offset;    // from the stack pointer to the words of `Arch::signal_registers`
+  std::string_view code;     // the instructions that make the sigreturn system call
+  int32_t registers_offset;  // from the stack pointer to the words of `Arch::signal_registers`
   size_t holds_for = code.size();  // the bytes of `code` at which that offset is right
 };
 
@@ -54,9 +54,9 @@ struct Arch {
   std::string_view pc_name;
   uint16_t dwarf_pc;
   std::optional<uint16_t> dwarf_vector_granules{};
-  std::string_view link_register_name{};      // empty where a call pushes the return address
-  std::string_view plt_base_name{};           // holds the GOT's address on entry to a PLT stub
-  std::string_view assembler_prefix{};        // before a register's name in a directive
+  std::string_view link_register_name{};  // empty where a call pushes the return address
+  std::string_view plt_base_name{};       // holds the GOT's address on entry to a PLT stub
+  std::string_view assembler_prefix{};    // before a register's name in a directive
 
   RelocationTypes relocations;
   std::vector<std::string_view> padding;  // byte sequences that tools put between functions
@@ -69,7 +69,8 @@ struct Arch {
   std::vector<std::string_view> signal_registers;
   std::vector<SignalTrampoline> signal_trampolines;
 
-  // The 64-bit kernel that can also run this architecture, and `core_registers` as that one has them.
+  // The 64-bit kernel that can also run this architecture, and `core_registers` as that one has
+  // them.
   std::string_view compat_kernel{};
   std::vector<std::string_view> compat_registers{};
 

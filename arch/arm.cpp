@@ -12,7 +12,9 @@ namespace unspool {
 
 const Arch& arm_arch() {
   using namespace std::string_view_literals;
-  static const std::vector<std::string_view> kernel_order{"r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "sp", "lr", "pc"};
+  static const std::vector<std::string_view> kernel_order{"r0",  "r1", "r2", "r3", "r4",  "r5",
+                                                          "r6",  "r7", "r8", "r9", "r10", "r11",
+                                                          "r12", "sp", "lr", "pc"};
   static const Arch arch = complete({
       .name = "arm",
       .uname_names = {"arm", "armv5tel", "armv5tejl", "armv6l", "armv7l", "armv8l"},
@@ -24,7 +26,29 @@ const Arch& arm_arch() {
       .stack_alignment = 8,
       .code_address_mask = 0xfffffffe,
       .has_thumb = true,
-      .registers = {{"sp", 13}, {"r7", 7, true}, {"r11", 11, true}, {"r0", 0}, {"r1", 1}, {"r2", 2}, {"r3", 3}, {"r4", 4, true}, {"r5", 5, true}, {"r6", 6, true}, {"r8", 8, true}, {"r9", 9, true}, {"r10", 10, true}, {"r12", 12}, {"lr", 14}, {"d8", 264, true, 80}, {"d9", 265, true, 82}, {"d10", 266, true, 84}, {"d11", 267, true, 86}, {"d12", 268, true, 88}, {"d13", 269, true, 90}, {"d14", 270, true, 92}, {"d15", 271, true, 94}},
+      .registers = {{"sp", 13},
+                    {"r7", 7, true},
+                    {"r11", 11, true},
+                    {"r0", 0},
+                    {"r1", 1},
+                    {"r2", 2},
+                    {"r3", 3},
+                    {"r4", 4, true},
+                    {"r5", 5, true},
+                    {"r6", 6, true},
+                    {"r8", 8, true},
+                    {"r9", 9, true},
+                    {"r10", 10, true},
+                    {"r12", 12},
+                    {"lr", 14},
+                    {"d8", 264, true, 80},
+                    {"d9", 265, true, 82},
+                    {"d10", 266, true, 84},
+                    {"d11", 267, true, 86},
+                    {"d12", 268, true, 88},
+                    {"d13", 269, true, 90},
+                    {"d14", 270, true, 92},
+                    {"d15", 271, true, 94}},
       .general_count = 15,
       .frame_pointer_count = 2,
       .pc_name = "pc",
@@ -47,7 +71,9 @@ const Arch& arm_arch() {
                              {"\x4f\xf0\x77\x07\x00\xdf"sv, 32},
                              {"\x4f\xf0\xad\x07\x00\xdf"sv, 160}},
       .compat_kernel = "aarch64",
-      .compat_registers = {"r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "sp", "lr", "", "", "", "", "", "", "", "", "", "", "", "", "", "", "", "", "", "pc"},
+      .compat_registers = {"r0",  "r1",  "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10",
+                           "r11", "r12", "sp", "lr", "",   "",   "",   "",   "",   "",   "",
+                           "",    "",    "",   "",   "",   "",   "",   "",   "",   "",   "pc"},
   });
   return arch;
 }

@@ -34,9 +34,15 @@ class RegisterSet {
   constexpr void insert(Register reg) { bits_ |= of(reg).bits_; }
   constexpr void erase(Register reg) { bits_ &= ~of(reg).bits_; }
 
-  constexpr RegisterSet operator|(RegisterSet other) const { return RegisterSet(bits_ | other.bits_); }
-  constexpr RegisterSet operator&(RegisterSet other) const { return RegisterSet(bits_ & other.bits_); }
-  constexpr RegisterSet operator-(RegisterSet other) const { return RegisterSet(bits_ & ~other.bits_); }
+  constexpr RegisterSet operator|(RegisterSet other) const {
+    return RegisterSet(bits_ | other.bits_);
+  }
+  constexpr RegisterSet operator&(RegisterSet other) const {
+    return RegisterSet(bits_ & other.bits_);
+  }
+  constexpr RegisterSet operator-(RegisterSet other) const {
+    return RegisterSet(bits_ & ~other.bits_);
+  }
   constexpr RegisterSet& operator|=(RegisterSet other) { return *this = *this | other; }
   constexpr bool operator==(const RegisterSet&) const = default;
 

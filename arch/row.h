@@ -50,7 +50,9 @@ struct alignas(8) Location {
   static Location opaque(Unsupported reason) {
     return make(Kind::opaque, 0, std::to_underlying(reason), 0);
   }
-  static Location value(Register base, int64_t offset = 0) { return make(Kind::value, base, offset, 0); }
+  static Location value(Register base, int64_t offset = 0) {
+    return make(Kind::value, base, offset, 0);
+  }
   static Location memory(Register base, int64_t offset, int64_t addend = 0) {
     return make(Kind::memory, base, offset, addend);
   }
@@ -62,7 +64,9 @@ struct alignas(8) Location {
 
   bool has_base() const { return kind == Kind::value || kind == Kind::memory; }
   Unsupported why_opaque() const { return static_cast<Unsupported>(offset); }
-  bool operator==(const Location& other) const { return std::memcmp(this, &other, sizeof other) == 0; }
+  bool operator==(const Location& other) const {
+    return std::memcmp(this, &other, sizeof other) == 0;
+  }
 
  private:
   // Locations are copied and compared a word at a time, which would stall behind narrower stores.
@@ -70,7 +74,8 @@ struct alignas(8) Location {
     if (!std::in_range<int32_t>(offset) || !std::in_range<int32_t>(addend)) [[unlikely]] {
       return {Kind::opaque, 0, 0, std::to_underlying(Unsupported::offset_too_large)};
     }
-    const uint64_t head = std::to_underlying(kind) | base << 8 | static_cast<uint64_t>(offset) << 32;
+    const uint64_t head =
+        std::to_underlying(kind) | base << 8 | static_cast<uint64_t>(offset) << 32;
     Location location;
     std::memcpy(static_cast<void*>(&location), &head, sizeof head);
     location.addend = addend;
@@ -84,14 +89,15 @@ class Row {
   Location ra = Location::opaque(Unsupported::no_return_address_rule);
   Source source = Source::eh_frame;
   bool signal_frame = false;
-  bool signed_ra = false;     // the return address carries a pointer-authentication code
-  bool calls_only = false;    // holds at calls, and perhaps not between them
-  uint32_t args_size = 0;     // bytes of pushed arguments that a landing pad expects to be gone
+  bool signed_ra = false;   // the return address carries a pointer-authentication code
+  bool calls_only = false;  // holds at calls, and perhaps not between them
+  uint32_t args_size = 0;   // bytes of pushed arguments that a landing pad expects to be gone
 
   // The rule for kSp is `same` where the caller's stack pointer is the CFA, as is usual.
   const Location& operator[](Register reg) const { return saved_[reg]; }
   [[gnu::always_inline]] void set(Register reg, const Location& location) {
-    const bool itself = location.kind == Location::Kind::value && location == Location::value(reg == kSp ? kCfa : reg);
+    const bool itself = location.kind == Location::Kind::value &&
+                        location == Location::value(reg == kSp ? kCfa : reg);
     if (location.kind == Location::Kind::same || itself) {
       saved_[reg] = {};
       moved_.erase(reg);
@@ -99,6 +105,11 @@ class Row {
       saved_[reg].assign(location);
       moved_.insert(reg);
     }
+  }
+
+  // Also for kCfa, and kPc for the return address.
+  const Location& rule_for(Register reg) const {
+    return reg == kCfa ? cfa : (reg == kPc ? ra : saved_[reg]);
   }
 
   // The registers whose rule is not `same`.

@@ -95,7 +95,9 @@ class ByteReader {
   };
 
   // These take numbers by value, so that a reader can live in registers.
-  [[noreturn, gnu::noinline]] static void fail_cut_short(size_t offset) { fail("cut short at offset {:#x}", offset); }
+  [[noreturn, gnu::noinline]] static void fail_cut_short(size_t offset) {
+    fail("cut short at offset {:#x}", offset);
+  }
   [[noreturn, gnu::noinline]] static void fail_too_long(size_t offset) {
     fail("a LEB128 number at offset {:#x} is longer than 64 bits", offset);
   }
@@ -108,7 +110,7 @@ class ByteReader {
       value |= uint64_t{byte & 0x7fU} << bits;
       if (byte < 0x80) return {value, bits + 7};
     }
- fail_too_long(offset());
+    fail_too_long(offset());
   }
 
   const uint8_t* begin_;

@@ -35,13 +35,15 @@ File map_file(const std::string& path) {
   const uint64_t size = error ? 0 : lseek(mapping->descriptor, 0, SEEK_END);
   if (size != 0) mapping->region = {mapping->descriptor, Region::readonly, size, 0, error};
   if (error) fail("{}", error.message());
-  const auto* first = size == 0 ? nullptr : reinterpret_cast<const uint8_t*>(mapping->region.const_data());
+  const auto* first =
+      size == 0 ? nullptr : reinterpret_cast<const uint8_t*>(mapping->region.const_data());
   return {path, {first, size}, mapping, mapping->descriptor};
 }
 
 Bytes File::fetch(Bytes part, std::span<uint8_t> buffer) const {
   if (descriptor < 0) return part;
-  const ssize_t size = pread(descriptor, buffer.data(), std::min(part.size(), buffer.size()), part.data() - bytes.data());
+  const ssize_t size = pread(descriptor, buffer.data(), std::min(part.size(), buffer.size()),
+                             part.data() - bytes.data());
   return buffer.first(std::max<ssize_t>(size, 0));
 }
 
@@ -57,7 +59,8 @@ void write_atomically(const std::string& path, Bytes contents) {
     refuse("it is not a regular file");
   }
 
-  auto temporary = llvm::sys::fs::TempFile::create((target.parent_path() / ".unspool-%%%%%%%%").c_str());
+  auto temporary =
+      llvm::sys::fs::TempFile::create((target.parent_path() / ".unspool-%%%%%%%%").c_str());
   if (!temporary) refuse(toString(temporary.takeError()));
   llvm::raw_fd_ostream stream(temporary->FD, /*shouldClose=*/false, /*unbuffered=*/true);
   stream << as_text(contents);

@@ -47,7 +47,9 @@ class Interner {
   }
 
   bool equals(uint32_t id, Sequence sequence) const {
-    return std::ranges::equal((*this)[id], sequence, [](const T& a, const T& b) { return std::memcmp(&a, &b, sizeof a) == 0; });
+    return std::ranges::equal((*this)[id], sequence, [](const T& a, const T& b) {
+      return std::memcmp(&a, &b, sizeof a) == 0;
+    });
   }
 
   [[gnu::noinline]] uint32_t insert(size_t slot, Sequence sequence) {

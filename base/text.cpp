@@ -3,11 +3,13 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/Support/JSON.h>
+#include <llvm/Support/NativeFormatting.h>
 
 namespace unspool {
 
 std::string printable(std::string_view text) {
-  const std::string valid = llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
+  const std::string valid =
+      llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
   std::string result;
   for (size_t i = 0; i < valid.size(); ++i) {
     const auto byte = static_cast<uint8_t>(valid[i]);
@@ -29,6 +31,15 @@ std::string demangled(std::string_view symbol) {
 }
 
 std::string to_hex(Bytes bytes) { return llvm::toHex(as_text(bytes), /*LowerCase=*/true); }
+
+std::string hex(Address address) { return fmt::format("{:#x}", address); }
+
+std::string counted(uint64_t count, std::string_view noun) {
+  std::string digits;
+  llvm::raw_string_ostream stream(digits);
+  llvm::write_integer(stream, count, 0, llvm::IntegerStyle::Number);
+  return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
+}
 
 std::optional<uint64_t> parse_hex(std::string_view text) {
   llvm::StringRef digits = text;

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/address.h"
 #include "base/bytes.h"
 
 namespace unspool {
@@ -14,6 +15,11 @@ std::string printable(std::string_view text);
 std::string demangled(std::string_view symbol);
 
 std::string to_hex(Bytes bytes);
+
+std::string hex(Address address);
+
+// "1,234 rows", or "1 row".
+std::string counted(uint64_t count, std::string_view noun);
 
 // Hexadecimal digits in either case, with or without "0x".
 std::optional<uint64_t> parse_hex(std::string_view text);

@@ -37,7 +37,8 @@ Address AddressParser::parse(std::string_view text) {
     fail("\"{}\" is not a hexadecimal address, and a sidecar has no symbols", text);
   }
   const size_t plus = text.rfind('+');
-  const auto offset = plus == std::string_view::npos ? std::nullopt : parse_hex(trimmed(text.substr(plus + 1)));
+  const auto offset =
+      plus == std::string_view::npos ? std::nullopt : parse_hex(trimmed(text.substr(plus + 1)));
   const std::string name(offset ? trimmed(text.substr(0, plus)) : text);
   if (!known_symbols_.contains(name)) {
     const std::vector<Symbol> symbols = binary_->find_symbols(name);
@@ -66,8 +67,9 @@ Exit for_each_address(const std::vector<std::string>& arguments, const Binary* b
       address = parser.parse(text);
     } catch (const Error& error) {
       before_waiting();
-      print_error(arguments.empty() ? fmt::format("standard input, line {}: {}", line_number, error.what())
-                                    : error.what());
+      print_error(arguments.empty()
+                      ? fmt::format("standard input, line {}: {}", line_number, error.what())
+                      : error.what());
       exit = Exit::bad_input;
     }
     if (address) visit(*address);

@@ -33,7 +33,8 @@ void write_fields(Json& json, const Arch& arch) {
   json.attribute("red_zone", arch.red_zone);
   json.attribute("sp", json_text(arch.name_of(kSp)));
   write_names(json, "frame_pointers", names_in(arch, arch.frame_pointers()));
-  json.attribute("link_register", arch.link_register ? json_text(arch.link_register_name) : nullptr);
+  json.attribute("link_register",
+                 arch.link_register ? json_text(arch.link_register_name) : nullptr);
   write_names(json, "callee_saved", names_in(arch, arch.callee_saved));
   json.attributeObject("dwarf_numbers", [&] {
     for (const RegisterInfo& reg : arch.registers) json.attribute(reg.name, reg.dwarf);
@@ -59,7 +60,8 @@ std::string in_words(const Arch& arch) {
     return line(label, fmt::to_string(fmt::join(names, " ")));
   };
   std::vector<std::string> numbers;
-  for (const RegisterInfo& reg : arch.registers) numbers.push_back(fmt::format("{}={}", reg.name, reg.dwarf));
+  for (const RegisterInfo& reg : arch.registers)
+    numbers.push_back(fmt::format("{}={}", reg.name, reg.dwarf));
   return fmt::format("{}\n", arch.name) + list("uname", arch.uname_names) +
          line("ELF machine", arch.elf_machine) + line("word size", arch.word_size) +
          line("stack pointer", arch.name_of(kSp)) +
@@ -81,7 +83,8 @@ Exit run(const std::string& name, const std::string& format) {
   }
   for (const Arch* arch : all_archs()) {
     if (wanted != nullptr && arch != wanted) continue;
-    print(format == "json" ? json_line([&](Json& json) { write_fields(json, *arch); }) : in_words(*arch));
+    print(format == "json" ? json_line([&](Json& json) { write_fields(json, *arch); })
+                           : in_words(*arch));
   }
   return Exit::ok;
 }

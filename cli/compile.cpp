@@ -16,8 +16,10 @@ struct Options {
 };
 
 Stored compile_and_write(const Options& options, const Binary& binary) {
-  if (!options.store.empty()) return compile_into_store(options.store, binary, options.table.compile());
-  const std::string path = options.output.empty() ? binary.elf().file().path + ".uwt" : options.output;
+  if (!options.store.empty())
+    return compile_into_store(options.store, binary, options.table.compile());
+  const std::string path =
+      options.output.empty() ? binary.elf().file().path + ".uwt" : options.output;
   refuse_to_overwrite_input(binary, path);
   Compiled compiled = compile(binary, options.table.compile());
   write_atomically(path, compiled.sidecar.bytes());
@@ -44,17 +46,20 @@ std::string as_json(const std::string& file, const Stored& stored) {
 
 std::string as_text(const Stored& stored) {
   const uwt_header& header = stored.compiled.sidecar.header();
-  std::string text = fmt::format("{}: {} for {} of {} ({})", printable(stored.path),
-                                 counted(header.size, "byte"), counted(header.rows, "row"),
-                                 counted(header.functions, "function"),
-                                 stored.compiled.sidecar.arch().name);
-  if (header.unsupported_rows > 0) text += ", " + counted(header.unsupported_rows, "unsupported row");
-  if (header.repaired_functions > 0) text += ", " + counted(header.repaired_functions, "repaired function");
+  std::string text =
+      fmt::format("{}: {} for {} of {} ({})", printable(stored.path), counted(header.size, "byte"),
+                  counted(header.rows, "row"), counted(header.functions, "function"),
+                  stored.compiled.sidecar.arch().name);
+  if (header.unsupported_rows > 0)
+    text += ", " + counted(header.unsupported_rows, "unsupported row");
+  if (header.repaired_functions > 0)
+    text += ", " + counted(header.repaired_functions, "repaired function");
   return text + (stored.reused ? ", already in the store\n" : "\n");
 }
 
 Exit run(const Options& options, const std::string& format) {
-  if (!options.output.empty() && !options.store.empty()) fail("give either -o or --store, not both");
+  if (!options.output.empty() && !options.store.empty())
+    fail("give either -o or --store, not both");
   std::error_code ignored;
   if (!options.output.empty() &&
       (options.inputs.size() > 1 || std::filesystem::is_directory(options.inputs[0], ignored))) {
@@ -75,10 +80,12 @@ Command compile_command() {
       .name = "compile",
       .summary = "Compile a binary's unwind information into a sidecar",
       .example = "unspool compile /lib/x86_64-linux-gnu/libc.so.6 -o libc.uwt",
-      .options = std::vector<Option>{
-          {"ELF", &options->inputs, "Binaries, or directories of them", "", {}, true},
-          {"-o,--output", &options->output, "Write here, not to ELF.uwt", "OUT"},
-          {"--store", &options->store, "Keep sidecars here by build id, and reuse them", "DIR"}} +
+      .options =
+          std::vector<Option>{
+              {"ELF", &options->inputs, "Binaries, or directories of them", "", {}, true},
+              {"-o,--output", &options->output, "Write here, not to ELF.uwt", "OUT"},
+              {"--store", &options->store, "Keep sidecars here by build id, and reuse them",
+               "DIR"}} +
           options->table.all_options(),
       .run = [options](const std::string& format) { return run(*options, format); },
   };

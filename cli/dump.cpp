@@ -5,6 +5,7 @@
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "cli/rows.h"
+#include "emulator/listing.h"
 
 namespace unspool::cli {
 namespace {
@@ -14,6 +15,7 @@ struct Options {
   std::string function;
   std::string range;
   bool stats = false;
+  bool disassemble = false;
   TableOptions table;
 };
 
@@ -28,7 +30,8 @@ std::vector<Range> ranges_to_dump(const Options& options, const TableInput& inpu
     return {range};
   }
   if (options.function.empty()) return {kEveryAddress};
-  if (input.binary() == nullptr) fail("a sidecar has no symbols; use --range, or pass the ELF file");
+  if (input.binary() == nullptr)
+    fail("a sidecar has no symbols; use --range, or pass the ELF file");
   std::vector<Range> ranges;
   for (const Symbol& symbol : input.binary()->find_symbols(options.function)) {
     ranges.push_back(input.binary()->extent_of(symbol));
@@ -43,13 +46,15 @@ void print_stats(const std::string& path, const Sidecar& sidecar, bool json) {
   const uwt_header& header = sidecar.header();
   std::vector<std::pair<const char*, uint64_t>> parts{{"header", header.size}};
   for (unsigned kind = 0; kind < UWT_SECTION_KINDS; ++kind) {
-    parts.emplace_back(kSectionNames[kind], sidecar.section(static_cast<uwt_section_kind>(kind)).size());
+    parts.emplace_back(kSectionNames[kind],
+                       sidecar.section(static_cast<uwt_section_kind>(kind)).size());
     parts.front().second -= parts.back().second;
   }
   std::map<std::string_view, uint64_t> unsupported;
   sidecar.for_each_row(kEveryAddress, [&](Range /*range*/, uint32_t id) {
     const uwt_opcode& opcode = sidecar.opcodes()[id];
-    if (opcode.command == UWT_UNSUPPORTED) ++unsupported[name_of(static_cast<Unsupported>(opcode.base))];
+    if (opcode.command == UWT_UNSUPPORTED)
+      ++unsupported[name_of(static_cast<Unsupported>(opcode.base))];
   });
   const uint64_t entries = sidecar.section(UWT_TAILS).size();
   const uint64_t patterns = sidecar.array<uint64_t>(UWT_PATTERNS).size();
@@ -85,6 +90,40 @@ void print_stats(const std::string& path, const Sidecar& sidecar, bool json) {
   }
 }
 
+void print_listing(const TableInput& input, Range range, bool json) {
+  if (input.binary() == nullptr) fail("a sidecar has no code to disassemble; pass the ELF file");
+  const Arch& arch = input.binary()->arch();
+  const auto describe = [&](const std::optional<Row>& row) {
+    return row ? describe_row(arch, *row, arch.callee_saved) : "none";
+  };
+  std::string last_stated;
+  std::string last_derived;
+  if (!json)
+    print(fmt::format("  {:<10}{:<42}{:<52}{}\n", "address", "instruction", "stated", "derived"));
+  list_instructions(*input.binary(), range, [&](const ListingLine& line) {
+    const std::string stated = describe(line.stated);
+    const std::string derived = describe(line.derived);
+    if (json) {
+      return print(json_line([&](Json& out) {
+        out.attribute("address", hex(line.range.begin));
+        out.attribute("end", hex(line.range.end));
+        out.attribute("instruction", json_text(line.text));
+        out.attribute("stated", stated);
+        out.attribute("derived", derived);
+        out.attribute("wrong", line.is_wrong);
+      }));
+    }
+    // A row is shown where it changes.
+    const bool is_new = stated != last_stated || derived != last_derived;
+    const std::string text =
+        fmt::format("{} {:<9x} {:<41} {:<51} {}", line.is_wrong ? '>' : ' ', line.range.begin,
+                    line.text, is_new ? stated : "", is_new ? derived : "");
+    print(text.substr(0, text.find_last_not_of(' ') + 1) + '\n');
+    last_stated = stated;
+    last_derived = derived;
+  });
+}
+
 Exit run(const Options& options, const std::string& format) {
   if (!options.function.empty() && !options.range.empty()) {
     fail("give either --function or --range, not both");
@@ -95,8 +134,14 @@ Exit run(const Options& options, const std::string& format) {
     return Exit::ok;
   }
   RowPrinter printer(input.sidecar(), format == "json");
-  for (const Range range : in_context(options.input, [&] { return ranges_to_dump(options, input); })) {
-    input.sidecar().for_each_row(range, [&](Range row, uint32_t opcode) { printer.print_range(row, opcode); });
+  for (const Range range :
+       in_context(options.input, [&] { return ranges_to_dump(options, input); })) {
+    if (options.disassemble) {
+      in_context(options.input, [&] { print_listing(input, range, format == "json"); });
+      continue;
+    }
+    input.sidecar().for_each_row(
+        range, [&](Range row, uint32_t opcode) { printer.print_range(row, opcode); });
   }
   printer.flush();
   return Exit::ok;
@@ -110,11 +155,14 @@ Command dump_command() {
       .name = "dump",
       .summary = "Print the rows of a table",
       .example = "unspool dump /lib/x86_64-linux-gnu/libc.so.6 --function qsort_r",
-      .options = std::vector<Option>{
-          {"INPUT", &options->input, "A binary or a sidecar", "", {}, true},
-          {"--function", &options->function, "Only this function", "NAME"},
-          {"--range", &options->range, "Only these addresses", "START-END"},
-          {"--stats", &options->stats, "Show where the table's bytes go, not its rows"}} +
+      .options =
+          std::vector<Option>{
+              {"INPUT", &options->input, "A binary or a sidecar", "", {}, true},
+              {"--function", &options->function, "Only this function", "NAME"},
+              {"--range", &options->range, "Only these addresses", "START-END"},
+              {"--disassemble", &options->disassemble,
+               "Show each instruction with its stated and derived rows"},
+              {"--stats", &options->stats, "Show where the table's bytes go, not its rows"}} +
           options->table.all_options(),
       .run = [options](const std::string& format) { return run(*options, format); },
   };

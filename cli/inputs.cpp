@@ -24,7 +24,8 @@ bool starts_like_elf(const fs::path& path) {
   std::array<char, 4> magic{};
   std::ifstream stream(path, std::ios::binary);
   // A file that cannot be opened stays in the list, to be reported.
-  return !stream.is_open() || (stream.read(magic.data(), magic.size()) && has_elf_magic(bytes_of(magic)));
+  return !stream.is_open() ||
+         (stream.read(magic.data(), magic.size()) && has_elf_magic(bytes_of(magic)));
 }
 
 // Links are not followed: they would repeat a library under each of its names, or loop.
@@ -86,7 +87,8 @@ Exit for_each_input(const std::vector<std::string>& paths, FunctionRef<Outcome(c
     show_progress("");
     for (; printed < jobs.size() && jobs[printed].done; ++printed) {
       const Job next = std::move(jobs[printed]);
-      for (const std::string& warning : next.outcome.warnings) print_warning(next.path + ": " + warning);
+      for (const std::string& warning : next.outcome.warnings)
+        print_warning(next.path + ": " + warning);
       if (!next.error.empty()) print_error(next.path + ": " + next.error);
       print(next.outcome.text);
       exit = std::max(exit, next.error.empty() ? next.outcome.exit : Exit::bad_input);
@@ -98,7 +100,8 @@ Exit for_each_input(const std::vector<std::string>& paths, FunctionRef<Outcome(c
   // Small files share the threads; a large one gets them all.
   constexpr uint64_t kLargeFile = 16 << 20;
   for (size_t first = 0, end = 0; first < jobs.size(); first = end) {
-    for (++end; end < jobs.size() && std::max(jobs[first].size, jobs[end].size) < kLargeFile;) ++end;
+    for (++end; end < jobs.size() && std::max(jobs[first].size, jobs[end].size) < kLargeFile;)
+      ++end;
     parallel_for(end - first, [&](size_t index, unsigned /*worker*/) { run(jobs[first + index]); });
   }
   if (!any_result) fail("{}: no linked ELF file is in this directory", paths.front());
@@ -113,20 +116,25 @@ std::vector<Option> TableOptions::debug_options() {
 std::vector<Option> TableOptions::all_options() {
   return std::vector<Option>{
              {"--repair", &repair, "Replace wrong rows, and derive rows for code that has none"},
-             {"--registers", &registers, "Track the frame pointer, or every callee-saved register",
-              "", {"frame", "all"}}} +
+             {"--registers",
+              &registers,
+              "Track the frame pointer, or every callee-saved register",
+              "",
+              {"frame", "all"}}} +
          debug_options();
 }
 
 TableInput::TableInput(const File& file, const TableOptions& options)
-    : binary_(has_sidecar_magic(file.bytes) ? nullptr : std::make_unique<Binary>(file, options.debug)),
+    : binary_(has_sidecar_magic(file.bytes) ? nullptr
+                                            : std::make_unique<Binary>(file, options.debug)),
       compiled_(binary_ ? compile(*binary_, options.compile()) : Compiled{Sidecar(file), {}}) {}
 
 std::vector<std::string> TableInput::warnings() const { return describe_damage(compiled_.damage); }
 
 TableInput open_table(const std::string& path, const TableOptions& options) {
   TableInput input = in_context(path, [&] { return TableInput(open_input(path), options); });
-  for (const std::string& warning : input.warnings()) print_warning(fmt::format("{}: {}", path, warning));
+  for (const std::string& warning : input.warnings())
+    print_warning(fmt::format("{}: {}", path, warning));
   return input;
 }
 
@@ -148,7 +156,8 @@ std::vector<std::string> describe_damage(const std::vector<Damage>& damage) {
   constexpr size_t kMostToList = 20;
   std::vector<std::string> lines;
   for (const Damage& each : damage | std::views::take(kMostToList)) lines.push_back(each.reason);
-  if (damage.size() > kMostToList) lines.push_back(fmt::format("and {} more", damage.size() - kMostToList));
+  if (damage.size() > kMostToList)
+    lines.push_back(fmt::format("and {} more", damage.size() - kMostToList));
   return lines;
 }
 

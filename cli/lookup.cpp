@@ -31,10 +31,11 @@ Command lookup_command() {
       .name = "lookup",
       .summary = "Print the rule for each address",
       .example = "unspool lookup /lib/x86_64-linux-gnu/libc.so.6 qsort_r+0x20",
-      .options = std::vector<Option>{
-          {"INPUT", &options->input, "A binary or a sidecar", "", {}, true},
-          {"ADDRESS", &options->addresses,
-           "Hexadecimal, or symbol+offset; with none, one a line from standard input"}} +
+      .options =
+          std::vector<Option>{
+              {"INPUT", &options->input, "A binary or a sidecar", "", {}, true},
+              {"ADDRESS", &options->addresses,
+               "Hexadecimal, or symbol+offset; with none, one a line from standard input"}} +
           options->table.all_options(),
       .run = [options](const std::string& format) { return run(*options, format); },
   };

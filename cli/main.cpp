@@ -19,7 +19,8 @@ void add_option(CLI::App& app, const Option& option) {
           return app.add_flag(option.names, *target, option.help);
         } else {
           CLI::Option* value = app.add_option(option.names, *target, option.help);
-          if (std::is_same_v<T, std::optional<uint64_t>>) value->check(CLI::NonNegativeNumber.description(""));
+          if (std::is_same_v<T, std::optional<uint64_t>>)
+            value->check(CLI::NonNegativeNumber.description(""));
           if (std::is_same_v<T, std::vector<std::string>> && value->nonpositional()) {
             value->allow_extra_args(false);
             if (!option.choices.empty()) value->delimiter(',');
@@ -33,7 +34,8 @@ void add_option(CLI::App& app, const Option& option) {
 }
 
 Exit run(int argc, char** argv) {
-  const std::vector commands{compile_command(), lookup_command(), dump_command(), check_command(), budget_command(), arch_command()};
+  const std::vector commands{compile_command(), lookup_command(), dump_command(),
+                             check_command(),   budget_command(), arch_command()};
   std::string format = "text";
   unsigned threads = 0;
 
@@ -57,7 +59,8 @@ Exit run(int argc, char** argv) {
     return app.exit(error) == 0 ? Exit::ok : Exit::bad_input;
   }
 
-  const Command& command = *std::ranges::find(commands, app.get_subcommands()[0]->get_name(), &Command::name);
+  const Command& command =
+      *std::ranges::find(commands, app.get_subcommands()[0]->get_name(), &Command::name);
   if (std::ranges::count(command.formats, format) == 0) {
     fail("{} has no format \"{}\"", command.name, format);
   }
@@ -71,7 +74,8 @@ Exit run(int argc, char** argv) {
 }  // namespace unspool::cli
 
 int main(int argc, char** argv) try {
-  // A short run spends much of its time on page faults, so reuse freed memory and grow in big steps.
+  // A short run spends much of its time on page faults, so reuse freed memory and grow in big
+  // steps.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TOP_PAD, 4 << 20);
   return static_cast<int>(unspool::cli::run(argc, argv));

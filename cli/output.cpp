@@ -1,11 +1,8 @@
 #include "cli/output.h"
 
-#include <llvm/Support/NativeFormatting.h>
 #include <unistd.h>
 
 #include <cstdio>
-
-#include "base/text.h"
 
 namespace unspool::cli {
 namespace {
@@ -41,25 +38,9 @@ void show_progress(std::string_view status) {
   std::fputs(fmt::format("\r\x1b[K{}", status).c_str(), stderr);
 }
 
-std::string json_line(FunctionRef<void(Json&)> write_fields) {
-  std::string line;
-  llvm::raw_string_ostream stream(line);
-  Json json(stream);
-  json.object([&] { write_fields(json); });
-  return line + '\n';
-}
-
-llvm::json::Value json_text(std::string_view text) {
-  return llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
-}
-
-std::string hex(Address address) { return fmt::format("{:#x}", address); }
-
-std::string counted(uint64_t count, std::string_view noun) {
-  std::string digits;
-  llvm::raw_string_ostream stream(digits);
-  llvm::write_integer(stream, count, 0, llvm::IntegerStyle::Number);
-  return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
+bool wants_colour() {
+  const char* no_colour = std::getenv("NO_COLOR");
+  return isatty(STDOUT_FILENO) != 0 && (no_colour == nullptr || *no_colour == '\0');
 }
 
 }  // namespace unspool::cli

@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include "compiler/encode.h"
+#include "emulator/repair.h"
 
 namespace unspool {
 namespace {
@@ -25,6 +26,11 @@ uint64_t recipe_for(const Binary& binary, const CompileOptions& options) {
     facts.push_back(hash_bytes(source->contents(), std::to_underlying(source->kind())));
     facts.push_back(source->entries().empty() ? 0 : source->entries().front().range.begin);
   }
+  if (options.repair) {
+    // Repair reads the code, and any symbol may lead it to more.
+    facts.push_back(hash_bytes(binary.elf().file().bytes));
+    facts.push_back(binary.symbols().size());
+  }
   return hash_bytes(bytes_of(facts), hash_bytes(bytes_of(UNSPOOL_VERSION)));
 }
 
@@ -40,7 +46,7 @@ Compiled compile_sources(const ElfFile& elf, std::span<const RowSource* const> s
   if (elf.build_id().empty()) header.flags |= UWT_ID_IS_CONTENT_HASH;
 
   const Pieces pieces(sources);
-  header.functions = pieces.entry_count();
+  if (header.functions == 0) header.functions = pieces.entry_count();
   Runs runs = collect_runs(elf, pieces, tracked);
   const auto repeats = std::ranges::unique(runs.damage, {}, &Damage::address);
   runs.damage.erase(repeats.begin(), repeats.end());
@@ -55,6 +61,12 @@ Compiled compile(const Binary& binary, const CompileOptions& options) {
   std::vector<const RowSource*> sources(binary.sources().begin(), binary.sources().end());
   uwt_header header{};
   header.recipe = recipe_for(binary, options);
+  const Repairs repairs = options.repair ? repair(binary) : Repairs();
+  if (repairs.functions > 0) {
+    header.functions = Pieces(sources).entry_count() + repairs.new_functions;
+    header.repaired_functions = repairs.functions;
+    sources.insert(sources.begin(), repairs.rows.get());
+  }
   const RegisterSet tracked =
       options.all_registers ? arch.callee_saved & arch.general() : arch.frame_pointers();
   return compile_sources(binary.elf(), sources, tracked, header);

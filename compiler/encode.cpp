@@ -15,7 +15,6 @@ uint32_t id_limit(unsigned page_shift) { return 1U << (24 - page_shift); }
 // A key's 16 bits are shared between the position and the id, so larger pages, which make the index
 // smaller, leave room for fewer patterns. They also hold more entries to search.
 unsigned choose_page_shift(const Runs& runs, const PatternRanking& ranking) {
-  
   constexpr uint64_t kMaxMeanRunsInPage = 17;
   uint64_t positions = 0;
   uint64_t run_count = 0;
@@ -25,11 +24,13 @@ unsigned choose_page_shift(const Runs& runs, const PatternRanking& ranking) {
     positions += std::min(extent, 8 * kMaxGapInSpan) >> runs.code_shift;
   }
   const auto cost = [&](unsigned shift) {
-    return static_cast<int64_t>((positions >> shift) * sizeof(uint32_t) - ranking.saving(id_limit(shift)));
+    return static_cast<int64_t>((positions >> shift) * sizeof(uint32_t) -
+                                ranking.saving(id_limit(shift)));
   };
   unsigned shift = UWT_MIN_PAGE_SHIFT;
   while (shift < UWT_MAX_PAGE_SHIFT && runs.opcodes.size() <= id_limit(shift + 1) &&
-         run_count << (shift + 1) <= positions * kMaxMeanRunsInPage && cost(shift + 1) < cost(shift)) {
+         run_count << (shift + 1) <= positions * kMaxMeanRunsInPage &&
+         cost(shift + 1) < cost(shift)) {
     ++shift;
   }
   return shift;
@@ -39,7 +40,9 @@ unsigned choose_page_shift(const Runs& runs, const PatternRanking& ranking) {
 class Index {
  public:
   Index(const Runs& runs, const Patterns& patterns, unsigned page_shift)
-      : runs_(runs), patterns_(patterns), page_shift_(page_shift),
+      : runs_(runs),
+        patterns_(patterns),
+        page_shift_(page_shift),
         page_bytes_(uint64_t{1} << (page_shift + runs.code_shift)) {
     size_t run_count = 0;
     for (const auto& chunk : runs.chunks) run_count += chunk.size();
@@ -115,14 +118,12 @@ Opcodes place_opcodes(const Runs& runs) {
 }
 
 void count_rows(const Runs& runs, const std::vector<uwt_opcode>& opcodes, uwt_header& header) {
-  
   std::vector<uint32_t> rows(opcodes.size());
   uint32_t previous = 0;
   for (const auto& chunk : runs.chunks) {
     // A chunk restates the row in force at its start.
     if (runs.runs[chunk.front().run][1] == previous) --rows[previous];
     previous = runs.runs[chunk.back().run].back();
-    
   }
   for (uint32_t run = 0; run < runs.uses.size(); ++run) {
     for (const uint32_t opcode : runs.runs[run].subspan(1)) rows[opcode] += runs.uses[run];
@@ -133,7 +134,8 @@ void count_rows(const Runs& runs, const std::vector<uwt_opcode>& opcodes, uwt_he
   }
 }
 
-std::vector<uint8_t> assemble(uwt_header header, const std::array<Bytes, UWT_SECTION_KINDS>& sections) {
+std::vector<uint8_t> assemble(uwt_header header,
+                              const std::array<Bytes, UWT_SECTION_KINDS>& sections) {
   std::array<uwt_section, UWT_SECTION_KINDS> directory{};
   uint64_t size = sizeof header + sizeof directory;
   for (size_t kind = 0; kind < sections.size(); ++kind) {

@@ -13,7 +13,8 @@ static_assert(kMaxGeneralRegisters == UWT_REGISTERS);
 using Kind = Location::Kind;
 
 bool is_plain(const Arch& arch, const Location& location, Kind kind) {
-  return location.kind == kind && location.base < arch.general_count && location.vector_granules == 0;
+  return location.kind == kind && location.base < arch.general_count &&
+         location.vector_granules == 0;
 }
 
 // How far below the CFA a slot is, or zero if a plain opcode cannot name it.
@@ -125,7 +126,8 @@ Row raise(const uwt_opcode& opcode, const uwt_move* moves, RegisterSet tracked) 
   row.signed_ra = (opcode.flags & UWT_SIGNED_RA) != 0;
   row.signal_frame = opcode.command == UWT_SIGNAL;
   if (opcode.command == UWT_END) row.ra = Location::undefined();
-  if (opcode.command == UWT_UNSUPPORTED) row.cfa = Location::opaque(static_cast<Unsupported>(opcode.base));
+  if (opcode.command == UWT_UNSUPPORTED)
+    row.cfa = Location::opaque(static_cast<Unsupported>(opcode.base));
   if (opcode.command == UWT_NONE || opcode.command >= UWT_END) return row;
 
   row.cfa = Location::value(opcode.base, opcode.offset);

@@ -27,7 +27,8 @@ PatternRanking::PatternRanking(const Runs& runs) : runs_(runs) {
 }
 
 std::span<const PatternRanking::Candidate> PatternRanking::best(uint32_t id_limit) const {
-  return {candidates_.data(), std::min<size_t>(candidates_.size(), id_limit - runs_.opcodes.size())};
+  return {candidates_.data(),
+          std::min<size_t>(candidates_.size(), id_limit - runs_.opcodes.size())};
 }
 
 uint64_t PatternRanking::saving(uint32_t id_limit) const {
@@ -48,7 +49,8 @@ Patterns PatternRanking::choose(uint32_t id_limit) const {
     const auto words = runs_.runs[candidate.run];
     chain.assign(words.begin() + 1, words.end());
     chosen.ids[candidate.run] = runs_.opcodes.size() + chosen.patterns.size();
-    chosen.patterns.push_back(pack_pattern(words[0], chosen.chains.start_of(chosen.chains.intern(chain))));
+    chosen.patterns.push_back(
+        pack_pattern(words[0], chosen.chains.start_of(chosen.chains.intern(chain))));
   }
   return chosen;
 }

@@ -14,8 +14,6 @@ constexpr size_t kPiecesPerChunk = 512;
 constexpr uint32_t kNoneOpcode = 0;
 constexpr uint32_t kUnknown = ~0U;
 
-
-
 struct Change {
   Address address;
   uint32_t opcode;
@@ -27,21 +25,25 @@ struct Chunk {
   unsigned worker = 0;
 };
 
-// Numbers the opcodes of rows. Nearly every row moves no tracked register but the frame pointer, and
-// is like a recent one, so those skip lowering.
+// Numbers the opcodes of rows. Nearly every row moves no tracked register but the frame pointer,
+// and is like a recent one, so those skip lowering.
 class OpcodeNumbers {
  public:
   OpcodeNumbers(const Arch& arch, RegisterSet tracked)
-      : arch_(arch), tracked_(tracked),
+      : arch_(arch),
+        tracked_(tracked),
         unusual_((tracked | RegisterSet::of(kSp)) - RegisterSet::of(kFp)) {
     opcodes.intern(Lowered{}.words());
   }
 
   [[gnu::always_inline]] uint32_t of(const Row& row) {
     if (!(row.moved() & unusual_).empty() || row.signal_frame) return lower_and_intern(row);
-    Recent& recent = recent_[static_cast<uint32_t>(row.cfa.offset + row[kFp].offset * 67 + row.cfa.base * 244) / 4 % kRecentCount];
+    Recent& recent =
+        recent_[static_cast<uint32_t>(row.cfa.offset + row[kFp].offset * 67 + row.cfa.base * 244) /
+                4 % kRecentCount];
     const uint32_t flags = std::to_underlying(row.source) * 4 + row.signed_ra * 2 + row.calls_only;
-    if (recent.cfa != row.cfa || recent.ra != row.ra || recent.fp != row[kFp] || recent.flags != flags) [[unlikely]] {
+    if (recent.cfa != row.cfa || recent.ra != row.ra || recent.fp != row[kFp] ||
+        recent.flags != flags) [[unlikely]] {
       remember(recent, row, flags);
     }
     return recent.opcode;
@@ -106,7 +108,8 @@ class RunCollector {
     const size_t placed_before = placed_.size();
     const uint32_t opcode_before = current_opcode_;
     try {
-      piece.source->read_rows(*piece.entry, [&](Range range, const Row& row) { add(range.begin, numbers.of(row)); });
+      piece.source->read_rows(
+          *piece.entry, [&](Range range, const Row& row) { add(range.begin, numbers.of(row)); });
     } catch (const Error& error) {
       end_run();
       placed_.resize(placed_before);
@@ -151,7 +154,6 @@ class RunCollector {
     const uint64_t position = (address - run_start_) >> code_shift_;
     run_[0] |= 1U << position;
     run_[run_size_++] = opcode;
-    
   }
 
   [[gnu::noinline]] void end_run() {
@@ -165,9 +167,8 @@ class RunCollector {
   unsigned code_shift_;
   Chunk* chunk_ = nullptr;
 
-  
   std::map<const Entry*, std::vector<Change>> cut_entries_;
-  
+
   std::vector<PlacedRun> placed_;
 
   uint32_t current_opcode_ = kUnknown;
@@ -182,7 +183,9 @@ class RunCollector {
 class Renumbering {
  public:
   Renumbering(const RunCollector& local, Runs& shared)
-      : local_(local), shared_(shared), runs_(local.runs.size(), kUnknown),
+      : local_(local),
+        shared_(shared),
+        runs_(local.runs.size(), kUnknown),
         opcodes_(local.numbers.opcodes.size(), kUnknown) {}
 
   uint32_t run(uint32_t id) {
@@ -205,7 +208,8 @@ class Renumbering {
     if (shared_.opcodes.size() < kMaxOpcodes || shared_.opcodes.find(words)) {
       return opcodes_[id] = shared_.opcodes.intern(words);
     }
-    const auto source = static_cast<Source>(Lowered::from_words(words).opcode.flags & UWT_SOURCE_MASK);
+    const auto source =
+        static_cast<Source>(Lowered::from_words(words).opcode.flags & UWT_SOURCE_MASK);
     const Lowered refusal = Lowered::unsupported(Unsupported::too_many_opcodes, source);
     return opcodes_[id] = shared_.opcodes.intern(refusal.words());
   }
@@ -217,13 +221,12 @@ class Renumbering {
   std::vector<uint32_t> words_;
 };
 
-std::optional<Runs> collect_at_shift(const ElfFile& elf, const Pieces& pieces,
-                                     RegisterSet tracked, unsigned code_shift) {
+std::optional<Runs> collect_at_shift(const ElfFile& elf, const Pieces& pieces, RegisterSet tracked,
+                                     unsigned code_shift) {
   std::vector<Chunk> chunks((pieces.size() + kPiecesPerChunk - 1) / kPiecesPerChunk);
   PerWorker<RunCollector> collectors;
   std::atomic<bool> aligned = true;
   parallel_for(chunks.size(), [&](size_t index, unsigned worker) {
-    
     chunks[index].worker = worker;
     RunCollector& collector = collectors.get(worker, elf, tracked, code_shift);
     if (!collector.collect(pieces, index * kPiecesPerChunk, chunks[index])) aligned = false;

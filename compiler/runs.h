@@ -21,7 +21,7 @@ struct Runs {
   unsigned code_shift = 0;     // a position is 1 << code_shift bytes
   Interner<uint32_t> opcodes;  // as Lowered::words(); id 0 is UWT_NONE
   Interner<uint32_t> runs;
-  std::vector<uint32_t> uses;  // of each run
+  std::vector<uint32_t> uses;                  // of each run
   std::vector<std::vector<PlacedRun>> chunks;  // by address; the last run ends with UWT_NONE
   std::vector<Damage> damage;                  // corrupt entries, whose rows are unsupported
 };

@@ -13,7 +13,8 @@ File own(std::vector<uint8_t> bytes) {
 // Joins changes of opcode into rows.
 class RowJoiner {
  public:
-  RowJoiner(Range window, FunctionRef<void(Range, uint32_t)> visit) : window_(window), visit_(visit) {}
+  RowJoiner(Range window, FunctionRef<void(Range, uint32_t)> visit)
+      : window_(window), visit_(visit) {}
 
   void change(Address address, uint32_t opcode) {
     if (opcode == opcode_) return;
@@ -35,7 +36,8 @@ class RowJoiner {
 bool has_sidecar_magic(Bytes bytes) { return as_text(bytes).starts_with(UWT_MAGIC); }
 
 Sidecar::Sidecar(File file) : file_(std::move(file)) {
-  if (const char* fault = uwt_open(&table_, file_.bytes.data(), file_.bytes.size())) fail("{}", fault);
+  if (const char* fault = uwt_open(&table_, file_.bytes.data(), file_.bytes.size()))
+    fail("{}", fault);
   arch_ = find_arch(header().machine, header().word_size);
   if (arch_ == nullptr || header().register_count != arch_->general_count) {
     fail("the sidecar is for an unknown architecture (ELF machine {})", header().machine);

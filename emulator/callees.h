@@ -35,7 +35,9 @@ class Callees {
   bool is_stub(CodeAddress target) { return summary(target, kGlance).is_stub; }
 
   // The scratch registers that the callee may write. Nothing if it is too large to tell.
-  std::optional<RegisterSet> clobbers(const Callee& callee) { return clobbers(callee, kClobberDepth); }
+  std::optional<RegisterSet> clobbers(const Callee& callee) {
+    return clobbers(callee, kClobberDepth);
+  }
 
   // Visits the instructions of an inlined callee, its return included.
   void for_each_inlined(const Callee& callee, FunctionRef<void(const Located&)> visit);

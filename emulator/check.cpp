@@ -22,9 +22,12 @@ std::vector<Finding> join_runs(const Image& image, std::vector<Finding> findings
     }
     // A rule that the call itself spoils first gives a wrong value at the instruction after it.
     const bool at_call = last->at_call || finding.at_call;
-    if (last->during_call && !finding.during_call && finding.range.begin >= last->range.end) *last = finding;
+    const uint64_t history = last->history | finding.history;
+    if (last->during_call && !finding.during_call && finding.range.begin >= last->range.end)
+      *last = finding;
     last->range.end = std::max(last->range.end, finding.range.end);
     last->at_call = at_call;
+    last->history = history;
   }
   return runs;
 }
@@ -32,7 +35,14 @@ std::vector<Finding> join_runs(const Image& image, std::vector<Finding> findings
 bool have_one_cause(const Finding& a, const Finding& b) {
   if (a.cause != b.cause) return false;
   if (a.cause != Cause::wrong_value || a.range.begin == b.range.begin) return true;
-  return a.reg == b.reg && a.stated == b.stated && a.actual.rule_for(a.reg) == b.actual.rule_for(b.reg);
+  // A helper with a convention of its own uses several registers without saving them.
+  const auto is_unsaved = [](const Finding& each) {
+    return each.reg < kMaxRegisters && each.stated == Location() &&
+           each.actual.rule_for(each.reg).kind != Location::Kind::memory;
+  };
+  if (is_unsaved(a) && is_unsaved(b)) return true;
+  return a.reg == b.reg && a.stated == b.stated &&
+         a.actual.rule_for(a.reg) == b.actual.rule_for(b.reg);
 }
 
 std::vector<Fault> group_by_cause(std::vector<Finding> runs, Range function, Source source) {
@@ -44,14 +54,16 @@ std::vector<Fault> group_by_cause(std::vector<Finding> runs, Range function, Sou
   for (Finding& run : runs) {
     const auto recent = faults | std::views::reverse | std::views::take(kMaxFaultsToCompare);
     const auto same = std::ranges::find_if(recent, [&](const Fault& fault) {
-      return have_one_cause(fault.first, run) || (!fault.others.empty() && have_one_cause(fault.others.back(), run));
+      return have_one_cause(fault.first, run) ||
+             (!fault.others.empty() && have_one_cause(fault.others.back(), run));
     });
     if (same == recent.end()) {
       faults.push_back({std::move(run), function, source});
       continue;
     }
     same->first.at_call |= run.at_call;
-    if (run.range.begin == same->first.range.begin) same->first.range.end = std::max(same->first.range.end, run.range.end);
+    if (run.range.begin == same->first.range.begin)
+      same->first.range.end = std::max(same->first.range.end, run.range.end);
     same->others.push_back(std::move(run));
   }
   return faults;
@@ -65,20 +77,24 @@ class Checker {
     brief_.calls_only = options.calls_only;
     for (const RowSource*& source : judged_) {
       const bool is_all_there_is = options.table == nullptr && judged_.size() == 1;
-      const Pieces* pieces = is_all_there_is ? &image_.pieces : &own_pieces_.emplace_back(std::span(&source, 1));
-      brief_.claims.push_back({pieces, options.table != nullptr ? options.tracked : binary.arch().callee_saved});
+      const Pieces* pieces =
+          is_all_there_is ? &image_.pieces : &own_pieces_.emplace_back(std::span(&source, 1));
+      brief_.claims.push_back(
+          {pieces, options.table != nullptr ? options.tracked : binary.arch().callee_saved});
     }
   }
 
   Report run() {
     survey_ = survey(image_, brief_);
-    std::ranges::stable_sort(survey_.findings, {}, [](const Finding& each) { return each.range.begin; });
+    std::ranges::stable_sort(survey_.findings, {},
+                             [](const Finding& each) { return each.range.begin; });
     known_ = survey_.code;
     known_.insert(known_.end(), survey_.data.begin(), survey_.data.end());
     join_ranges(image_, known_);
     for (size_t claim = 0; claim < judged_.size(); ++claim) check_source(claim);
     add_code_without_rows();
-    std::ranges::stable_sort(report_.faults, {}, [](const Fault& each) { return each.first.range.begin; });
+    std::ranges::stable_sort(report_.faults, {},
+                             [](const Fault& each) { return each.first.range.begin; });
     return std::move(report_);
   }
 
@@ -88,21 +104,26 @@ class Checker {
     const RowSource& source = *judged_[claim];
     const std::vector<Entry>& entries = source.entries();
     std::vector<std::vector<Fault>> faults(entries.size());
-    parallel_for((entries.size() + kEntriesPerTask - 1) / kEntriesPerTask, [&](size_t task, unsigned /*worker*/) {
-      StatedRows rows(*brief_.claims[claim].pieces);
-      for (size_t i = task * kEntriesPerTask; i < std::min(entries.size(), (task + 1) * kEntriesPerTask); ++i) {
-        faults[i] = check_entry(claim, entries[i], rows);
-      }
-    });
+    parallel_for((entries.size() + kEntriesPerTask - 1) / kEntriesPerTask,
+                 [&](size_t task, unsigned /*worker*/) {
+                   StatedRows rows(*brief_.claims[claim].pieces);
+                   for (size_t i = task * kEntriesPerTask;
+                        i < std::min(entries.size(), (task + 1) * kEntriesPerTask); ++i) {
+                     faults[i] = check_entry(claim, entries[i], rows);
+                   }
+                 });
     for (const Damage& damage : source.damage()) {
       const Range range{damage.address, damage.address + 1};
       faults.push_back({{{range, Cause::corrupt_entry}, range, source.kind(), {}, damage.reason}});
     }
     for (std::vector<Fault>& of_entry : faults) {
-      const auto has = [&](Verdict verdict) { return std::ranges::count(of_entry, verdict, &Fault::verdict) > 0; };
+      const auto has = [&](Verdict verdict) {
+        return std::ranges::count(of_entry, verdict, &Fault::verdict) > 0;
+      };
       CheckSummary& summary = report_.summary;
       ++summary.functions;
-      ++(has(Verdict::wrong) ? summary.wrong : (has(Verdict::unproven) ? summary.unproven : summary.proved));
+      ++(has(Verdict::wrong) ? summary.wrong
+                             : (has(Verdict::unproven) ? summary.unproven : summary.proved));
       std::ranges::move(of_entry, std::back_inserter(report_.faults));
     }
   }
@@ -121,11 +142,17 @@ class Checker {
         kind = row.source;
       });
     } catch (const Error& error) {
-      return {{{entry.range, Cause::corrupt_entry}, entry.range, kind, {}, describe_corrupt_entry(kind, entry.range.begin, error)}};
+      return {{{entry.range, Cause::corrupt_entry},
+               entry.range,
+               kind,
+               {},
+               describe_corrupt_entry(kind, entry.range.begin, error)}};
     }
     if (has_signal_rows) {
       rows.trim(entry.range.begin);
-      if (auto findings = judge_trampoline(image_, rows, entry.range, brief_.claims[claim].registers)) {
+      if (auto findings =
+              judge_trampoline(image_, rows, entry.range, brief_.claims[claim].registers)) {
+        for (Finding& finding : *findings) finding.claim = claim;
         return group_by_cause(std::move(*findings), entry.range, kind);
       }
     }
@@ -134,17 +161,19 @@ class Checker {
     const auto begin_of = [](const Finding& each) { return each.range.begin; };
     auto next = std::ranges::lower_bound(survey_.findings, entry.range.begin, {}, begin_of);
     for (; next != survey_.findings.end() && next->range.begin < entry.range.end; ++next) {
-      if (next->reg == kNoRegister || next->claim == claim) findings.push_back(*next);
+      if (next->reg == kNoRegister || next->claim == claim)
+        findings.emplace_back(*next).claim = claim;
     }
     for (const Range hole : holes_in(image_, entry.range, known_)) {
       for (const Range part : holes_in(image_, hole, exempt)) {
-        if (!is_calls_only || may_hold_calls(part)) findings.push_back({part, Cause::unreached_code});
+        if (!is_calls_only || may_hold_calls(part))
+          findings.push_back({part, Cause::unreached_code});
       }
     }
     std::erase_if(findings, [&](const Finding& finding) {
       return finding.reg == kNoRegister && holes_in(image_, finding.range, exempt).empty();
     });
-    
+
     if (findings.empty()) return {};
     return group_by_cause(join_runs(image_, std::move(findings)), entry.range, kind);
   }
@@ -162,7 +191,8 @@ class Checker {
     std::vector<Range> code = survey_.code;
     for (const Symbol& symbol : image_.binary.symbols()) {
       if (symbol.kind != Symbol::Kind::function || !image_.is_code(symbol.range.begin)) continue;
-      const Range extent = symbol.range.clipped_to(find_containing(image_.elf.code(), symbol.range.begin)->range);
+      const Range extent =
+          symbol.range.clipped_to(find_containing(image_.elf.code(), symbol.range.begin)->range);
       for (const Range range : holes_in(image_, extent, survey_.data)) code.push_back(range);
     }
     join_ranges(image_, code);
@@ -178,7 +208,9 @@ class Checker {
       // The stubs of a PLT are one stretch.
       const Section* section = find_section_at(bare.begin);
       const bool is_plt = section != nullptr && section->name.contains("plt");
-      const Address end = is_plt ? std::min(section->range.end, bare.end) : (next == survey_.starts.end() ? bare.end : std::min(*next, bare.end));
+      const Address end =
+          is_plt ? std::min(section->range.end, bare.end)
+                 : (next == survey_.starts.end() ? bare.end : std::min(*next, bare.end));
       const Range function{bare.begin, without_final_padding({bare.begin, end})};
       if (!function.empty()) {
         report_.faults.push_back({{function, Cause::no_rows}, function, std::nullopt});
@@ -190,7 +222,9 @@ class Checker {
 
   const Section* find_section_at(Address address) const {
     const auto& sections = image_.elf.sections();
-    const auto found = std::ranges::find_if(sections, [&](const Section& each) { return (each.flags & SHF_EXECINSTR) != 0 && each.range.contains(address); });
+    const auto found = std::ranges::find_if(sections, [&](const Section& each) {
+      return (each.flags & SHF_EXECINSTR) != 0 && each.range.contains(address);
+    });
     return found == sections.end() ? nullptr : &*found;
   }
 
@@ -215,6 +249,8 @@ class Checker {
 
 }  // namespace
 
-Report check(const Binary& binary, const CheckOptions& options) { return Checker(binary, options).run(); }
+Report check(const Binary& binary, const CheckOptions& options) {
+  return Checker(binary, options).run();
+}
 
 }  // namespace unspool

@@ -13,7 +13,9 @@ constexpr uint64_t kLongestUsualPadding = 64;
 
 // A function may go on into other code, but not so far that many small ones could each drag in a
 // huge one.
-size_t max_nodes_for(const Region& home) { return std::min<uint64_t>(kMaxNodes, 100'000 + 64 * home.range.size()); }
+size_t max_nodes_for(const Region& home) {
+  return std::min<uint64_t>(kMaxNodes, 100'000 + 64 * home.range.size());
+}
 
 bool is_wrong(const Finding& finding) { return finding.cause == Cause::wrong_value; }
 bool is_fault(const Finding& finding) { return verdict_of(finding.cause) != Verdict::note; }
@@ -32,11 +34,13 @@ void sort_unique(std::vector<T>& items) {
 
 class Deriver final : public Observer {
  public:
-  Deriver(const Arch& arch, bool trusts_sp, FunctionRef<bool(Address)> is_wanted, std::vector<DerivedRange>& derived)
+  Deriver(const Arch& arch, bool trusts_sp, FunctionRef<bool(Address)> is_wanted,
+          std::vector<DerivedRange>& derived)
       : arch_(arch), trusts_sp_(trusts_sp), is_wanted_(is_wanted), derived_(derived) {}
 
   void before(const Node& node, State& state) override {
-    const bool is_call = node->flow == Flow::call && node.after_call != Node::AfterCall::is_local && !node.callee->is_inlined;
+    const bool is_call = node->flow == Flow::call && node.after_call != Node::AfterCall::is_local &&
+                         !node.callee->is_inlined;
     if (!is_call && node->flow != Flow::undecodable) add(node, state);
   }
 
@@ -47,7 +51,8 @@ class Deriver final : public Observer {
   void add(const Node& node, const State& state) {
     if (!is_wanted_(node.address)) return;
     DerivedRow row = derive_row(arch_, state, trusts_sp_);
-    if (!derived_.empty() && derived_.back().range.end == node.address && derived_.back().row == row) {
+    if (!derived_.empty() && derived_.back().range.end == node.address &&
+        derived_.back().row == row) {
       derived_.back().range.end = node.end();
     } else {
       derived_.push_back({{node.address, node.end()}, std::move(row), node.thumb});
@@ -63,16 +68,25 @@ class Deriver final : public Observer {
 }  // namespace
 
 Examiner::Examiner(const Image& image, const Brief& brief)
-    : image_(image), brief_(brief), entry_state_(State::at_entry(image.arch)), decoder_(image.arch), rows_(image.pieces),
+    : image_(image),
+      brief_(brief),
+      entry_state_(State::at_entry(image.arch)),
+      decoder_(image.arch),
+      rows_(image.pieces),
       function_(image, decoder_, rows_) {
   for (const Claim& claim : brief.claims) {
-    claimed_rows_.push_back(claim.pieces == &image.pieces ? nullptr : std::make_unique<StatedRows>(*claim.pieces));
+    claimed_rows_.push_back(
+        claim.pieces == &image.pieces ? nullptr : std::make_unique<StatedRows>(*claim.pieces));
   }
 }
 
-Judge Examiner::make_judge(Address root, size_t claim, bool is_pc_thunk, std::vector<Finding>* findings) {
-  const RegisterSet callee_saved = image_.follows_c_abi(root) ? image_.arch.callee_saved : RegisterSet();
-  const Judge::Terms terms{static_cast<uint8_t>(claim), brief_.claims[claim].registers & callee_saved, brief_.calls_only, is_pc_thunk};
+Judge Examiner::make_judge(Address root, size_t claim, bool is_pc_thunk,
+                           std::vector<Finding>* findings) {
+  const RegisterSet callee_saved =
+      image_.follows_c_abi(root) ? image_.arch.callee_saved : RegisterSet();
+  const Judge::Terms terms{static_cast<uint8_t>(claim),
+                           brief_.claims[claim].registers & callee_saved, brief_.calls_only,
+                           is_pc_thunk};
   return {image_, function_, claimed_rows_[claim] ? *claimed_rows_[claim] : rows_, terms, findings};
 }
 
@@ -80,7 +94,8 @@ std::vector<Finding> Examiner::judge(Address root, bool was_screened) {
   const Graph& graph = function_.graph();
   if (!function_.is_complete()) return {{graph.home().range, Cause::too_complex}};
   std::vector<Finding> findings = function_.endings().obstacles;
-  const bool is_pc_thunk = graph.block_count() == 1 && function_.endings().breaks_abi && callees().at({root}).is_inlined;
+  const bool is_pc_thunk =
+      graph.block_count() == 1 && function_.endings().breaks_abi && callees().at({root}).is_inlined;
   for (size_t claim = 0; claim < brief_.claims.size(); ++claim) {
     Judge judge = make_judge(root, claim, is_pc_thunk, &findings);
     function_.solver().replay(judge, was_screened && claim == 0);
@@ -93,7 +108,8 @@ std::vector<Finding> Examiner::judge(Address root, bool was_screened) {
 // The first look is quick, and settles nearly every function. The others get a closer one.
 void Examiner::examine_from(const State& initial, Examination& result) {
   const CodeAddress start = result.root.start;
-  const size_t max_nodes = max_nodes_for(image_.region_at(start.address));
+  const size_t max_nodes =
+      std::min(result.root.max_nodes, max_nodes_for(image_.region_at(start.address)));
   std::vector<Finding>& findings = result.findings;
   const Endings& endings = function_.endings();
   bool is_certain = true;
@@ -101,18 +117,27 @@ void Examiner::examine_from(const State& initial, Examination& result) {
     const bool screens = effort == Effort::quick && !brief_.claims.empty();
     std::optional<Judge> screen;
     if (screens) screen.emplace(make_judge(start.address, 0, false, nullptr));
-    function_.analyse(start, initial, effort, max_nodes, screens ? &*screen : nullptr);
-    is_certain = effort == Effort::quick || function_.rebalance_pops() != Function::Balance::ambiguous;
+    function_.analyse(start, initial,
+                      {effort, max_nodes, result.root.basis == Basis::speculation,
+                       result.root.insists, screens ? &*screen : nullptr});
+    result.work += function_.graph().nodes().size();
+    is_certain =
+        effort == Effort::quick || function_.rebalance_pops() != Function::Balance::ambiguous;
     findings = judge(start.address, screens);
     if (!is_certain) downgrade(findings, Cause::callee_pops);
   };
   look(Effort::quick);
-  if (std::ranges::any_of(findings, is_fault) || !endings.unbalanced.empty() || function_.may_have_missed_code()) {
+  const bool is_hopeless =
+      result.root.basis == Basis::speculation && (!function_.is_complete() || endings.leaves_code);
+  if (is_hopeless) return void(result.is_plausible = false);
+  if (std::ranges::any_of(findings, is_fault) || !endings.unbalanced.empty() ||
+      function_.may_have_missed_code()) {
     look(Effort::careful);
     if (function_.may_have_missed_code()) {
       const size_t disagreements = function_.solver().disagreements().size();
       look(Effort::bold);
-      if (!adds_up() || function_.solver().disagreements().size() > disagreements) look(Effort::careful);
+      if (!adds_up() || function_.solver().disagreements().size() > disagreements)
+        look(Effort::careful);
     }
   }
   summarise(result);
@@ -121,7 +146,8 @@ void Examiner::examine_from(const State& initial, Examination& result) {
   // A path through a guess never makes a row wrong, but if every return adds up, it can repair one.
   const bool derives = brief_.derive != Brief::Derive::nothing;
   const bool is_sound = is_certain && adds_up();
-  if (std::ranges::none_of(findings, is_wrong) || !function_.has_guesses()) return derives ? derive(result, is_sound) : void();
+  if (std::ranges::none_of(findings, is_wrong) || !function_.has_guesses())
+    return derives ? derive(result, is_sound) : void();
   if (derives && is_sound) derive(result, true);
   std::vector<Finding> with_guesses = std::move(findings);
   downgrade(with_guesses, Cause::guessed_path);
@@ -150,7 +176,7 @@ void Examiner::summarise(Examination& result) {
     result.padding = {end, image_.past_padding(end, end + kLongestUsualPadding)};
   }
   result.tail_calls = endings.tail_calls;
-  result.entered_in_frame = function_.entered_in_frame();
+  result.doubted_targets = function_.doubted_targets();
   result.code_pointers = function_.machine().code_pointers;
   result.returns = endings.balanced > 0;
   result.calls.clear();
@@ -159,16 +185,16 @@ void Examiner::summarise(Examination& result) {
     if (!function_.is_complete() || !function_.solver().reached(node.block)) continue;
     // A shared prologue does not start from the usual state.
     if (node.callee->is_inlined && image_.arch.link_register) continue;
-    const std::optional<CodeAddress> callee = node->is_direct() ? node.destination() : node.callee->code;
+    const std::optional<CodeAddress> callee =
+        node->is_direct() ? node.destination() : node.callee->code;
     // A large binary has millions of calls, to far fewer callees. What has to be tried first may
     // yet be thrown away, so its calls do not count as reported.
     const bool is_final = result.root.basis == Basis::entry;
-    if (callee && (!is_final || reported_calls_.insert(callee->address).second)) result.calls.push_back(*callee);
+    if (callee && (!is_final || reported_calls_.insert(callee->address).second))
+      result.calls.push_back(*callee);
   }
   sort_unique(result.data);
   sort_unique(result.code_pointers);
-  
-  
 }
 
 // Data, or the middle of a function, seldom returns with everything in its place.
@@ -179,18 +205,23 @@ bool Examiner::is_plausible() {
   bool saves_link = false;
   for (const Node& node : graph.nodes()) {
     if (!function_.solver().reached(node.block)) continue;
-    const bool calls_nowhere = node->flow == Flow::call && node->is_direct() && !image_.is_code(node.destination().address);
+    const bool calls_nowhere = node->flow == Flow::call && node->is_direct() &&
+                               !image_.is_code(node.destination().address);
     if (node->is_exotic || calls_nowhere) return false;
     for (Address inside = node.address + 1; inside < node.end(); ++inside) {
       if (graph.node_at(inside) != kNoIndex && !node->effects.empty()) return false;
     }
     const auto slots = function_.solver().state_after(node.block).slots();
-    saves_link |= image_.arch.link_register && std::ranges::any_of(slots, [](const Slot& slot) { return slot.contents.is_return_address(); });
+    saves_link |= image_.arch.link_register && std::ranges::any_of(slots, [](const Slot& slot) {
+                    return slot.contents.is_return_address();
+                  });
   }
   // A leftover veneer jumps into the middle of a frame, as no function does.
   for (const CodeAddress callee : endings.tail_calls) {
     const Region region = image_.region_at(callee.address);
-    const RangedRow* stated = region.is_exact() && region.range.begin != callee.address ? rows_.at(callee.address) : nullptr;
+    const RangedRow* stated = region.is_exact() && region.range.begin != callee.address
+                                  ? rows_.at(callee.address)
+                                  : nullptr;
     if (stated != nullptr && !is_entry_row(image_.arch, stated->row)) return false;
   }
   return endings.balanced > 0 || saves_link;
@@ -207,13 +238,15 @@ void Examiner::derive(Examination& result, bool is_sound) {
   const auto is_wanted = [&](Address address) {
     const RangedRow* stated = rows_.at(address);
     const auto next = std::ranges::upper_bound(wrong, address, {}, &Range::end);
-    return (is_sound && (stated == nullptr || stated->row.calls_only)) || (next != wrong.end() && next->contains(address)) ||
+    return (is_sound && (stated == nullptr || stated->row.calls_only)) ||
+           (next != wrong.end() && next->contains(address)) ||
            brief_.derive == Brief::Derive::everything;
   };
   const bool is_all_stated = wrong.empty() && std::ranges::all_of(result.reached, [&](Range range) {
-    const RangedRow* stated = rows_.at(range.begin);
-    return stated != nullptr && !stated->row.calls_only && image_.region_at(range.begin).range.end >= range.end;
-  });
+                               const RangedRow* stated = rows_.at(range.begin);
+                               return stated != nullptr && !stated->row.calls_only &&
+                                      image_.region_at(range.begin).range.end >= range.end;
+                             });
   if (is_all_stated && brief_.derive != Brief::Derive::everything) return;
   Deriver deriver(image_.arch, !function_.doubts_sp(), is_wanted, result.derived);
   function_.solver().replay(deriver);
@@ -231,7 +264,8 @@ Examination Examiner::examine(Root root) {
     return result;
   }
   const RangedRow* first = rows_.at(root.start.address);
-  const std::optional<State> claimed = first == nullptr ? std::nullopt : State::claimed_by(image_.arch, first->row);
+  const std::optional<State> claimed =
+      first == nullptr ? std::nullopt : State::claimed_by(image_.arch, first->row);
   if (!claimed) {
     // Without a CFA to start from, the code can still show that it is an ordinary function.
     result.root.basis = Basis::speculation;
@@ -241,14 +275,16 @@ Examination Examiner::examine(Root root) {
   examine_from(*claimed, result);
   if (function_.endings().unbalanced.empty() || first->row.moved().contains(kSp)) return result;
 
-  // The returns contradict the first row. If they suit an ordinary entry, that row is what is wrong.
+  // The returns contradict the first row. If they suit an ordinary entry, that row is what is
+  // wrong.
   const Node unbalanced = function_.graph().last_of(function_.endings().unbalanced.front());
   Examination as_function{.root = {root.start, Basis::speculation}};
   examine_from(entry_state_, as_function);
   if (as_function.is_plausible && as_function.returns) return as_function;
   downgrade(result.findings, Cause::unknown_entry_state);
   result.derived.clear();
-  result.findings.push_back({{unbalanced.address, unbalanced.end()}, Cause::unknown_entry_state, unbalanced.thumb});
+  result.findings.push_back(
+      {{unbalanced.address, unbalanced.end()}, Cause::unknown_entry_state, unbalanced.thumb});
   return result;
 }
 

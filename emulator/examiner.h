@@ -26,6 +26,8 @@ struct Root {
   };
   CodeAddress start;
   Basis basis = Basis::entry;
+  bool insists = false;  // see Function::Plan
+  size_t max_nodes = SIZE_MAX;
 };
 
 struct DerivedRange {
@@ -41,11 +43,12 @@ struct Examination {
   bool is_bounded = false;  // by an FDE
   llvm::SmallVector<Range, 2> reached{};
   std::vector<Range> data{};
-  Range padding{};  // after the last of `reached`
+  Range padding{};                   // after the last of `reached`
   std::vector<CodeAddress> calls{};  // but for those that this examiner has reported before
   std::vector<CodeAddress> tail_calls{};
   std::vector<Address> code_pointers{};
-  std::vector<Address> entered_in_frame{};
+  std::vector<Address> doubted_targets{};
+  size_t work = 0;                  // in instructions
   std::vector<Finding> findings{};  // those about no rule are about every claim
   std::vector<DerivedRange> derived{};
 };
@@ -75,7 +78,8 @@ class Examiner {
   const State entry_state_;
   Decoder decoder_;
   StatedRows rows_;
-  std::vector<std::unique_ptr<StatedRows>> claimed_rows_;  // null where the claim is the image's own rows
+  std::vector<std::unique_ptr<StatedRows>>
+      claimed_rows_;  // null where the claim is the image's own rows
   Function function_;
   llvm::DenseSet<Address> reported_calls_;
 };

@@ -50,7 +50,9 @@ struct Finding {
   Location stated{};
   DerivedRow actual{};
   Address context = 0;  // of an instruction shortly before
-  Address path = 0;     // if only one path is wrong, an instruction on it
+  uint64_t history =
+      0;             // a bit for each of the ways in which the rule is wrong over the whole range
+  Address path = 0;  // if only one path is wrong, an instruction on it
 };
 
 }  // namespace unspool

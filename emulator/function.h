@@ -9,9 +9,10 @@ namespace unspool {
 
 // How control leaves a function.
 struct Endings {
-  unsigned balanced = 0;            // returns and tail calls that keep the ABI
-  std::vector<uint32_t> unbalanced;  // blocks that return with the wrong stack, or to the wrong place
-  bool breaks_abi = false;          // returns with a callee-saved register changed
+  unsigned balanced = 0;  // returns and tail calls that keep the ABI
+  std::vector<uint32_t>
+      unbalanced;           // blocks that return with the wrong stack, or to the wrong place
+  bool breaks_abi = false;  // returns with a callee-saved register changed
   bool switches_stacks = false;
   bool leaves_code = false;
   std::vector<CodeAddress> tail_calls;
@@ -28,14 +29,24 @@ class Function {
     careful,  // also sees which scratch registers each callee leaves alone
     bold,     // also guesses at jump targets whose stated rows disagree
   };
-  void analyse(CodeAddress root, const State& initial, Effort effort, size_t max_nodes, Observer* screen);
+  struct Plan {
+    Effort effort;
+    size_t max_nodes;
+    bool is_speculative;
+    bool insists;  // on jumps to the start of another entry, though its first row disagrees
+    Observer* screen;
+  };
+  void analyse(CodeAddress root, const State& initial, const Plan& plan);
 
   // Chooses what unseen callees pop so that the stack balances. Returns whether it is the only way.
   enum class Balance : uint8_t { unchanged, found, ambiguous };
   Balance rebalance_pops();
 
   // Whether an indirect jump may lead to code that was not reached.
-  bool may_have_missed_code() const { return is_complete_ && (!unresolved_.empty() || has_guesses()) && graph_.home().is_exact() && has_holes(); }
+  bool may_have_missed_code() const {
+    return is_complete_ && (!unresolved_.empty() || has_guesses()) && graph_.home().is_exact() &&
+           has_holes();
+  }
 
   bool has_guesses() const;
   void drop_guesses();
@@ -47,8 +58,11 @@ class Function {
   const Machine& machine() const { return machine_; }
   Callees& callees() { return callees_; }
 
-  // The entries with an entry row at their start that this function jumped to from inside a frame.
-  const std::vector<Address>& entered_in_frame() const { return entered_in_frame_; }
+  // The starts of other entries that this function jumps to in a state that their rows deny. Either
+  // the rows are wrong, or the jump is to an empty cold part, and cannot happen.
+  std::vector<Address> doubted_targets() const {
+    return {guidance_.barred_targets.begin(), guidance_.barred_targets.end()};
+  }
 
   // Sorted, and joined across padding.
   std::vector<Range> reached() const;
@@ -59,6 +73,7 @@ class Function {
  private:
   bool cut_impossible_returns();
   std::optional<uint32_t> call_to_blame(uint32_t block);
+  bool bar_doubtful_targets();
   bool follow_exits();
   std::optional<JumpTarget> unbound_target(const Node& jump, Address slot) const;
   bool resolve_jumps();
@@ -79,8 +94,7 @@ class Function {
 
   State initial_;
   Solver::Options options_;
-  llvm::DenseSet<Address> cut_calls_;
-  std::vector<Address> entered_in_frame_;
+  Graph::Guidance guidance_;
   std::vector<uint32_t> unresolved_;  // blocks that end with a jump to nowhere known
   Endings endings_;
   bool is_complete_ = false;

@@ -15,8 +15,9 @@ struct Score {
 };
 
 bool is_unseen_call(const Node& node) {
-  return node->flow == Flow::call && node.after_call != Node::AfterCall::is_local && !node.callee->pops &&
-         !node.callee->never_returns && node.after_call != Node::AfterCall::cut;
+  return node->flow == Flow::call && node.after_call != Node::AfterCall::is_local &&
+         !node.callee->pops && !node.callee->never_returns &&
+         node.after_call != Node::AfterCall::cut;
 }
 
 // Callers keep the stack aligned at calls to other modules, which tells where a pop went missing.
@@ -25,7 +26,9 @@ class AlignmentCheck final : public Observer {
   explicit AlignmentCheck(const Arch& arch) : alignment_(arch.stack_alignment) {}
   void before(const Node& /*node*/, State& /*state*/) override {}
   void during_call(const Node& node, State& state) override {
-    if (!node.callee->pops && (!state[kSp].is(Kind::stack) || state[kSp].offset() % alignment_ != 0)) ++misaligned;
+    if (!node.callee->pops &&
+        (!state[kSp].is(Kind::stack) || state[kSp].offset() % alignment_ != 0))
+      ++misaligned;
   }
 
   size_t misaligned = 0;
@@ -54,17 +57,21 @@ Function::Balance Function::rebalance_pops() {
     collect_endings();
     Score score{endings_.unbalanced.size() + solver_.disagreements().size()};
     for (const Edge& edge : graph_.edges()) {
-      const bool known = solver_.reached(edge.from) && solver_.state_after(edge.from)[kSp].is(Kind::stack);
-      score.imbalances += edge.is_ignored && known && graph_.final_call(edge.from) != nullptr && graph_.final_call(edge.from)->callee->pops;
+      const bool known =
+          solver_.reached(edge.from) && solver_.state_after(edge.from)[kSp].is(Kind::stack);
+      score.imbalances += edge.is_ignored && known && graph_.final_call(edge.from) != nullptr &&
+                          graph_.final_call(edge.from)->callee->pops;
     }
     AlignmentCheck check(image_.arch);
     if (is_complete_) solver_.replay(check);
     score.misaligned_calls = check.misaligned;
     return score;
   };
-  if (calls.empty() || (endings_.unbalanced.empty() && solver_.disagreements().empty())) return Balance::unchanged;
+  if (calls.empty() || (endings_.unbalanced.empty() && solver_.disagreements().empty()))
+    return Balance::unchanged;
 
-  // One change at a time, always the best. Progress may show in alignment before it does in balance.
+  // One change at a time, always the best. Progress may show in alignment before it does in
+  // balance.
   Score best = measure();
   bool is_tied = false;
   while (best.imbalances > 0 && work < kMaxWork) {

@@ -8,11 +8,17 @@ namespace {
 class GapSearch {
  public:
   GapSearch(const Image& image, Examiner& examiner, Range gap, const Surroundings& around)
-      : image_(image), examiner_(examiner), gap_(gap), around_(around), budget_(kSpareWork + kWorkPerByte * gap.size()) {
-    for (auto hint = std::ranges::lower_bound(around.hints, CodeAddress{gap.begin}); hint != around.hints.end() && hint->address < gap.end; ++hint) {
+      : image_(image),
+        examiner_(examiner),
+        gap_(gap),
+        around_(around),
+        budget_(kSpareWork + kWorkPerByte * gap.size()) {
+    for (auto hint = std::ranges::lower_bound(around.hints, CodeAddress{gap.begin});
+         hint != around.hints.end() && hint->address < gap.end; ++hint) {
       hints_.push_back(*hint);
     }
-    for (const Address pointer : image.pointers_into(gap)) hints_.push_back(image.code_address(pointer));
+    for (const Address pointer : image.pointers_into(gap))
+      hints_.push_back(image.code_address(pointer));
     std::ranges::sort(hints_);
   }
 
@@ -25,22 +31,28 @@ class GapSearch {
   }
 
  private:
-  // Failed attempts may cover the same code many times, but not without bound.
-  static constexpr int64_t kSpareWork = 1 << 16;
-  static constexpr int64_t kWorkPerByte = 32;
+  // Attempts may cover the same code many times, but not without bound. These count instructions.
+  static constexpr int64_t kSpareWork = 1 << 13;
+  static constexpr int64_t kWorkPerByte = 4;
+  static constexpr size_t kLargestFunction = 100'000;
 
   Address past_known(Address at) {
     for (Address before = 0; before != at && at < gap_.end;) {
       before = at;
-      while (!known_.empty() && known_.begin()->begin <= at) at = std::max(at, known_.extract(known_.begin()).value().end);
+      while (!known_.empty() && known_.begin()->begin <= at)
+        at = std::max(at, known_.extract(known_.begin()).value().end);
       at = image_.past_padding(at + -at % image_.arch.instruction_alignment, gap_.end);
     }
     return at;
   }
 
-  std::span<const CodeAddress> hints_from(Address at) const { return {std::ranges::lower_bound(hints_, CodeAddress{at}), hints_.end()}; }
+  std::span<const CodeAddress> hints_from(Address at) const {
+    return {std::ranges::lower_bound(hints_, CodeAddress{at}), hints_.end()};
+  }
 
-  Address next_hint_after(Address at) const { return hints_from(at + 1).empty() ? gap_.end : hints_from(at + 1)[0].address; }
+  Address next_hint_after(Address at) const {
+    return hints_from(at + 1).empty() ? gap_.end : hints_from(at + 1)[0].address;
+  }
 
   // Within an FDE, code that nothing reaches is a function only if it is a stub, as in a PLT, or if
   // something refers to it and its row agrees.
@@ -68,19 +80,22 @@ class GapSearch {
     for (const bool thumb : modes) {
       if (attempt({at, thumb})) return at;
     }
-    return std::min({end_of_straight_line({at, modes[0]}), next_hint_after(at), image_.region_at(at).range.end});
+    return std::min({end_of_straight_line({at, modes[0]}), next_hint_after(at),
+                     image_.region_at(at).range.end});
   }
 
   // The next function cannot start before this code stops running on. After data, there is no
   // telling, except on a machine whose instructions are short enough to try them all.
   Address end_of_straight_line(CodeAddress start) {
     if (image_.arch.has_thumb) return start.address + image_.arch.instruction_alignment;
-    for (Cursor cursor(examiner_.decoder(), image_.elf, start); cursor.position().address < gap_.end;) {
+    for (Cursor cursor(examiner_.decoder(), image_.elf, start);
+         cursor.position().address < gap_.end;) {
       const Located located = cursor.next();
       if (located->flow == Flow::undecodable || located->is_exotic) break;
-      const bool may_stop = located->flow == Flow::call ? image_.past_padding(located.end(), gap_.end) > located.end() ||
-                                                              examiner_.callees().target_of(located, nullptr).never_returns
-                                                        : located->flow != Flow::next && !located.is_conditional();
+      const bool may_stop = located->flow == Flow::call
+                                ? image_.past_padding(located.end(), gap_.end) > located.end() ||
+                                      examiner_.callees().target_of(located, nullptr).never_returns
+                                : located->flow != Flow::next && !located.is_conditional();
       if (may_stop) return located.end();
     }
     return gap_.end;
@@ -89,9 +104,12 @@ class GapSearch {
   // Only a part of a function jumps there.
   bool is_inside_function(Address address) const {
     if (around_.starts.contains(address) || examiner_.callees().is_stub({address})) return false;
-    if (std::ranges::any_of(found_ | std::views::reverse | std::views::take(4), [&](const Examination& each) {
-          return each.root.start.address != address && std::ranges::any_of(each.reached, [&](Range range) { return range.contains(address); });
-        })) {
+    if (std::ranges::any_of(
+            found_ | std::views::reverse | std::views::take(4), [&](const Examination& each) {
+              return each.root.start.address != address &&
+                     std::ranges::any_of(each.reached,
+                                         [&](Range range) { return range.contains(address); });
+            })) {
       return true;
     }
     const auto next = std::ranges::upper_bound(around_.known, address, {}, &Range::end);
@@ -99,12 +117,18 @@ class GapSearch {
   }
 
   bool attempt(CodeAddress start) {
-    Examination result = examiner_.examine({start, Root::Basis::speculation});
-    for (const Range range : result.reached) budget_ -= result.is_plausible ? 0 : static_cast<int64_t>(range.size());
+    if (budget_ <= 0) return false;
+    Examination result = examiner_.examine(
+        {start, Root::Basis::speculation, false, std::min<size_t>(budget_, kLargestFunction)});
+    budget_ -= static_cast<int64_t>(result.work);
     // A function does not run on into code that is known already.
-    const auto first = std::ranges::find_if(result.reached, [&](Range range) { return range.contains(start.address); });
-    if (!result.is_plausible || first == result.reached.end() || first->end > gap_.end ) return false;
-    if (std::ranges::any_of(result.tail_calls, [&](CodeAddress callee) { return is_inside_function(callee.address); })) return false;
+    const auto first = std::ranges::find_if(
+        result.reached, [&](Range range) { return range.contains(start.address); });
+    if (!result.is_plausible || first == result.reached.end() || first->end > gap_.end)
+      return false;
+    if (std::ranges::any_of(result.tail_calls,
+                            [&](CodeAddress callee) { return is_inside_function(callee.address); }))
+      return false;
     for (const Range range : result.reached) {
       if (!gap_.contains(range.begin) && is_inside_function(range.begin)) return false;
     }
@@ -114,8 +138,6 @@ class GapSearch {
     found_.push_back(std::move(result));
     return true;
   }
-
-  
 
   const Image& image_;
   Examiner& examiner_;

@@ -27,7 +27,7 @@ struct Node : Located {
   const Callee* callee = nullptr;  // of a call
   uint32_t block = 0;
   AfterCall after_call = AfterCall::returns;  // also of a trap, which a debugger can step over
-  uint8_t assumed_pops = 0;  // of a call whose callee cannot be seen
+  uint8_t assumed_pops = 0;                   // of a call whose callee cannot be seen
   bool is_leader = false;
   bool has_landing_pad = false;
 
@@ -35,7 +35,6 @@ struct Node : Located {
 };
 
 struct Edge {
-  // From `landing_pad` on, an edge may be impossible, and yields to one that disagrees with it.
   enum class Kind : uint8_t { next, taken, landing_pad, table, after_call };
 
   uint32_t from;
@@ -44,7 +43,10 @@ struct Edge {
   bool is_guess = false;
   bool is_ignored = false;  // set by the solver
 
-  bool is_weak() const { return kind >= Kind::landing_pad; }
+  bool surely_throws = false;
+
+  // A weak edge may be impossible, and yields to one that disagrees with it.
+  bool is_weak() const { return kind >= Kind::landing_pad && !surely_throws; }
 };
 
 // Control leaves the regions that have been explored.
@@ -72,8 +74,17 @@ class Graph {
  public:
   Graph(const Image& image, Decoder& decoder, Callees& callees, StatedRows& rows);
 
-  // Starts over. The calls at `cut_calls` do not return.
-  void reset(CodeAddress root, const llvm::DenseSet<Address>* cut_calls, bool is_quick);
+  // What earlier attempts at this function have learnt, and how hard to look.
+  struct Guidance {
+    llvm::DenseSet<Address> cut_calls;       // these do not return
+    llvm::DenseSet<Address> barred_targets;  // jumps to these cannot happen
+    bool is_quick = false;
+    // Where a function has no bounds, a jump before it has a frame is left as an exit. Otherwise
+    // each function of a program that only ever jumps would drag in all the others.
+    bool stops_at_early_jumps = false;
+  };
+
+  void reset(CodeAddress root, const Guidance* guidance);
 
   // Each of these three returns whether there is anything new to build.
   bool follow(CodeAddress target);
@@ -98,10 +109,12 @@ class Graph {
     return {edges_.data() + blocks_[block].first_out, edges_.data() + blocks_[block + 1].first_out};
   }
   std::span<const uint32_t> edges_in(uint32_t block) const {
-    return {edges_in_.data() + blocks_[block].first_in, edges_in_.data() + blocks_[block + 1].first_in};
+    return {edges_in_.data() + blocks_[block].first_in,
+            edges_in_.data() + blocks_[block + 1].first_in};
   }
 
   const std::vector<Exit>& exits() const { return exits_; }
+  size_t region_count() const { return regions_.size(); }
   const Region& home() const { return regions_.front().region; }
   const Region* region_of(Address address) const;
 
@@ -130,7 +143,8 @@ class Graph {
   Decoder& decoder_;
   Callees& callees_;
   StatedRows& rows_;
-  const llvm::DenseSet<Address>* cut_calls_ = nullptr;
+  const Guidance* guidance_ = nullptr;
+  bool has_frame_ = false;  // some instruction so far moves SP
 
   bool glances_at_callees_ = false;
 

@@ -9,7 +9,8 @@ const Node* Graph::final_call(uint32_t block) const {
   uint32_t index = blocks_[block].end - 1;
   while (index > blocks_[block].first && nodes_[index]->is_nop) --index;
   const Node& node = nodes_[index];
-  const bool is_plain_call = node->flow == Flow::call && node.after_call != AfterCall::is_local && !node.is_conditional();
+  const bool is_plain_call =
+      node->flow == Flow::call && node.after_call != AfterCall::is_local && !node.is_conditional();
   return is_plain_call && !node.callee->is_inlined ? &node : nullptr;
 }
 
@@ -24,21 +25,32 @@ void Graph::add_edges(uint32_t block) {
   const Node& last = last_of(block);
   // Padding after a call is no more likely to run than the call is to return.
   const uint32_t first = blocks_[block].first;
-  const bool pads_a_call = last->is_nop && first > 0 && nodes_[first - 1].end() == nodes_[first].address &&
+  const bool pads_a_call = last->is_nop && first > 0 &&
+                           nodes_[first - 1].end() == nodes_[first].address &&
                            nodes_[first - 1]->flow == Flow::call &&
-                           std::all_of(&std::as_const(nodes_)[first], &last, [](const Node& node) { return node->is_nop; });
+                           std::all_of(&std::as_const(nodes_)[first], &last,
+                                       [](const Node& node) { return node->is_nop; });
 
   if (last->flow == Flow::call && last.after_call == AfterCall::withheld) {
     const CodeAddress resumes_at{resume_address(last), last.thumb};
-    if (!last.callee->never_returns && node_at(resumes_at.address) != kNoIndex) add_edge(block, resumes_at, after_call);
+    if (!last.callee->never_returns && node_at(resumes_at.address) != kNoIndex)
+      add_edge(block, resumes_at, after_call);
   } else if (final_call(block) != nullptr || pads_a_call || last.after_call == AfterCall::guessed) {
-    if (last.after_call != AfterCall::cut) add_edge(block, last.next(), after_call, last.after_call == AfterCall::guessed);
-  } else if (last->flow == Flow::next || last.is_conditional() || (last->flow == Flow::call && last.after_call != AfterCall::is_local)) {
+    if (last.after_call != AfterCall::cut)
+      add_edge(block, last.next(), after_call, last.after_call == AfterCall::guessed);
+  } else if (last->flow == Flow::next || last.is_conditional() ||
+             (last->flow == Flow::call && last.after_call != AfterCall::is_local)) {
     add_edge(block, last.next(), next);
   }
   if (last.has_landing_pad) {
     const CallSite* site = find_containing(find_region(last.address)->call_sites, last.end() - 1);
-    if (site != nullptr) add_edge(block, {image_.code_address(site->landing_pad).address, last.thumb}, landing_pad);
+    if (site != nullptr)
+      add_edge(block, {image_.code_address(site->landing_pad).address, last.thumb}, landing_pad);
+    // A range may take in calls that cannot throw, with other frames, but it ends with one that
+    // can.
+    const bool has_edge = site != nullptr && !edges_.empty() && edges_.back().from == block &&
+                          edges_.back().kind == landing_pad;
+    if (has_edge && site->range.end == last.end()) edges_.back().surely_throws = true;
   }
   if (last->is_direct() && (last->flow == Flow::jump || last.after_call == AfterCall::is_local)) {
     add_edge(block, last.destination(), taken);
@@ -65,7 +77,8 @@ void Graph::make_blocks() {
 
   // A counting sort by destination, filled from the back, which puts the weak edges last.
   for (const Edge& edge : edges_) ++blocks_[edge.to].first_in;
-  for (uint32_t block = 1; block <= count; ++block) blocks_[block].first_in += blocks_[block - 1].first_in;
+  for (uint32_t block = 1; block <= count; ++block)
+    blocks_[block].first_in += blocks_[block - 1].first_in;
   edges_in_.resize(edges_.size());
   for (const bool weak : {true, false}) {
     for (uint32_t index = edges_.size(); index-- > 0;) {
@@ -74,8 +87,8 @@ void Graph::make_blocks() {
   }
 }
 
-// A weak edge orders blocks only if nothing else reaches its destination. Otherwise a call that does
-// not return could give a loop its first state.
+// A weak edge orders blocks only if nothing else reaches its destination. Otherwise a call that
+// does not return could give a loop its first state.
 void Graph::sort_blocks() {
   constexpr uint32_t kReached = kNoIndex - 1;
   std::vector<bool> orders(edges_.size(), true);
@@ -97,7 +110,8 @@ void Graph::sort_blocks() {
     }
     for (const Edge& edge : edges_out(stack.pop_back_val())) {
       const bool has_rivals = edges_in(edge.to).size() > 1;
-      edge.kind == Edge::Kind::after_call && has_rivals ? deferred.push_back(&edge - edges_.data()) : void(take(edge));
+      edge.kind == Edge::Kind::after_call&& has_rivals ? deferred.push_back(&edge - edges_.data())
+                                                       : void(take(edge));
     }
   }
 
@@ -109,7 +123,8 @@ void Graph::sort_blocks() {
     auto& [block, edge] = path.back();
     if (edge == blocks_[block].first_out) {
       order_.push_back(path.pop_back_val().first);
-    } else if (const uint32_t to = edges_[--edge].to; orders[edge] && blocks_[to].rank == kReached) {
+    } else if (const uint32_t to = edges_[--edge].to;
+               orders[edge] && blocks_[to].rank == kReached) {
       blocks_[to].rank = 0;
       path.emplace_back(to, blocks_[to + 1].first_out);
     }

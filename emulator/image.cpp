@@ -4,10 +4,12 @@
 
 namespace unspool {
 
-Image::Image(const Binary& from) : binary(from), elf(from.elf()), arch(from.arch()), pieces(from.sources()) {
+Image::Image(const Binary& from)
+    : binary(from), elf(from.elf()), arch(from.arch()), pieces(from.sources()) {
   if (elf.code().empty()) return;
   code_hull_ = {elf.code().front().range.begin, elf.code().back().range.end};
-  if (!Value::fits(static_cast<int64_t>(code_hull_.begin * 2)) || code_hull_.begin >> 63 != 0) origin_ = code_hull_.begin;
+  if (!Value::fits(static_cast<int64_t>(code_hull_.begin * 2)) || code_hull_.begin >> 63 != 0)
+    origin_ = code_hull_.begin;
 }
 
 void Image::add_function_starts(std::vector<Address> starts) {
@@ -28,7 +30,8 @@ Region Image::region_at(Address address) const {
     const Piece piece = pieces[index];
     if (piece.range.contains(address)) region.piece = piece;
     if (region.is_exact()) return {piece.range, piece};
-    region.range.end = std::min(region.range.end, region.piece ? piece.range.end : piece.range.begin);
+    region.range.end =
+        std::min(region.range.end, region.piece ? piece.range.end : piece.range.begin);
   }
   const auto next = std::ranges::upper_bound(starts_, address);
   if (next != starts_.end()) region.range.end = std::min(region.range.end, *next);
@@ -37,7 +40,8 @@ Region Image::region_at(Address address) const {
 
 Address Image::past_padding(Address address, Address limit) const {
   const Bytes code = code_at(elf, address);
-  return address + arch.padding_length(code.first(std::min(code.size(), std::max(limit, address) - address)));
+  return address +
+         arch.padding_length(code.first(std::min(code.size(), std::max(limit, address) - address)));
 }
 
 bool Image::is_unreachable_label(Address address) const {
@@ -55,11 +59,14 @@ bool Image::follows_c_abi(Address address) const {
 std::span<const Address> Image::pointers_into(Range range) const {
   std::call_once(pointers_sorted_, [&] {
     for (const Relocation& relocation : elf.relocations()) {
-      if (relocation.target != 0 && is_code(relocation.target)) pointers_.push_back(relocation.target);
+      if (relocation.target != 0 && is_code(relocation.target))
+        pointers_.push_back(relocation.target);
     }
     // Without relocations, any word of data that looks like one may be a pointer.
-    for (const Segment& segment : elf.loaded_segments() | std::views::take(elf.position_independent() ? 0 : SIZE_MAX >> 1)) {
-      ByteReader reader(segment.bytes, std::min(-segment.range.begin % arch.word_size, segment.range.size()));
+    for (const Segment& segment :
+         elf.loaded_segments() | std::views::take(elf.position_independent() ? 0 : SIZE_MAX >> 1)) {
+      ByteReader reader(segment.bytes,
+                        std::min(-segment.range.begin % arch.word_size, segment.range.size()));
       while (reader.remaining() >= arch.word_size) {
         const Address place = segment.range.begin + reader.offset();
         const Address word = reader.sized(arch.word_size);
@@ -69,7 +76,8 @@ std::span<const Address> Image::pointers_into(Range range) const {
     std::ranges::sort(pointers_);
     pointers_.erase(std::ranges::unique(pointers_).begin(), pointers_.end());
   });
-  return {std::ranges::lower_bound(pointers_, range.begin), std::ranges::lower_bound(pointers_, range.end)};
+  return {std::ranges::lower_bound(pointers_, range.begin),
+          std::ranges::lower_bound(pointers_, range.end)};
 }
 
 }  // namespace unspool

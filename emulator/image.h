@@ -28,14 +28,18 @@ class Image {
 
   // Known starts of functions bound the regions that are not exact.
   void add_function_starts(std::vector<Address> starts);
-  bool is_function_start(Address address) const { return std::ranges::binary_search(starts_, address); }
+  bool is_function_start(Address address) const {
+    return std::ranges::binary_search(starts_, address);
+  }
   bool has_function_start_in(Range range) const;
 
   // An inexact region starts at `address`. It is empty if that is not in code.
   Region region_at(Address address) const;
 
   Address past_padding(Address address, Address limit) const;
-  bool is_code(Address address) const { return code_hull_.contains(address) && find_containing(elf.code(), address) != nullptr; }
+  bool is_code(Address address) const {
+    return code_hull_.contains(address) && find_containing(elf.code(), address) != nullptr;
+  }
 
   // Whether a compiler left `address` as the target of a jump that cannot happen.
   bool is_unreachable_label(Address address) const;
@@ -50,7 +54,9 @@ class Image {
     const int64_t offset = sign_extend(address - origin_, arch.word_size * 8);
     return Value::fits(offset) ? Value(kind, 0, offset) : Value();
   }
-  Address address_at(int64_t offset) const { return low_bits(origin_ + offset, arch.word_size * 8); }
+  Address address_at(int64_t offset) const {
+    return low_bits(origin_ + offset, arch.word_size * 8);
+  }
 
   // Where a file is not position-independent, any number may be an address.
   std::optional<Address> as_address(Value value) const {
@@ -60,12 +66,14 @@ class Image {
   }
 
   CodeAddress code_address(Address pointer) const {
-    return arch.has_thumb ? CodeAddress{pointer & ~Address{1}, pointer % 2 != 0} : CodeAddress{pointer};
+    return arch.has_thumb ? CodeAddress{pointer & ~Address{1}, pointer % 2 != 0}
+                          : CodeAddress{pointer};
   }
 
- // Where an indirect jump to `pointer` goes.
+  // Where an indirect jump to `pointer` goes.
   CodeAddress destination_of(const Located& jump, Address pointer) const {
-    return jump->keeps_mode ? CodeAddress{pointer & ~Address{1}, jump.thumb} : code_address(pointer);
+    return jump->keeps_mode ? CodeAddress{pointer & ~Address{1}, jump.thumb}
+                            : code_address(pointer);
   }
 
   // A landing pad cannot be at offset zero, so a cold part may start with a nop that never runs.

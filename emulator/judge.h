@@ -15,7 +15,8 @@ class Judge final : public Observer {
   };
 
   // Without `findings`, it only screens.
-  Judge(const Image& image, Function& function, StatedRows& rows, Terms terms, std::vector<Finding>* findings);
+  Judge(const Image& image, Function& function, StatedRows& rows, Terms terms,
+        std::vector<Finding>* findings);
 
   void before(const Node& node, State& state) override;
   void during_call(const Node& node, State& state) override;
@@ -23,8 +24,10 @@ class Judge final : public Observer {
 
  private:
   void judge(const Node& node, State& state, const RangedRow& stated, bool during_call);
-  void judge_rule(const Node& node, const State& state, const Row& row, Register reg, bool during_call);
-  void report(const Node& node, const State& state, const Row& row, Register reg, Cause cause, bool during_call);
+  void judge_rule(const Node& node, const State& state, const Row& row, Register reg,
+                  bool during_call);
+  void report(const Node& node, const State& state, const Row& row, Register reg, Cause cause,
+              bool during_call);
   DerivedRow actual_row(const State& state, const Row& row, Address& path) const;
 
   const Image& image_;
@@ -37,11 +40,13 @@ class Judge final : public Observer {
   // While the row and these registers stay as they are, a row that was right still is.
   const RangedRow* last_right_ = nullptr;
   RegisterSet relied_on_;
-  std::array<uint32_t, kNoRegister> open_{};  // by register, one more than the index of its last finding
+  std::array<uint32_t, kNoRegister>
+      open_{};  // by register, one more than the index of its last finding
 };
 
 // Judges a signal trampoline's rows against the layout of the kernel's frame. Nothing if the entry
 // is no trampoline.
-std::optional<std::vector<Finding>> judge_trampoline(const Image& image, StatedRows& rows, Range entry, RegisterSet registers);
+std::optional<std::vector<Finding>> judge_trampoline(const Image& image, StatedRows& rows,
+                                                     Range entry, RegisterSet registers);
 
 }  // namespace unspool

@@ -2,15 +2,15 @@
 
 #include <elf.h>
 
-
-
 namespace unspool {
 namespace {
 
 using Kind = Value::Kind;
 using Op = Effect::Op;
 
-Value read(const State& state, Register reg) { return reg == kNoRegister ? Value::constant(0) : state[reg]; }
+Value read(const State& state, Register reg) {
+  return reg == kNoRegister ? Value::constant(0) : state[reg];
+}
 
 // Any data may turn out to be an index into a table.
 Value as_index(Value value) { return value.is(Kind::index) ? value : Value(Kind::index, 0, 0); }
@@ -28,25 +28,36 @@ Value shifted_right(Value value, unsigned bits) {
 Comparison comparison_of(const Effect& effect, const State& state) {
   using enum Comparison::Kind;
   if (effect.op == Op::compare_memory) {
-    const bool usable = effect.amount < IndexRange::kMaxCount && std::in_range<int32_t>(effect.constant);
-    return usable ? Comparison{memory, effect.a, kNoRegister, effect.amount, static_cast<int32_t>(effect.constant)} : Comparison();
+    const bool usable =
+        effect.amount < IndexRange::kMaxCount && std::in_range<int32_t>(effect.constant);
+    return usable ? Comparison{memory, effect.a, kNoRegister, effect.amount,
+                               static_cast<int32_t>(effect.constant)}
+                  : Comparison();
   }
   const Value a = read(state, effect.a);
   const Value b = effect.b == kNoRegister ? Value::constant(effect.constant) : state[effect.b];
-  const auto is_bound = [](Value value) { return value.is_number() && value.offset() >= 0 && value.offset() < IndexRange::kMaxCount; };
+  const auto is_bound = [](Value value) {
+    return value.is_number() && value.offset() >= 0 && value.offset() < IndexRange::kMaxCount;
+  };
   if (a.is_stack() && b.is_stack()) return {registers, effect.a, effect.b};
-  if (is_bound(b) && effect.a != kNoRegister) return {with_constant, effect.a, kNoRegister, static_cast<uint16_t>(b.offset())};
-  if (is_bound(a) && effect.b != kNoRegister) return {constant_with, effect.b, kNoRegister, static_cast<uint16_t>(a.offset())};
+  if (is_bound(b) && effect.a != kNoRegister)
+    return {with_constant, effect.a, kNoRegister, static_cast<uint16_t>(b.offset())};
+  if (is_bound(a) && effect.b != kNoRegister)
+    return {constant_with, effect.b, kNoRegister, static_cast<uint16_t>(a.offset())};
   return {};
 }
 
 // How many values the compared operand can have if `condition` holds, or zero.
 uint32_t count_allowed(Condition condition, const Comparison& comparison) {
   using enum Comparison::Kind;
-  if (comparison.kind != with_constant && comparison.kind != constant_with && comparison.kind != memory) return 0;
+  if (comparison.kind != with_constant && comparison.kind != constant_with &&
+      comparison.kind != memory)
+    return 0;
   const bool mirrored = comparison.kind == constant_with;
   if (condition == (mirrored ? Condition::above : Condition::below)) return comparison.constant;
-  return condition == (mirrored ? Condition::above_or_equal : Condition::below_or_equal) ? comparison.constant + 1 : 0;
+  return condition == (mirrored ? Condition::above_or_equal : Condition::below_or_equal)
+             ? comparison.constant + 1
+             : 0;
 }
 
 }  // namespace
@@ -62,15 +73,19 @@ void Machine::forget() {
 
 Value Machine::plus(Value value, int64_t constant) const {
   if (constant == 0 || value.kind() <= Kind::lost) return value;
-  if (value.is(Kind::signed_return_address) || value.is(Kind::stale_link) || value.is(Kind::external)) return {};
+  if (value.is(Kind::signed_return_address) || value.is(Kind::stale_link) ||
+      value.is(Kind::external))
+    return {};
   // Only the upper bound of an index is known, so one that is lowered has no known bounds.
   if (value.is(Kind::index) && constant < 0 && IndexRange::of(value).shift == 0) return {};
-  return value.with_offset(sign_extend(static_cast<uint64_t>(value.offset()) + constant, arch_.word_size * 8));
+  return value.with_offset(
+      sign_extend(static_cast<uint64_t>(value.offset()) + constant, arch_.word_size * 8));
 }
 
 [[gnu::noinline]] Value Machine::entry_of(const TableRead& read, int64_t offset) {
   const uint32_t id = table_reads_.intern({&read, 1});
-  return id >> Value::kIdBits == 0 && Value::fits(offset) ? Value(Kind::table_entry, id, offset) : Value();
+  return id >> Value::kIdBits == 0 && Value::fits(offset) ? Value(Kind::table_entry, id, offset)
+                                                          : Value();
 }
 
 Value Machine::sum(Value a, Value b, uint32_t name) {
@@ -79,7 +94,8 @@ Value Machine::sum(Value a, Value b, uint32_t name) {
   if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
   if (b.is_stack() || b.is(Kind::address)) std::swap(a, b);
   if (b.is(Kind::constant) && (a.is(Kind::stack) || a.is(Kind::constant))) {
-    return plus({a.kind(), static_cast<uint32_t>(a.granules() + b.granules()), a.offset()}, b.offset());
+    return plus({a.kind(), static_cast<uint32_t>(a.granules() + b.granules()), a.offset()},
+                b.offset());
   }
   if (a.is_stack()) return {a.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0};
   if (!a.is(Kind::address)) return {};
@@ -95,20 +111,25 @@ Value Machine::difference(Value a, Value b, uint32_t name) const {
   if (b.is_number()) return plus(a, -b.offset());
   if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
   if (b.is(Kind::constant) && (a.is(Kind::stack) || a.is(Kind::constant))) {
-    return plus({a.kind(), static_cast<uint32_t>(a.granules() - b.granules()), a.offset()}, -b.offset());
+    return plus({a.kind(), static_cast<uint32_t>(a.granules() - b.granules()), a.offset()},
+                -b.offset());
   }
-  if (a.shares_base(b) && (a.is_stack() || a.is(Kind::address))) return Value::constant(a.offset() - b.offset());
+  if (a.shares_base(b) && (a.is_stack() || a.is(Kind::address)))
+    return Value::constant(a.offset() - b.offset());
   // The distance between two stack addresses may be added back to one of them.
   if (a.is_stack() && b.is_stack()) return Value::lost();
-  return a.is_stack() ? Value(a.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0) : Value();
+  return a.is_stack() ? Value(a.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0)
+                      : Value();
 }
 
 Value Machine::shifted(Value value, unsigned bits) {
   if (bits == 0) return value;
   if (value.is(Kind::constant) && bits < Value::kOffsetBits / 2) {
-    return plus({Kind::constant, static_cast<uint32_t>(value.granules() << bits), 0}, value.offset() << bits);
+    return plus({Kind::constant, static_cast<uint32_t>(value.granules() << bits), 0}, value.offset()
+                                                                                          << bits);
   }
-  if (value.is(Kind::table_entry) && value.offset() == 0 && table_read(value).has_base + table_read(value).shift == 0) {
+  if (value.is(Kind::table_entry) && value.offset() == 0 &&
+      table_read(value).has_base + table_read(value).shift == 0) {
     TableRead scaled = table_read(value);
     scaled.shift = bits;
     return entry_of(scaled, 0);
@@ -123,18 +144,23 @@ Value Machine::shifted(Value value, unsigned bits) {
 Value Machine::masked(Value value, int64_t bits, uint32_t name) const {
   if (value.is_number()) return Value::constant(value.offset() & bits);
   if (bits == -1 || (value.is(Kind::lost) && bits < 0)) return value;
-  if (value.is_stack() && bits < 0) return {value.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0};
+  if (value.is_stack() && bits < 0)
+    return {value.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0};
   if (bits <= 0 || bits >= IndexRange::kMaxCount) return {};
   const IndexRange known = IndexRange::of(value);
-  const bool fits_already = value.is(Kind::index) && known.checked && known.shift == 0 && value.offset() == 0 &&
-                            known.count <= bits + 1 && std::has_single_bit<uint64_t>(bits + 1);
+  const bool fits_already = value.is(Kind::index) && known.checked && known.shift == 0 &&
+                            value.offset() == 0 && known.count <= bits + 1 &&
+                            std::has_single_bit<uint64_t>(bits + 1);
   const uint32_t shift = std::countr_zero<uint64_t>(bits);
-  return fits_already ? value : Value(Kind::index, IndexRange{static_cast<uint32_t>(bits >> shift) + 1, shift}.id(), 0);
+  return fits_already ? value
+                      : Value(Kind::index,
+                              IndexRange{static_cast<uint32_t>(bits >> shift) + 1, shift}.id(), 0);
 }
 
 Value Machine::extended(Value value, unsigned bytes, bool is_signed) {
   if (value.is_number()) {
-    return Value::constant(is_signed ? sign_extend(value.offset(), bytes * 8) : low_bits(value.offset(), bytes * 8));
+    return Value::constant(is_signed ? sign_extend(value.offset(), bytes * 8)
+                                     : low_bits(value.offset(), bytes * 8));
   }
   if (value.is(Kind::index)) return value;
   if (!value.is(Kind::table_entry) || table_read(value).size > bytes) return {};
@@ -152,15 +178,19 @@ Value Machine::extended(Value value, unsigned bytes, bool is_signed) {
     return {};  // else it may be the one entry of a jump table that a path can use
   }
   const Bytes literal = image_.elf.bytes_at(address);
-  if (effect.amount > std::min<size_t>(literal.size(), 8) || !std::has_single_bit(effect.amount)) return {};
+  if (effect.amount > std::min<size_t>(literal.size(), 8) || !std::has_single_bit(effect.amount))
+    return {};
   const uint64_t number = ByteReader(literal).sized(effect.amount);
   const bool fills_register = effect.amount == arch_.word_size;
-  return Value::constant(effect.op == Op::load_signed || fills_register ? sign_extend(number, effect.amount * 8) : number);
+  return Value::constant(effect.op == Op::load_signed || fills_register
+                             ? sign_extend(number, effect.amount * 8)
+                             : number);
 }
 
 Value Machine::load(const Effect& effect, const State& state) {
   const Comparison& bound = state.comparison;
-  if (bound.kind == Comparison::Kind::bounded_memory && bound.left == effect.a && bound.offset == effect.constant) {
+  if (bound.kind == Comparison::Kind::bounded_memory && bound.left == effect.a &&
+      bound.offset == effect.constant) {
     return checked_index(bound.constant);
   }
   const Value address = plus(read(state, effect.a), effect.constant);
@@ -168,12 +198,16 @@ Value Machine::load(const Effect& effect, const State& state) {
   if (address.is_stack()) {
     const bool is_temporary = effect.to >= arch_.registers.size();
     const Value contents = state.load(address);
-    const unsigned stored = contents.is(Kind::entry) && contents.id() != kPc ? arch_.size_of(contents.id()) : arch_.word_size;
+    const unsigned stored = contents.is(Kind::entry) && contents.id() != kPc
+                                ? arch_.size_of(contents.id())
+                                : arch_.word_size;
     const unsigned wanted = is_temporary ? arch_.word_size : arch_.size_of(effect.to);
     if (contents.is(Kind::index) && effect.amount <= stored) return contents;
-    return effect.amount == wanted && (stored == wanted || contents.is(Kind::lost)) ? contents : Value();
+    return effect.amount == wanted && (stored == wanted || contents.is(Kind::lost)) ? contents
+                                                                                    : Value();
   }
-  if (const std::optional<Address> fixed = image_.as_address(address)) return load_fixed(*fixed, effect);
+  if (const std::optional<Address> fixed = image_.as_address(address))
+    return load_fixed(*fixed, effect);
   if (address.is(Kind::entry) && address.id() == plt_base_) {
     const auto got = image_.elf.dynamic_value(DT_PLTGOT);
     return got ? load_fixed(low_bits(*got + address.offset(), 32), effect) : Value();
@@ -188,7 +222,8 @@ Value Machine::load(const Effect& effect, const State& state) {
   }
   if (!table || effect.amount > 8 || image_.elf.bytes_at(*table).empty()) return {};
   const uint32_t range = is_nested ? IndexRange{0, table_read(address).shift}.id() : address.id();
-  return entry_of({*table, range, static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0}, 0);
+  return entry_of(
+      {*table, range, static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0}, 0);
 }
 
 void Machine::store(const Effect& effect, State& state) const {
@@ -196,31 +231,40 @@ void Machine::store(const Effect& effect, State& state) const {
   const Value address = plus(read(state, effect.a), effect.constant);
   if (!address.is_stack()) return;
   // A string's pointer, for one, is redirected when it outgrows its buffer in the frame.
-  if (state.is_hearsay(effect.a) && state.overlaps_saved_value(address, effect.amount, arch_)) return;
+  if (state.is_hearsay(effect.a) && state.overlaps_saved_value(address, effect.amount, arch_))
+    return;
   state.erase(address, effect.amount, arch_, effect.op == Op::maybe_store);
   if (effect.b == kNoRegister) return;
 
   // Numbers are not kept: a callee may change a local whose address it was given.
   const Value value = state[effect.b];
-  const bool worth_keeping = value.is_stack() || value.is(Kind::entry) || value.is(Kind::signed_return_address) ||
-                             value.is(Kind::lost) || value.is(Kind::address) || value.is(Kind::stale_link);
-  const bool is_float = value.is(Kind::entry) && value.id() != kPc && value.id() >= arch_.general_count;
-  if (worth_keeping && effect.amount == (is_float ? 8 : arch_.word_size)) state.insert(address, value);
+  const bool worth_keeping = value.is_stack() || value.is(Kind::entry) ||
+                             value.is(Kind::signed_return_address) || value.is(Kind::lost) ||
+                             value.is(Kind::address) || value.is(Kind::stale_link);
+  const bool is_float =
+      value.is(Kind::entry) && value.id() != kPc && value.id() >= arch_.general_count;
+  if (worth_keeping && effect.amount == (is_float ? 8 : arch_.word_size))
+    state.insert(address, value);
 }
 
-Value Machine::compute(const Effect& effect, const Located& located, uint32_t name, const State& state) {
+Value Machine::compute(const Effect& effect, const Located& located, uint32_t name,
+                       const State& state) {
   const Value a = read(state, effect.a);
   switch (effect.op) {
     case Op::add:
-      return plus(effect.b == kNoRegister ? a : sum(a, shifted(state[effect.b], effect.amount), name), effect.constant);
+      return plus(
+          effect.b == kNoRegister ? a : sum(a, shifted(state[effect.b], effect.amount), name),
+          effect.constant);
     case Op::subtract: return difference(a, shifted(read(state, effect.b), effect.amount), name);
-    case Op::add_vectors: return sum(a, {Kind::constant, static_cast<uint32_t>(effect.constant), 0}, name);
+    case Op::add_vectors:
+      return sum(a, {Kind::constant, static_cast<uint32_t>(effect.constant), 0}, name);
     case Op::address:
       return image_.value_of((located.address >> effect.amount << effect.amount) + effect.constant);
     case Op::mask: return masked(a, effect.constant, name);
     case Op::shift_right: return shifted_right(a, effect.amount);
     case Op::insert: {
-      const uint64_t bits = (a.offset() & ~(uint64_t{0xffff} << effect.amount)) | static_cast<uint64_t>(effect.constant) << effect.amount;
+      const uint64_t bits = (a.offset() & ~(uint64_t{0xffff} << effect.amount)) |
+                            static_cast<uint64_t>(effect.constant) << effect.amount;
       return a.is_number() ? Value::constant(sign_extend(bits, arch_.word_size * 8)) : Value();
     }
     case Op::zero_extend:
@@ -230,8 +274,10 @@ Value Machine::compute(const Effect& effect, const Located& located, uint32_t na
     case Op::select: return join(a, read(state, effect.b));
     case Op::lose: return Value::lost();
     case Op::sign_pointer:
-      return state[effect.to] == Value::return_address() ? Value::return_address(true) : join(state[effect.to], Value());
-    case Op::strip_pointer: return state[effect.to].is_return_address() ? Value::return_address() : state[effect.to];
+      return state[effect.to] == Value::return_address() ? Value::return_address(true)
+                                                         : join(state[effect.to], Value());
+    case Op::strip_pointer:
+      return state[effect.to].is_return_address() ? Value::return_address() : state[effect.to];
     default: return {};
   }
 }
@@ -248,14 +294,18 @@ Value Machine::compute(const Effect& effect, const Located& located, uint32_t na
       state.set(kSp, value.is_stack() ? value : Value(Kind::foreign, name, 0));
     } else if (effect.to != kNoRegister) {
       const bool is_load = effect.op == Op::load;
-      state.set(effect.to, value, value.is_stack() && (is_load || state.is_hearsay(effect.a) || effect.b != kNoRegister));
-      if (value.is(Kind::address) && effect.to < arch_.general_count && !is_load && (effect.op != Op::address || effect.amount < 12) &&
+      state.set(
+          effect.to, value,
+          value.is_stack() && (is_load || state.is_hearsay(effect.a) || effect.b != kNoRegister));
+      if (value.is(Kind::address) && effect.to < arch_.general_count && !is_load &&
+          (effect.op != Op::address || effect.amount < 12) &&
           image_.is_code(image_.address_at(value.offset()))) {
         code_pointers.push_back(image_.address_at(value.offset()));
       }
     }
   }
-  for (const Register reg : located->overwrites) state.set(reg, reg == kSp ? Value(Kind::foreign, name, 0) : Value());
+  for (const Register reg : located->overwrites)
+    state.set(reg, reg == kSp ? Value(Kind::foreign, name, 0) : Value());
 }
 
 void Machine::link(const Located& call, Value return_address, State& state) const {
@@ -279,13 +329,17 @@ void Machine::assume(Condition condition, State& state) {
     comparison.constant = count;
   } else if (comparison.kind == Comparison::Kind::registers) {
     // This is how a probe loop ends: the stack pointer has reached a known address.
-    const Value better = state[state[comparison.left].kind() < state[comparison.right].kind() ? comparison.left : comparison.right];
+    const Value better =
+        state[state[comparison.left].kind() < state[comparison.right].kind() ? comparison.left
+                                                                             : comparison.right];
     for (const Register reg : {comparison.left, comparison.right}) {
       if (state[reg].kind() > better.kind()) state.set(reg, better);
     }
-  } else if (const Value value = state[comparison.left]; value.is(Kind::overwritten) || value.kind() >= Kind::constant) {
+  } else if (const Value value = state[comparison.left];
+             value.is(Kind::overwritten) || value.kind() >= Kind::constant) {
     const IndexRange known = IndexRange::of(value);
-    const bool knew_better = value.is(Kind::index) && value.offset() == 0 && known.shift == 0 && known.checked && known.count < count;
+    const bool knew_better = value.is(Kind::index) && value.offset() == 0 && known.shift == 0 &&
+                             known.checked && known.count < count;
     if (!knew_better) state.set(comparison.left, checked_index(count));
   }
   state.comparison = comparison;

@@ -38,7 +38,7 @@ class Machine {
 
   void forget();
 
-  std::vector<Range> data_in_code;   // what was loaded from executable sections
+  std::vector<Range> data_in_code;     // what was loaded from executable sections
   std::vector<Address> code_pointers;  // addresses of code that were put in registers
 
  private:

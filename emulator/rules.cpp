@@ -9,7 +9,8 @@ using Kind = Value::Kind;
 
 [[gnu::always_inline]] inline Value offset_by(Value value, int64_t offset, int64_t granules = 0) {
   if (value.kind() <= Kind::lost || (offset == 0 && granules == 0)) return value;
-  if (granules != 0 && !value.is(Kind::stack)) return value.is(Kind::foreign) ? Value::lost() : Value();
+  if (granules != 0 && !value.is(Kind::stack))
+    return value.is(Kind::foreign) ? Value::lost() : Value();
   return Value(value.kind(), value.id() + granules, 0).with_offset(value.offset() + offset);
 }
 
@@ -18,8 +19,10 @@ Location location_from(Register base, Value held, Value wanted, Location::Kind k
   const bool scalable = held.is(Kind::stack) && wanted.is(Kind::stack);
   if (!held.shares_base(wanted) && !scalable) return Location::undefined();
   const int64_t offset = wanted.offset() - held.offset();
-  Location location = kind == Location::Kind::value ? Location::value(base, offset) : Location::memory(base, offset);
-  if (scalable && location.has_base()) location.vector_granules = static_cast<int16_t>(wanted.granules() - held.granules());
+  Location location = kind == Location::Kind::value ? Location::value(base, offset)
+                                                    : Location::memory(base, offset);
+  if (scalable && location.has_base())
+    location.vector_granules = static_cast<int16_t>(wanted.granules() - held.granules());
   return location;
 }
 
@@ -29,31 +32,43 @@ Location first_by_register(const Arch& arch, const Try& attempt) {
   const RegisterSet lasting = (arch.callee_saved & arch.general()) | RegisterSet::of(kSp);
   for (const RegisterSet registers : {lasting, arch.general() - lasting}) {
     for (const Register reg : registers) {
-      if (const Location location = attempt(reg); location.has_base() && location.vector_granules == 0) return location;
+      if (const Location location = attempt(reg);
+          location.has_base() && location.vector_granules == 0)
+        return location;
     }
   }
   return Location::undefined();
 }
 
 bool is_safe(const Arch& arch, const State& state, const Slot& slot) {
-  return !slot.address.shares_base(state[kSp]) || slot.address.offset() >= state[kSp].offset() - arch.red_zone;
+  return !slot.address.shares_base(state[kSp]) ||
+         slot.address.offset() >= state[kSp].offset() - arch.red_zone;
 }
 
 Location location_of_slot(const Arch& arch, const State& state, const Slot& slot) {
   if (slot.address.shares_base(Value::cfa())) return Location::memory(kCfa, slot.address.offset());
-  return first_by_register(arch, [&](Register reg) { return location_from(reg, state[reg], slot.address, Location::Kind::memory); });
+  return first_by_register(arch, [&](Register reg) {
+    return location_from(reg, state[reg], slot.address, Location::Kind::memory);
+  });
 }
 
 Location locate_cfa(const Arch& arch, const State& state, bool trusts_sp) {
-  const auto from = [&](Register reg) { return location_from(reg, state[reg], Value::cfa(), Location::Kind::value); };
+  const auto from = [&](Register reg) {
+    return location_from(reg, state[reg], Value::cfa(), Location::Kind::value);
+  };
   if (!trusts_sp && from(kFp).has_base()) return from(kFp);
   const Location in_register = first_by_register(arch, from);
-  if (in_register.has_base() && (in_register.base == kSp || arch.callee_saved.contains(in_register.base))) return in_register;
+  if (in_register.has_base() &&
+      (in_register.base == kSp || arch.callee_saved.contains(in_register.base)))
+    return in_register;
   // After a realignment, a slot outlasts the scratch register that the CFA came from.
   for (const Slot& slot : state.slots() | std::views::reverse) {
-    if (!slot.contents.shares_base(Value::cfa()) || slot.address.is(Kind::stack) || !is_safe(arch, state, slot)) continue;
+    if (!slot.contents.shares_base(Value::cfa()) || slot.address.is(Kind::stack) ||
+        !is_safe(arch, state, slot))
+      continue;
     const Location where = location_of_slot(arch, state, slot);
-    if (where.has_base()) return Location::memory(where.base, where.offset, -slot.contents.offset());
+    if (where.has_base())
+      return Location::memory(where.base, where.offset, -slot.contents.offset());
   }
   return in_register.has_base() || !state[kSp].is(Kind::stack) ? in_register : from(kSp);
 }
@@ -63,19 +78,26 @@ Location locate(const Arch& arch, const State& state, Value wanted, Register hom
   const auto in_slot = [&](FunctionRef<bool(const Slot&)> is_acceptable) {
     for (const Slot& slot : state.slots() | std::views::reverse) {
       if (slot.contents != wanted || !is_acceptable(slot)) continue;
-      if (const Location location = location_of_slot(arch, state, slot); location.has_base()) return location;
+      if (const Location location = location_of_slot(arch, state, slot); location.has_base())
+        return location;
     }
     return Location::undefined();
   };
   const Value sp = state[kSp];
   const Location live = in_slot([&](const Slot& slot) {
-    return slot.address.is(Kind::stack) ? !slot.address.shares_base(sp) || slot.address.offset() >= sp.offset() : false;
+    return slot.address.is(Kind::stack)
+               ? !slot.address.shares_base(sp) || slot.address.offset() >= sp.offset()
+               : false;
   });
   if (live.has_base()) return live;
   if (home != kNoRegister && state[home] == wanted) return Location::value(home);
-  if (const Location safe = in_slot([&](const Slot& slot) { return is_safe(arch, state, slot); }); safe.has_base()) return safe;
+  if (const Location safe = in_slot([&](const Slot& slot) { return is_safe(arch, state, slot); });
+      safe.has_base())
+    return safe;
   const Location copy = first_by_register(arch, [&](Register reg) {
-    return wanted.is(Kind::entry) || state[reg] == wanted ? location_from(reg, state[reg], wanted, Location::Kind::value) : Location::undefined();
+    return wanted.is(Kind::entry) || state[reg] == wanted
+               ? location_from(reg, state[reg], wanted, Location::Kind::value)
+               : Location::undefined();
   });
   return copy.has_base() ? copy : in_slot([](const Slot& /*slot*/) { return true; });
 }
@@ -106,8 +128,11 @@ Value evaluate(const State& state, const Location& location, Register reg) {
 }
 
 bool row_fits(const State& state, const Row& row, RegisterSet registers) {
-  if (row.outermost() || row.calls_only || row.moved().contains(kSp) || !row.cfa.has_base()) return true;
-  if (evaluate(state, row.cfa) != Value::cfa() || evaluate(state, row.ra) != Value::return_address(row.signed_ra)) return false;
+  if (row.outermost() || row.calls_only || row.moved().contains(kSp) || !row.cfa.has_base())
+    return true;
+  if (evaluate(state, row.cfa) != Value::cfa() ||
+      evaluate(state, row.ra) != Value::return_address(row.signed_ra))
+    return false;
   for (const Register reg : registers) {
     const bool has_rule = row[reg].kind == Location::Kind::same || row[reg].has_base();
     if (has_rule && evaluate(state, row[reg], reg) != Value::entry(reg)) return false;
@@ -147,7 +172,8 @@ DerivedRow derive_row(const Arch& arch, const State& state, bool trusts_sp) {
   DerivedRow row;
   row.cfa = locate_cfa(arch, state, trusts_sp);
   for (const bool is_signed : {false, true}) {
-    const Location ra = locate(arch, state, Value::return_address(is_signed), arch.link_register.value_or(kNoRegister));
+    const Location ra = locate(arch, state, Value::return_address(is_signed),
+                               arch.link_register.value_or(kNoRegister));
     if (!ra.has_base() || (row.ra.has_base() && ra.kind != Location::Kind::memory)) continue;
     row.ra = ra;
     row.signed_ra = is_signed;

@@ -17,20 +17,29 @@ constexpr size_t kMaxMeanVisits = 64;
 bool keeps_all_homes(const Arch& arch, const State& state, const State& other) {
   if (state[kSp] != other[kSp]) return false;
   for (const Register reg : arch.all()) {
-    if (state[reg] != other[reg] && (state[reg].is_preserved() || other[reg].is_preserved())) return false;
+    if (state[reg] != other[reg] && (state[reg].is_preserved() || other[reg].is_preserved()))
+      return false;
   }
   const auto is_save = [](const Slot& slot) { return slot.contents.is_preserved(); };
-  return std::ranges::equal(state.slots() | std::views::filter(is_save), other.slots() | std::views::filter(is_save));
+  return std::ranges::equal(state.slots() | std::views::filter(is_save),
+                            other.slots() | std::views::filter(is_save));
 }
 
 }  // namespace
 
-Solver::Solver(const Image& image, Graph& graph, Machine& machine, Callees& callees, StatedRows& rows)
-    : image_(image), arch_(image.arch), graph_(graph), machine_(machine), callees_(callees), rows_(rows),
+Solver::Solver(const Image& image, Graph& graph, Machine& machine, Callees& callees,
+               StatedRows& rows)
+    : image_(image),
+      arch_(image.arch),
+      graph_(graph),
+      machine_(machine),
+      callees_(callees),
+      rows_(rows),
       scratch_registers_(arch_.all() - arch_.callee_saved - RegisterSet::of(kSp)) {}
 
 const Disagreement* Solver::disagreement(Value merged) const {
-  const auto found = merged.is(Kind::merged) ? disagreements_.find(merged.id()) : disagreements_.end();
+  const auto found =
+      merged.is(Kind::merged) ? disagreements_.find(merged.id()) : disagreements_.end();
   return found == disagreements_.end() ? nullptr : &found->second;
 }
 
@@ -45,9 +54,11 @@ const State& Solver::state_along(uint32_t block, Edge::Kind kind) {
     along_.set(kSp, machine_.plus(along_[kSp], dropped));
     return along_;
   }
-  if (!last.is_conditional() || last->flow == Flow::next || last->flow == Flow::call) return after_[block];
+  if (!last.is_conditional() || last->flow == Flow::next || last->flow == Flow::call)
+    return after_[block];
   const bool skips = kind == Edge::Kind::next;
-  if (const auto split = after_skipping_.find(block); split != after_skipping_.end()) return skips ? split->second : after_[block];
+  if (const auto split = after_skipping_.find(block); split != after_skipping_.end())
+    return skips ? split->second : after_[block];
   const Condition holds = skips ? !last.condition : last.condition;
   if (!Machine::is_informative(holds, after_[block])) return after_[block];
   along_ = after_[block];
@@ -68,10 +79,12 @@ void Solver::merge(State& state, const State& other, uint32_t name, std::array<A
 }
 
 // A weak edge that conflicts with another cannot be taken. The stated row only says which is which.
-Solver::Choice Solver::choose(const State& state, const State& weak, Address address, bool can_replace) {
+Solver::Choice Solver::choose(const State& state, const State& weak, Address address,
+                              bool can_replace) {
   if (keeps_all_homes(arch_, state, weak)) return Choice::join;
   if (const RangedRow* stated = rows_.at(address)) {
-    const RegisterSet registers = image_.follows_c_abi(address) ? arch_.callee_saved : RegisterSet();
+    const RegisterSet registers =
+        image_.follows_c_abi(address) ? arch_.callee_saved : RegisterSet();
     const bool state_fits = row_fits(state, stated->row, registers);
     if (state_fits != row_fits(weak, stated->row, registers)) {
       if (state_fits) return Choice::keep;
@@ -91,18 +104,17 @@ bool Solver::gather(uint32_t block, State& state) {
   const std::span<const uint32_t> edges = graph_.edges_in(block);
   for (const uint32_t& index : edges) {
     Edge& edge = graph_.edge(index);
-    if (!reached(edge.from) || (!options_.takes_guesses && (edge.is_guess || edge.is_ignored))) continue;
+    if (!reached(edge.from) || (!options_.takes_guesses && (edge.is_guess || edge.is_ignored)))
+      continue;
     const State& incoming = state_along(edge.from, edge.kind);
     Choice choice = has_state ? Choice::join : Choice::replace;
-    // A call that cannot throw may lie in a range with a landing pad, and have saved other registers.
-    // The arguments that it pushed are another matter: every call has to declare those.
-    const bool misplaces_sp = has_state && edge.kind == Edge::Kind::landing_pad && incoming[kSp] != state[kSp];
-    if (has_state && edge.is_weak() && !misplaces_sp) choice = choose(state, incoming, address, !is_certain);
+    if (has_state && edge.is_weak()) choice = choose(state, incoming, address, !is_certain);
     edge.is_ignored = choice == Choice::keep;
     if (choice == Choice::join) {
       merge(state, incoming, first, {source, graph_.last_of(edge.from).address});
     } else if (choice == Choice::replace) {
-      for (const uint32_t* earlier = edges.data(); has_state && earlier < &index; ++earlier) graph_.edge(*earlier).is_ignored = true;
+      for (const uint32_t* earlier = edges.data(); has_state && earlier < &index; ++earlier)
+        graph_.edge(*earlier).is_ignored = true;
       state = incoming;
       source = graph_.last_of(edge.from).address;
     }
@@ -117,11 +129,13 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
   if (node.after_call == Node::AfterCall::is_local || node.callee->is_inlined) {
     machine_.link(node, image_.value_of(node.end() + (node.thumb ? 1 : 0)), state);
     if (node.after_call == Node::AfterCall::is_local) return;
-    return callees_.for_each_inlined(*node.callee, [&](const Located& inner) { machine_.execute(inner, name, state); });
+    return callees_.for_each_inlined(
+        *node.callee, [&](const Located& inner) { machine_.execute(inner, name, state); });
   }
   // A compiler that can see a callee keeps values in the scratch registers that it leaves alone.
-  const std::optional<RegisterSet> written = options_.looks_into_callees ? callees_.clobbers(*node.callee) : scratch_registers_;
-  for (const Register reg : scratch_registers_ & written.value_or(scratch_registers_)) {
+  const std::optional<RegisterSet> written =
+      options_.looks_into_callees ? callees_.clobbers(*node.callee) : scratch_registers_;
+  for (const Register reg : scratch_registers_& written.value_or(scratch_registers_)) {
     const bool matters = state[reg].is_stack() || state[reg].is_preserved();
     state.set(reg, !written && matters ? Value::lost() : Value());
   }
@@ -132,7 +146,8 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
   if (node.pops() != 0) state.set(kSp, machine_.plus(state[kSp], node.pops()));
 }
 
-[[gnu::always_inline]] inline void Solver::step(const Node& node, State& state, Observer* observer) {
+[[gnu::always_inline]] inline void Solver::step(const Node& node, State& state,
+                                                Observer* observer) {
   if (observer != nullptr) observer->before(node, state);
   machine_.execute(node, &node - graph_.nodes().data(), state);
   if (node->flow == Flow::call) call(node, state, observer);
@@ -191,10 +206,12 @@ bool Solver::visit(uint32_t block) {
   const Node& last = graph_.last_of(block);
   if (last->flow == Flow::jump && !last->is_direct()) {
     const Value target = working_[last->target];
-    if (target.is(Kind::table_entry) || target.is(Kind::table)) first_tables_.try_emplace(block, target);
+    if (target.is(Kind::table_entry) || target.is(Kind::table))
+      first_tables_.try_emplace(block, target);
   }
   for (unsigned i = 0; i < kTemporaries; ++i) {
-    if (last->target != temporary(arch_, i) || last->flow == Flow::call) working_.set(temporary(arch_, i), {});
+    if (last->target != temporary(arch_, i) || last->flow == Flow::call)
+      working_.set(temporary(arch_, i), {});
   }
 
   bool changed = visits_[block] == 0;
@@ -231,12 +248,14 @@ bool Solver::solve(const State& initial, Options options) {
     size_t rank = std::exchange(start, order.size());
     for (; rank < order.size(); ++rank) {
       if (dirty_[rank] == 0) {
-        const auto* next = static_cast<const uint8_t*>(std::memchr(&dirty_[rank], 1, order.size() - rank));
+        const auto* next =
+            static_cast<const uint8_t*>(std::memchr(&dirty_[rank], 1, order.size() - rank));
         if (next == nullptr) break;
         rank = next - dirty_.data();
       }
       dirty_[rank] = 0;
-      if (__builtin_sub_overflow(budget, 1 + graph_.edges_in(order[rank]).size(), &budget)) return false;
+      if (__builtin_sub_overflow(budget, 1 + graph_.edges_in(order[rank]).size(), &budget))
+        return false;
       if (!visit(order[rank])) continue;
       for (const Edge& edge : graph_.edges_out(order[rank])) {
         const uint32_t successor = graph_.block(edge.to).rank;
@@ -250,11 +269,13 @@ bool Solver::solve(const State& initial, Options options) {
 
 void Solver::replay(Observer& observer, bool skips_screened) {
   for (uint32_t block = 0; block < graph_.block_count(); ++block) {
-    if (!reached(block) || (skips_screened && screened_[block] != 0) || !gather(block, working_)) continue;
+    if (!reached(block) || (skips_screened && screened_[block] != 0) || !gather(block, working_))
+      continue;
     // The nops after a call that turned out not to return never run.
     uint32_t end = graph_.block(block).end;
     const auto edges = graph_.edges_out(block);
-    if (graph_.last_of(block)->is_nop && !edges.empty() && edges[0].kind == Edge::Kind::after_call && edges[0].is_ignored) {
+    if (graph_.last_of(block)->is_nop && !edges.empty() &&
+        edges[0].kind == Edge::Kind::after_call && edges[0].is_ignored) {
       const Node* call = graph_.final_call(block);
       if (call == nullptr) continue;
       end = call - graph_.nodes().data() + 1;

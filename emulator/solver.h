@@ -77,7 +77,8 @@ class Solver {
   const State* initial_ = nullptr;
   Options options_;
   std::vector<State> after_;
-  llvm::DenseMap<uint32_t, State> after_skipping_;  // where a conditional last instruction did not run
+  llvm::DenseMap<uint32_t, State>
+      after_skipping_;  // where a conditional last instruction did not run
   std::vector<uint8_t> visits_;
   std::vector<uint8_t> screened_;
   std::vector<uint8_t> dirty_;  // by rank

@@ -16,9 +16,17 @@ struct Slot {
   bool operator==(const Slot&) const = default;
 };
 
-// The last comparison, while its operands are unchanged, or a bound that one put on a word of memory.
+// The last comparison, while its operands are unchanged, or a bound that one put on a word of
+// memory.
 struct Comparison {
-  enum class Kind : uint8_t { none, registers, with_constant, constant_with, memory, bounded_memory };
+  enum class Kind : uint8_t {
+    none,
+    registers,
+    with_constant,
+    constant_with,
+    memory,
+    bounded_memory
+  };
   Kind kind = Kind::none;
   Register left = kNoRegister;  // for memory, the base
   Register right = kNoRegister;
@@ -53,12 +61,13 @@ class State {
 
   std::span<const Slot> slots() const { return slots_; }
   Value load(Value address) const {
-  for (const Slot& slot : slots_) {
-    if (slot.address == address) return slot.contents;
+    for (const Slot& slot : slots_) {
+      if (slot.address == address) return slot.contents;
+    }
+    // An address that is known only by a name may be that of any slot.
+    return address.is(Value::Kind::merged) || address.is(Value::Kind::foreign) ? Value::lost()
+                                                                               : Value();
   }
-  // An address that is known only by a name may be that of any slot.
-  return address.is(Value::Kind::merged) || address.is(Value::Kind::foreign) ? Value::lost() : Value();
-}
 
   // Forgets the slots that overlap `size` bytes at `address`, or with `maybe`, loses them.
   void erase(Value address, unsigned size, const Arch& arch, bool maybe = false);

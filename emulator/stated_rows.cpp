@@ -13,7 +13,9 @@ const RangedRow* StatedRows::find(Address address) {
       spare_.pop_back();
     }
     try {
-      if (is_new) piece->source->read_rows(*piece->entry, [&](Range range, const Row& row) { rows.emplace_back(range, row); });
+      if (is_new)
+        piece->source->read_rows(
+            *piece->entry, [&](Range range, const Row& row) { rows.emplace_back(range, row); });
     } catch (const Error&) {
       rows.clear();  // the check of entries reports it
     }
@@ -43,7 +45,8 @@ void StatedRows::trim(Address address) {
 
 bool is_entry_row(const Arch& arch, const Row& row) {
   const Location cfa = Location::value(kSp, arch.link_register ? 0 : arch.word_size);
-  const Location ra = arch.link_register ? Location::value(*arch.link_register) : Location::memory(kCfa, -arch.word_size);
+  const Location ra = arch.link_register ? Location::value(*arch.link_register)
+                                         : Location::memory(kCfa, -arch.word_size);
   if (row.cfa != cfa || row.ra != ra || row.signed_ra) return false;
   for (const Register reg : row.moved() & arch.callee_saved) {
     if (row[reg].kind != Location::Kind::undefined) return false;

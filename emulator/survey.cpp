@@ -22,12 +22,14 @@ void append(std::vector<T>& to, const Items& more) {
 
 class Surveyor {
  public:
-  Surveyor(Image& image, const Brief& brief, Range scope) : image_(image), arch_(image.arch), brief_(brief), scope_(scope) {}
+  Surveyor(Image& image, const Brief& brief, Range scope)
+      : image_(image), arch_(image.arch), brief_(brief), scope_(scope) {}
 
   Survey run() {
     add_symbols();
     examine_entries();
     examine_pending();
+    insist_on_doubted_jumps();
     examine_unreached_entries();
     for (unsigned round = 0; round < kMaxGapRounds; ++round) {
       const bool found = search_gaps();
@@ -38,7 +40,8 @@ class Surveyor {
 
  private:
   void add_root(CodeAddress start) {
-    if (scope_.contains(start.address) && image_.is_code(start.address) && rooted_.insert(start.address).second) {
+    if (scope_.contains(start.address) && image_.is_code(start.address) &&
+        rooted_.insert(start.address).second) {
       pending_.push_back({start});
     }
   }
@@ -82,7 +85,9 @@ class Surveyor {
   // "$d" starts data; "$a", "$t" and "$x" start code.
   void add_mapping(const Symbol& symbol) {
     const Address address = symbol.range.begin;
-    if (open_data_) data_.push_back({*open_data_, std::min(address, *open_data_ + code_at(image_.elf, *open_data_).size())});
+    if (open_data_)
+      data_.push_back(
+          {*open_data_, std::min(address, *open_data_ + code_at(image_.elf, *open_data_).size())});
     open_data_.reset();
     if (symbol.name.starts_with("$d")) open_data_ = address;
     if (arch_.has_thumb && !open_data_) modes_.push_back({address, symbol.name.starts_with("$t")});
@@ -91,11 +96,14 @@ class Surveyor {
   Examiner& examiner(unsigned worker) { return examiners_.get(worker, image_, brief_); }
 
   // `make` examines item `index`, or returns nothing.
-  void run_stage(size_t count, FunctionRef<std::optional<Examination>(Examiner&, size_t index)> make) {
+  void run_stage(size_t count,
+                 FunctionRef<std::optional<Examination>(Examiner&, size_t index)> make) {
     std::vector<std::vector<Examination>> results((count + kRootsPerTask - 1) / kRootsPerTask);
     parallel_for(results.size(), [&](size_t task, unsigned worker) {
-      for (size_t index = task * kRootsPerTask; index < std::min(count, (task + 1) * kRootsPerTask); ++index) {
-        if (auto result = make(examiner(worker), index)) results[task].push_back(std::move(*result));
+      for (size_t index = task * kRootsPerTask; index < std::min(count, (task + 1) * kRootsPerTask);
+           ++index) {
+        if (auto result = make(examiner(worker), index))
+          results[task].push_back(std::move(*result));
       }
     });
     for (auto& task : results) {
@@ -114,7 +122,8 @@ class Surveyor {
       add_root(callee);
     }
     for (const Address pointer : std::exchange(result.code_pointers, {})) {
-      if (!rooted_.contains(image_.code_address(pointer).address)) hints_.push_back(image_.code_address(pointer));
+      if (!rooted_.contains(image_.code_address(pointer).address))
+        hints_.push_back(image_.code_address(pointer));
     }
     examined_.push_back(std::move(result));
   }
@@ -123,13 +132,16 @@ class Surveyor {
     while (!pending_.empty()) {
       std::vector<Root> roots = std::exchange(pending_, {});
       std::ranges::sort(roots, {}, &Root::start);
-      run_stage(roots.size(), [&](Examiner& examiner, size_t index) { return examiner.examine(roots[index]); });
+      run_stage(roots.size(),
+                [&](Examiner& examiner, size_t index) { return examiner.examine(roots[index]); });
     }
   }
 
   std::pair<size_t, size_t> pieces_in_scope() const {
     const size_t first = image_.pieces.first_ending_after(scope_.begin);
-    return {first, std::min(image_.pieces.first_ending_after(scope_.end - 1) + 1, image_.pieces.size()) - first};
+    return {first,
+            std::min(image_.pieces.first_ending_after(scope_.end - 1) + 1, image_.pieces.size()) -
+                first};
   }
 
   // An entry does not say which instruction set its code is in.
@@ -148,12 +160,14 @@ class Surveyor {
     run_stage(count, [&](Examiner& examiner, size_t index) -> std::optional<Examination> {
       const Piece piece = image_.pieces[first + index];
       const Address begin = piece.range.begin;
-      if (const auto known = modes.find(begin); known != modes.end()) return examiner.examine({{begin, known->second}});
+      if (const auto known = modes.find(begin); known != modes.end())
+        return examiner.examine({{begin, known->second}});
       const std::optional<bool> thumb = known_mode(begin);
       if (!thumb || begin != piece.entry->range.begin) return std::nullopt;
       examiner.rows().trim(begin);
       const RangedRow* stated = examiner.rows().at(image_.first_instruction(piece.range));
-      if (stated == nullptr || stated->row.signal_frame || !is_entry_row(arch_, stated->row)) return std::nullopt;
+      if (stated == nullptr || stated->row.signal_frame || !is_entry_row(arch_, stated->row))
+        return std::nullopt;
       return examiner.examine({{begin, *thumb}});
     });
     for (const Root& root : others) {
@@ -179,8 +193,8 @@ class Surveyor {
   // Whether a result is free of signs that the wrong instruction set was tried.
   static bool is_clean(const Examination& result) {
     return result.is_plausible && std::ranges::none_of(result.findings, [](const Finding& finding) {
-      return finding.cause == Cause::undecodable || finding.cause == Cause::wrong_value;
-    });
+             return finding.cause == Cause::undecodable || finding.cause == Cause::wrong_value;
+           });
   }
 
   void examine_unreached_entries() {
@@ -189,18 +203,23 @@ class Surveyor {
     run_stage(count, [&](Examiner& examiner, size_t index) -> std::optional<Examination> {
       const Address begin = image_.first_instruction(image_.pieces[first + index].range);
       const auto next = std::ranges::upper_bound(known, begin, {}, &Range::end);
-      if ((next != known.end() && next->contains(begin)) || !image_.region_at(begin).is_exact()) return std::nullopt;
+      if ((next != known.end() && next->contains(begin)) || !image_.region_at(begin).is_exact())
+        return std::nullopt;
       examiner.rows().trim(begin);
       const RangedRow* stated = examiner.rows().at(begin);
-      if (stated == nullptr || (stated->row.signal_frame && !is_entry_row(arch_, stated->row))) return std::nullopt;
+      if (stated == nullptr || (stated->row.signal_frame && !is_entry_row(arch_, stated->row)))
+        return std::nullopt;
       const Basis basis = is_entry_row(arch_, stated->row) ? Basis::entry : Basis::first_row;
-      if (const std::optional<bool> thumb = known_mode(begin)) return examiner.examine({{begin, *thumb}, basis});
+      if (const std::optional<bool> thumb = known_mode(begin))
+        return examiner.examine({{begin, *thumb}, basis});
 
       std::optional<Examination> plausible;
       for (const bool thumb : {true, false}) {
-        Examination result = examiner.examine({{begin, thumb}, basis == Basis::entry ? Basis::speculation : basis});
+        Examination result =
+            examiner.examine({{begin, thumb}, basis == Basis::entry ? Basis::speculation : basis});
         if (is_clean(result)) return result;
-        if (result.is_plausible && basis == Basis::entry && !plausible) plausible = std::move(result);
+        if (result.is_plausible && basis == Basis::entry && !plausible)
+          plausible = std::move(result);
       }
       return plausible;
     });
@@ -217,13 +236,13 @@ class Surveyor {
     }
     std::ranges::sort(hints_);
     hints_.erase(std::ranges::unique(hints_).begin(), hints_.end());
-    
+
     std::vector<std::vector<Examination>> found(holes.size());
     parallel_for(holes.size(), [&](size_t index, unsigned worker) {
-      found[index] = search_gap(image_, examiner(worker), holes[index], {known, rooted_, hints_, modes_});
+      found[index] =
+          search_gap(image_, examiner(worker), holes[index], {known, rooted_, hints_, modes_});
     });
 
-    
     bool any = false;
     for (auto& results : found) {
       for (Examination& result : results) {
@@ -237,11 +256,11 @@ class Surveyor {
 
   // A function without bounds may have run on into one that was found only later.
   bool reexamine_overruns() {
-    
     std::vector<Address> starts;
     for (const Examination& each : examined_) {
       const Address start = each.root.start.address;
-      if (!each.is_bounded && !image_.is_function_start(start) && called_.contains(start)) starts.push_back(start);
+      if (!each.is_bounded && !image_.is_function_start(start) && called_.contains(start))
+        starts.push_back(start);
     }
     if (starts.empty()) return false;
     std::ranges::sort(starts);
@@ -261,7 +280,8 @@ class Surveyor {
     if (!again.empty()) known_count_ = 0;
     run_stage(again.size(), [&](Examiner& examiner, size_t index) {
       Root root = again[index];
-      if (root.basis == Basis::speculation && called_.contains(root.start.address)) root.basis = Basis::entry;
+      if (root.basis == Basis::speculation && called_.contains(root.start.address))
+        root.basis = Basis::entry;
       Examination result = examiner.examine(root);
       return result.is_plausible ? std::optional(std::move(result)) : std::nullopt;
     });
@@ -269,35 +289,52 @@ class Surveyor {
     return !again.empty();
   }
 
-  // A start with an entry row that is jumped to from inside a frame is a function if anything calls
-  // it, and the jump does not come back. Otherwise it is a part of the function that jumped.
-  Survey assemble() {
-    Survey result;
-    llvm::DenseSet<Address> parts;
-    for (Examination& each : examined_) {
-      for (const Address start : each.entered_in_frame) {
-        if (!called_.contains(start) && !tail_called_.contains(start)) {
- parts.insert(start);
-          continue;
+  // A doubted jump is real, and the rows at its target wrong, unless that is some other function's.
+  void insist_on_doubted_jumps() {
+    llvm::DenseSet<Address> orphans;
+    for (const Examination& each : examined_)
+      orphans.insert(each.doubted_targets.begin(), each.doubted_targets.end());
+    if (orphans.empty()) return;
+    std::vector<Address> sorted(orphans.begin(), orphans.end());
+    std::ranges::sort(sorted);
+    for (const Examination& each : examined_) {
+      for (const Range range : each.reached) {
+        for (auto target = std::ranges::lower_bound(sorted, range.begin);
+             target != sorted.end() && *target < range.end; ++target) {
+          const bool is_function =
+              each.returns || called_.contains(*target) || tail_called_.contains(*target);
+          if (each.root.start.address != *target || is_function) orphans.erase(*target);
         }
-        const Range function = image_.region_at(start).range;
-        std::erase_if(each.findings, [&](const Finding& finding) { return function.contains(finding.range.begin); });
-        std::erase_if(each.derived, [&](const DerivedRange& derived) { return function.contains(derived.range.begin); });
       }
     }
+    std::erase_if(examined_, [&](const Examination& each) {
+      const bool insists = std::ranges::any_of(
+          each.doubted_targets, [&](Address target) { return orphans.contains(target); });
+      if (insists) pending_.push_back({each.root.start, each.root.basis, true});
+      return insists || orphans.contains(each.root.start.address);
+    });
+    known_count_ = 0;
+    examine_pending();
+  }
+
+  Survey assemble() {
+    Survey result;
     result.data = data_;
     for (Examination& each : examined_) {
       const Address start = each.root.start.address;
-      if (parts.contains(start)) continue;
+
       append(result.code, each.reached);
       append(result.data, each.data);
       if (!each.padding.empty()) result.code.push_back(each.padding);
       for (const Range range : each.reached) result.ends.push_back(range.end);
-      if (getenv("R")) for (auto& f : each.findings) if (f.range.contains(strtoull(getenv("R"),0,16))) fmt::print("root {:x} t={} basis={} called={} tail={}\n", start, each.root.start.thumb, (int)each.root.basis, called_.contains(start), tail_called_.contains(start));
       append(result.findings, each.findings);
-      if (!each.is_bounded) result.starts.push_back(start);
-      if (start == image_.code_address(image_.elf.entry()).address && !each.returns && !called_.contains(start)) {
-        for (const Range range : each.reached) result.outermost.push_back(range.clipped_to(image_.region_at(start).range));
+      const bool only_jumped_to = each.root.basis == Basis::entry && tail_called_.contains(start) &&
+                                  !called_.contains(start);
+      if (!each.is_bounded && !only_jumped_to) result.starts.push_back(start);
+      if (start == image_.code_address(image_.elf.entry()).address && !each.returns &&
+          !called_.contains(start)) {
+        for (const Range range : each.reached)
+          result.outermost.push_back(range.clipped_to(image_.region_at(start).range));
       }
       std::ranges::move(each.derived, std::back_inserter(result.derived));
     }
@@ -321,7 +358,7 @@ class Surveyor {
   std::vector<Root> pending_;
   std::deque<Examination> examined_;
   std::vector<Range> known_;
-  size_t known_count_ = 0;  // how many of `examined_` are in it
+  size_t known_count_ = 0;          // how many of `examined_` are in it
   std::vector<CodeAddress> hints_;  // where functions may start
   std::vector<CodeAddress> modes_;  // from mapping symbols
   std::vector<Range> data_;
@@ -342,6 +379,8 @@ std::vector<Range> holes_in(const Image& image, Range range, std::span<const Ran
   return holes;
 }
 
-Survey survey(Image& image, const Brief& brief, Range scope) { return Surveyor(image, brief, scope).run(); }
+Survey survey(Image& image, const Brief& brief, Range scope) {
+  return Surveyor(image, brief, scope).run();
+}
 
 }  // namespace unspool

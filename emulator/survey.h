@@ -6,8 +6,8 @@
 namespace unspool {
 
 struct Survey {
-  std::vector<Range> code;     // reached by some function, with the padding that follows
-  std::vector<Range> data;     // in executable sections
+  std::vector<Range> code;      // reached by some function, with the padding that follows
+  std::vector<Range> data;      // in executable sections
   std::vector<Address> starts;  // of the functions that have no FDE
   std::vector<Address> ends;    // of their stretches of code
   std::vector<Finding> findings;

@@ -19,12 +19,12 @@ class Value {
     foreign,      // a stack address from an unknown source, named by id, + offset
     entry,        // what register id held on entry, + offset; with kPc, the return address
     signed_return_address,
-    stale_link,  // the link register after the call that is node id
-    constant,    // offset + id * VG, with a signed id
-    address,     // in this file, at offset from the image's origin
-    external,    // the pointer in the writable word at offset from the origin, such as an import
-    index,       // offset + one of the multiples that id, an IndexRange, allows
-    table,       // an address + such a multiple
+    stale_link,   // the link register after the call that is node id
+    constant,     // offset + id * VG, with a signed id
+    address,      // in this file, at offset from the image's origin
+    external,     // the pointer in the writable word at offset from the origin, such as an import
+    index,        // offset + one of the multiples that id, an IndexRange, allows
+    table,        // an address + such a multiple
     table_entry,  // offset + a number read from a table, as the TableRead with this id says
   };
 
@@ -33,7 +33,8 @@ class Value {
 
   constexpr Value() = default;
   constexpr Value(Kind kind, uint32_t id, int64_t offset)
-      : bits_(static_cast<uint64_t>(kind) | low_bits(id, kIdBits) << 4 | static_cast<uint64_t>(offset) << (4 + kIdBits)) {}
+      : bits_(static_cast<uint64_t>(kind) | low_bits(id, kIdBits) << 4 |
+              static_cast<uint64_t>(offset) << (4 + kIdBits)) {}
 
   static constexpr bool fits(int64_t offset) { return sign_extend(offset, kOffsetBits) == offset; }
   static constexpr Value lost() { return {Kind::lost, 0, 0}; }
@@ -42,7 +43,9 @@ class Value {
   static constexpr Value return_address(bool is_signed = false) {
     return is_signed ? Value(Kind::signed_return_address, 0, 0) : entry(kPc);
   }
-  static constexpr Value constant(int64_t number) { return fits(number) ? Value(Kind::constant, 0, number) : Value(); }
+  static constexpr Value constant(int64_t number) {
+    return fits(number) ? Value(Kind::constant, 0, number) : Value();
+  }
 
   constexpr Kind kind() const { return static_cast<Kind>(bits_ & 0xf); }
   constexpr uint32_t id() const { return low_bits(bits_ >> 4, kIdBits); }
@@ -51,16 +54,27 @@ class Value {
 
   constexpr bool is(Kind other) const { return kind() == other; }
   constexpr bool is_stack() const { return kind() >= Kind::stack && kind() <= Kind::foreign; }
-  constexpr bool is_number() const { return low_bits(bits_, 4 + kIdBits) == static_cast<uint64_t>(Kind::constant); }
-  constexpr bool is_return_address() const { return *this == return_address() || *this == return_address(true); }
+  constexpr bool is_number() const {
+    return low_bits(bits_, 4 + kIdBits) == static_cast<uint64_t>(Kind::constant);
+  }
+  constexpr bool is_return_address() const {
+    return *this == return_address() || *this == return_address(true);
+  }
 
-  // Whether an unwinder needs it: the entry value of a callee-saved register, or the return address.
-  constexpr bool is_preserved() const { return (is(Kind::entry) && offset() == 0) || is(Kind::signed_return_address); }
+  // Whether an unwinder needs it: the entry value of a callee-saved register, or the return
+  // address.
+  constexpr bool is_preserved() const {
+    return (is(Kind::entry) && offset() == 0) || is(Kind::signed_return_address);
+  }
 
   // Whether the two differ by a known amount.
-  constexpr bool shares_base(Value other) const { return low_bits(bits_ ^ other.bits_, 4 + kIdBits) == 0; }
+  constexpr bool shares_base(Value other) const {
+    return low_bits(bits_ ^ other.bits_, 4 + kIdBits) == 0;
+  }
 
-  constexpr Value with_offset(int64_t offset) const { return fits(offset) ? Value(kind(), id(), offset) : Value(); }
+  constexpr Value with_offset(int64_t offset) const {
+    return fits(offset) ? Value(kind(), id(), offset) : Value();
+  }
   constexpr bool operator==(const Value&) const = default;
 
   // Groups values by their base, and orders each group by offset.
@@ -78,7 +92,9 @@ struct IndexRange {
   uint32_t shift = 0;
   bool checked = false;  // a comparison gave the count; a mask may allow more than a table has
 
-  static constexpr IndexRange of(Value value) { return {value.id() >> 7, value.id() >> 1 & 63, (value.id() & 1) != 0}; }
+  static constexpr IndexRange of(Value value) {
+    return {value.id() >> 7, value.id() >> 1 & 63, (value.id() & 1) != 0};
+  }
   constexpr uint32_t id() const { return count << 7 | shift << 1 | (checked ? 1 : 0); }
 };
 
@@ -90,7 +106,8 @@ constexpr Value join(Value a, Value b) {
   if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
   if (a.is(Kind::foreign) || b.is(Kind::foreign)) return Value::lost();
   if (b.is(Kind::index)) std::swap(a, b);
-  if (!a.is(Kind::index) || a.offset() != 0 || a.id() % 128 != 1) return {};  // else a checked, plain index
+  if (!a.is(Kind::index) || a.offset() != 0 || a.id() % 128 != 1)
+    return {};  // else a checked, plain index
   if (b.is(Kind::index) && b.offset() == 0 && b.id() % 128 == 1) return a.id() > b.id() ? a : b;
   return b.is_number() && b.offset() >= 0 && b.offset() < IndexRange::of(a).count ? a : Value();
 }

@@ -39,7 +39,8 @@ std::unique_ptr<ElfFile> open_debug_file(const ElfFile& elf, const std::string& 
   }
   const Bytes bytes = debug->file().bytes;
   const std::optional<DebugLink> link = read_debug_link(elf);
-  if (elf.build_id().empty() && link && llvm::crc32(llvm::ArrayRef(bytes.data(), bytes.size())) != link->crc) {
+  if (elf.build_id().empty() && link &&
+      llvm::crc32(llvm::ArrayRef(bytes.data(), bytes.size())) != link->crc) {
     fail("its checksum is not the one in the binary's .gnu_debuglink");
   }
   return debug;
@@ -59,14 +60,16 @@ std::vector<fs::path> debug_file_candidates(const ElfFile& elf, const DebugSearc
     const fs::path name = fs::path(link->name).filename();
     candidates.push_back(folder / name);
     candidates.push_back(folder / ".debug" / name);
-    for (const fs::path root : search.roots) candidates.push_back(root / folder.relative_path() / name);
+    for (const fs::path root : search.roots)
+      candidates.push_back(root / folder.relative_path() / name);
   }
   return candidates;
 }
 
 std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const DebugSearch& search) {
   if (!search.file.empty()) {
-    return in_context("debug file " + search.file, [&] { return open_debug_file(elf, search.file); });
+    return in_context("debug file " + search.file,
+                      [&] { return open_debug_file(elf, search.file); });
   }
   for (const fs::path& path : debug_file_candidates(elf, search)) {
     std::error_code ignored;
@@ -116,7 +119,8 @@ const Symbol* Binary::function_at(Address address) const {
   // Labels inside a function come between it and the address; hand-written code has dozens.
   constexpr size_t kMostSymbolsToPass = 1024;
   const auto& all = symbols();
-  const auto end = std::ranges::upper_bound(all, address, {}, [](auto& s) { return s.range.begin; });
+  const auto end =
+      std::ranges::upper_bound(all, address, {}, [](auto& s) { return s.range.begin; });
   const Symbol* best = nullptr;
   for (const Symbol& symbol : std::ranges::subrange(all.begin(), end) | std::views::reverse |
                                   std::views::take(kMostSymbolsToPass)) {
@@ -155,13 +159,15 @@ Range Binary::extent_of(const Symbol& symbol) const {
   const Segment* code = find_containing(elf_.code(), begin);
   if (!symbol.range.empty() || code == nullptr) return symbol.range;
   for (const auto& source : sources_) {
-    const auto entry = std::ranges::find(source->entries(), begin, [](auto& e) { return e.range.begin; });
+    const auto entry =
+        std::ranges::find(source->entries(), begin, [](auto& e) { return e.range.begin; });
     if (entry != source->entries().end()) return entry->range;
   }
   const auto next = std::ranges::find_if(symbols(), [&](const Symbol& other) {
     return other.range.begin > begin && other.kind != Symbol::Kind::mapping;
   });
-  return code->range.clipped_to({begin, next == symbols().end() ? code->range.end : next->range.begin});
+  return code->range.clipped_to(
+      {begin, next == symbols().end() ? code->range.end : next->range.begin});
 }
 
 File open_input(const std::string& path) {

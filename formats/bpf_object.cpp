@@ -25,10 +25,12 @@ class Linker {
  public:
   Linker(Bytes bytes, const bpf_object* library, BpfObject& object)
       : elf_(value_or_fail(llvm::object::ELF64LEObjectFile::create({as_text(bytes), ""}))),
-        sections_(value_or_fail(elf_.getELFFile().sections())), types_(bpf_object__btf(library)),
+        sections_(value_or_fail(elf_.getELFFile().sections())),
+        types_(bpf_object__btf(library)),
         object_(object) {
     const auto& file = elf_.getELFFile();
-    const auto* table = llvm::find_if(sections_, [](auto& each) { return each.sh_type == SHT_SYMTAB; });
+    const auto* table =
+        llvm::find_if(sections_, [](auto& each) { return each.sh_type == SHT_SYMTAB; });
     if (table == sections_.end()) fail("it has no symbol table");
     symbols_ = value_or_fail(file.symbols(table));
     strings_ = value_or_fail(file.getStringTableForSymtab(*table));
@@ -49,7 +51,8 @@ class Linker {
   BpfProgram link(const bpf_program* source) {
     program_ = {bpf_program__name(source), bpf_program__type(source), {}, {}, {}, {}};
     starts_.clear();
-    const auto own = std::ranges::find_if(functions_, [&](auto& each) { return name_of(*each.second) == program_.name; });
+    const auto own = std::ranges::find_if(
+        functions_, [&](auto& each) { return name_of(*each.second) == program_.name; });
     if (own == functions_.end()) fail("program {} has no symbol", program_.name);
     append(own->first);
     program_.functions[0].global = false;
@@ -57,7 +60,9 @@ class Linker {
   }
 
  private:
-  std::string name_of(const Layout::Sym& symbol) const { return value_or_fail(symbol.getName(strings_)).str(); }
+  std::string name_of(const Layout::Sym& symbol) const {
+    return value_or_fail(symbol.getName(strings_)).str();
+  }
 
   const Layout::Shdr& section_at(uint32_t index) const {
     if (index >= sections_.size()) fail("a symbol is in section {}, which does not exist", index);
@@ -76,7 +81,8 @@ class Linker {
     if (found == functions_.end()) fail("a call goes to no function");
     const Layout::Sym& symbol = *found->second;
     const uint32_t start = starts_[place] = program_.instructions.size();
-    for (ByteReader code(slice(contents_of(place.first), place.second, symbol.st_size)); !code.done();) {
+    for (ByteReader code(slice(contents_of(place.first), place.second, symbol.st_size));
+         !code.done();) {
       note_source({place.second + code.offset(), place.first});
       program_.instructions.push_back(code.read<bpf_insn>());
     }
@@ -111,7 +117,8 @@ class Linker {
     const bpf_insn insn = program_.instructions[index];
     const auto relocation = relocations_.find(place);
     if (relocation == relocations_.end()) {
-      if (calls_function(insn)) refer_to_function(index, {place.first, place.second + (insn.imm + 1LL) * 8});
+      if (calls_function(insn))
+        refer_to_function(index, {place.first, place.second + (insn.imm + 1LL) * 8});
       return;
     }
     if (relocation->second >= symbols_.size()) fail("a relocation names no symbol");
@@ -145,8 +152,13 @@ class Linker {
     }
     if (std::ranges::count(object_.maps, name, &BpfMap::name) == 0) {
       const Bytes value = section.sh_type == SHT_NOBITS ? Bytes() : contents_of(symbol.st_shndx);
-      object_.maps.push_back({name, BPF_MAP_TYPE_ARRAY, 4, static_cast<uint32_t>(section.sh_size), 1,
-                              {value.begin(), value.end()}, name.starts_with(".rodata")});
+      object_.maps.push_back({name,
+                              BPF_MAP_TYPE_ARRAY,
+                              4,
+                              static_cast<uint32_t>(section.sh_size),
+                              1,
+                              {value.begin(), value.end()},
+                              name.starts_with(".rodata")});
     }
     insn[0].src_reg = BPF_PSEUDO_MAP_IDX_VALUE;
     insn[1].imm = static_cast<int32_t>(symbol.st_value + insn[0].imm);
@@ -195,14 +207,17 @@ BpfObject read_bpf_object(const File& file) {
   bpf_object__for_each_map(map, library.get()) {
     if (bpf_map__is_internal(map)) continue;
     const bpf_map* inner = bpf_map__inner_map(map);
-    object.maps.push_back({.name = bpf_map__name(map), .type = bpf_map__type(map),
-                           .key_size = bpf_map__key_size(map), .value_size = bpf_map__value_size(map),
+    object.maps.push_back({.name = bpf_map__name(map),
+                           .type = bpf_map__type(map),
+                           .key_size = bpf_map__key_size(map),
+                           .value_size = bpf_map__value_size(map),
                            .max_entries = bpf_map__max_entries(map),
                            .inner_value_size = inner == nullptr ? 0 : bpf_map__value_size(inner)});
   }
   Linker linker(file.bytes, library.get(), object);
   bpf_program* program = nullptr;
-  bpf_object__for_each_program(program, library.get()) object.programs.push_back(linker.link(program));
+  bpf_object__for_each_program(program, library.get())
+      object.programs.push_back(linker.link(program));
   if (object.programs.empty()) fail("the object has no program");
   return object;
 }

@@ -13,17 +13,19 @@ BpfFunction::Argument describe_argument(const btf* types, uint32_t id) {
   const btf_type* type = resolve(id);
   if (!btf_is_ptr(type)) return {Kind::scalar};
   const char* name = btf__name_by_offset(types, resolve(type->type)->name_off);
-  for (const std::string_view context : {"bpf_perf_event_data", "pt_regs", "__sk_buff", "xdp_md",
-                                         "bpf_raw_tracepoint_args"}) {
+  for (const std::string_view context :
+       {"bpf_perf_event_data", "pt_regs", "__sk_buff", "xdp_md", "bpf_raw_tracepoint_args"}) {
     if (name != nullptr && name == context) return {Kind::context};
   }
-  return {Kind::memory, static_cast<uint32_t>(std::max<int64_t>(btf__resolve_size(types, type->type), 0))};
+  return {Kind::memory,
+          static_cast<uint32_t>(std::max<int64_t>(btf__resolve_size(types, type->type), 0))};
 }
 
 }  // namespace
 
 void describe_function(const btf* types, bool hidden, BpfFunction& function) {
-  const int id = types == nullptr ? -1 : btf__find_by_name_kind(types, function.name.c_str(), BTF_KIND_FUNC);
+  const int id =
+      types == nullptr ? -1 : btf__find_by_name_kind(types, function.name.c_str(), BTF_KIND_FUNC);
   if (id < 0) return;
   const btf_type* type = btf__type_by_id(types, id);
   const btf_type* prototype = btf__type_by_id(types, type->type);

@@ -32,7 +32,10 @@ class CfiSection final : public RowSource {
  public:
   // A section that is not `bounded` runs to the end of its segment, and ends at a terminator.
   CfiSection(const ElfFile& elf, Source kind, File section, Address address, bool bounded)
-      : RowSource(kind), elf_(elf), section_(std::move(section)), address_(address),
+      : RowSource(kind),
+        elf_(elf),
+        section_(std::move(section)),
+        address_(address),
         bounded_(bounded) {
     contents_ = section_.bytes;
     const auto index = kind == Source::eh_frame ? EhFrameHdr::find(elf) : std::nullopt;
@@ -49,7 +52,8 @@ class CfiSection final : public RowSource {
   [[gnu::flatten]] void read_rows(const Entry& entry, RowSink sink) const override {
     const Record record = read_record(entry.offset);
     Fde fde = read_fde(record, cies_.find(record.cie.value_or(0))->second);
-    if (fde.range != entry.range) fail("its {} bytes run past the end of the code", fde.range.size());
+    if (fde.range != entry.range)
+      fail("its {} bytes run past the end of the code", fde.range.size());
     if (fde.cie.has_augmentation_data) fde.rest.skip(fde.rest.uleb());
     run_cfi_program({elf_, address_, entry.range.begin}, fde.rest, fde.cie, entry.range, sink);
   }
@@ -82,7 +86,9 @@ class CfiSection final : public RowSource {
 
   // After a 64-bit length, binutils and libdw read a 64-bit id where the LSB and libunwind read a
   // 32-bit one. What follows a 32-bit id, a version or an address, is never zero.
-  static bool has_wide_id(ByteReader body) { return body.remaining() >= 8 && body.u64() >> 32 == 0; }
+  static bool has_wide_id(ByteReader body) {
+    return body.remaining() >= 8 && body.u64() >> 32 == 0;
+  }
 
   [[gnu::always_inline]] Fde read_fde(const Record& record, const Cie& cie) const {
     ByteReader reader = record.body;
@@ -237,8 +243,9 @@ class CfiSection final : public RowSource {
   void add_damage(Address function, uint64_t offset, std::string_view cause, bool ends_scan) {
     constexpr size_t kMaxDamage = 10'000;
     if (damage_.size() == kMaxDamage) fail("corrupt .{}: {}", name_of(kind_), damage_[0].reason);
-    damage_.push_back({function, fmt::format("corrupt FDE at .{}+{:#x}: {}{}", name_of(kind_), offset,
-                                             cause, ends_scan ? "; nothing after it was read" : "")});
+    damage_.push_back(
+        {function, fmt::format("corrupt FDE at .{}+{:#x}: {}{}", name_of(kind_), offset, cause,
+                               ends_scan ? "; nothing after it was read" : "")});
   }
 
   void end_after(Address last_fde) {

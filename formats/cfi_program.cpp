@@ -21,10 +21,15 @@ Location unchanged_return_address(const Arch& arch, uint64_t column) {
 
 class Interpreter {
  public:
-  Interpreter(const PointerDecoder& pointers, const ByteReader& program, const Cie& cie, Range range,
-              RowSink sink)
-      : arch_(pointers.elf.arch()), pointers_(pointers), program_(program), cie_(cie),
-        rest_(range), sink_(sink), state_(cie.initial) {}
+  Interpreter(const PointerDecoder& pointers, const ByteReader& program, const Cie& cie,
+              Range range, RowSink sink)
+      : arch_(pointers.elf.arch()),
+        pointers_(pointers),
+        program_(program),
+        cie_(cie),
+        rest_(range),
+        sink_(sink),
+        state_(cie.initial) {}
 
   const CfiState& run() {
     while (!program_.done()) {
@@ -118,7 +123,9 @@ class Interpreter {
     return product;
   }
 
-  Register register_in(uint64_t column) const { return arch_.from_dwarf(column).value_or(kNoRegister); }
+  Register register_in(uint64_t column) const {
+    return arch_.from_dwarf(column).value_or(kNoRegister);
+  }
 
   [[gnu::always_inline]] Location register_plus(Register reg, int64_t offset) const {
     if (reg == kNoRegister) return Location::opaque(Unsupported::register_not_general);
@@ -128,7 +135,8 @@ class Interpreter {
 
   Location reduce_rule(ExpressionUse use) {
     const auto reduced = reduce_expression(arch_, read_block(), use, rest_.begin);
-    return reduced.depends_on_address ? Location::opaque(Unsupported::expression) : reduced.location;
+    return reduced.depends_on_address ? Location::opaque(Unsupported::expression)
+                                      : reduced.location;
   }
 
   [[gnu::always_inline]] void set(uint64_t column, const Location& location) {
@@ -231,8 +239,8 @@ void run_initial_instructions(const PointerDecoder& pointers, ByteReader program
   cie.initial = Interpreter(pointers, program, cie, {}, nullptr).run();
 }
 
-[[gnu::flatten]] void run_cfi_program(const PointerDecoder& pointers, const ByteReader& program, const Cie& cie,
-                     Range range, RowSink sink) {
+[[gnu::flatten]] void run_cfi_program(const PointerDecoder& pointers, const ByteReader& program,
+                                      const Cie& cie, Range range, RowSink sink) {
   Interpreter(pointers, program, cie, range, sink).run();
 }
 

@@ -7,20 +7,20 @@ namespace unspool {
 using namespace llvm::dwarf;
 
 uint64_t PointerDecoder::read_any_number(ByteReader& reader, uint8_t encoding) const {
- switch (encoding & 0x0f) {
-      case DW_EH_PE_absptr:
-      case DW_EH_PE_signed: return reader.sized(elf.arch().word_size);
-      case DW_EH_PE_uleb128: return reader.uleb();
-      case DW_EH_PE_udata2: return reader.u16();
-      case DW_EH_PE_udata4: return reader.u32();
-      case DW_EH_PE_sleb128: return reader.sleb();
-      case DW_EH_PE_sdata2: return reader.read<int16_t>();
-      case DW_EH_PE_sdata4: return reader.read<int32_t>();
-      case DW_EH_PE_udata8:
-      case DW_EH_PE_sdata8: return reader.u64();
-      default: fail("unknown pointer encoding {:#x}", encoding);
-    }
+  switch (encoding & 0x0f) {
+    case DW_EH_PE_absptr:
+    case DW_EH_PE_signed: return reader.sized(elf.arch().word_size);
+    case DW_EH_PE_uleb128: return reader.uleb();
+    case DW_EH_PE_udata2: return reader.u16();
+    case DW_EH_PE_udata4: return reader.u32();
+    case DW_EH_PE_sleb128: return reader.sleb();
+    case DW_EH_PE_sdata2: return reader.read<int16_t>();
+    case DW_EH_PE_sdata4: return reader.read<int32_t>();
+    case DW_EH_PE_udata8:
+    case DW_EH_PE_sdata8: return reader.u64();
+    default: fail("unknown pointer encoding {:#x}", encoding);
   }
+}
 
 Address PointerDecoder::read_any_pointer(ByteReader& reader, uint8_t encoding) const {
   const unsigned word_size = elf.arch().word_size;

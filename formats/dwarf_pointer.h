@@ -26,7 +26,8 @@ struct PointerDecoder {
     return distance == 0 ? 0 : low_bits(place + distance, elf.arch().word_size * 8);
   }
 
-  static constexpr uint8_t kUsualEncoding = llvm::dwarf::DW_EH_PE_pcrel | llvm::dwarf::DW_EH_PE_sdata4;
+  static constexpr uint8_t kUsualEncoding =
+      llvm::dwarf::DW_EH_PE_pcrel | llvm::dwarf::DW_EH_PE_sdata4;
   uint64_t read_any_number(ByteReader& reader, uint8_t encoding) const;
   Address read_any_pointer(ByteReader& reader, uint8_t encoding) const;
 };

@@ -148,8 +148,9 @@ void ElfFile::find_code(Role role) {
   }
   make_disjoint(code_);
   if (role == Role::binary && code_.empty() && code_was_removed) {
-    refuse("is a separate debug file, without code or .eh_frame; pass the binary that it belongs "
-           "to, and this file with --debug-file");
+    refuse(
+        "is a separate debug file, without code or .eh_frame; pass the binary that it belongs "
+        "to, and this file with --debug-file");
   }
 }
 
@@ -217,8 +218,8 @@ Bytes ElfFile::bytes_at(Address address) const {
 
 bool ElfFile::is_read_only(Address address) const {
   const Segment* segment = find_containing(loaded_, address);
-  return segment != nullptr && ((segment->flags & PF_W) == 0 || (segment->flags & PF_X) != 0 ||
-                                relro_.contains(address));
+  return segment != nullptr &&
+         ((segment->flags & PF_W) == 0 || (segment->flags & PF_X) != 0 || relro_.contains(address));
 }
 
 std::optional<uint64_t> ElfFile::dynamic_value(int64_t tag) const {

@@ -36,7 +36,8 @@ SymbolTable<Layout> dynamic_symbols(const ElfFile& file) {
   const auto entries = file.dynamic_value(DT_SYMTAB);
   const auto strings = file.dynamic_value(DT_STRTAB);
   if (!entries || !strings) return {};
-  return {array_in<typename Layout::Sym>(file.bytes_at(*entries)), as_text(file.bytes_at(*strings))};
+  return {array_in<typename Layout::Sym>(file.bytes_at(*entries)),
+          as_text(file.bytes_at(*strings))};
 }
 
 template <class Layout>
@@ -54,8 +55,8 @@ void add_symbols(const Arch& arch, const SymbolTable<Layout>& table, std::vector
     }
     const bool thumb = arch.has_thumb && kind == Symbol::Kind::function && entry.st_value % 2 != 0;
     const Address address = entry.st_value - (thumb ? 1 : 0);
-    symbols.push_back({{address, address + entry.st_size}, name, kind,
-                       entry.getBinding() != STB_LOCAL, thumb});
+    symbols.push_back(
+        {{address, address + entry.st_size}, name, kind, entry.getBinding() != STB_LOCAL, thumb});
   }
 }
 
@@ -94,7 +95,8 @@ class RelocationReader {
   void add(const typename Layout::Rel& entry, uint64_t addend) {
     const RelocationTypes& types = file_.arch().relocations;
     const uint32_t type = entry.getType(false);
-    Relocation relocation{entry.r_offset, 0, {}, Relocation::Kind::pointer, type == types.irelative};
+    Relocation relocation{
+        entry.r_offset, 0, {}, Relocation::Kind::pointer, type == types.irelative};
     if (type == 0) return;
     if (type == types.relative || type == types.irelative) {
       relocation.target = addend;
@@ -127,10 +129,10 @@ void ElfFile::read_symbols() const {
   for (const uint32_t type : {SHT_DYNSYM, SHT_SYMTAB}) {
     const auto table = llvm::find_if(sections, [&](auto& each) { return each.sh_type == type; });
     if (table == sections.end()) continue;
-    add_symbols<Layout>(*arch_,
-                        {value_or_fail(elf.symbols(table)),
-                         value_or_fail(elf.getStringTableForSymtab(*table))},
-                        symbols_);
+    add_symbols<Layout>(
+        *arch_,
+        {value_or_fail(elf.symbols(table)), value_or_fail(elf.getStringTableForSymtab(*table))},
+        symbols_);
   }
   if (sections.empty()) {
     auto table = dynamic_symbols<Layout>(*this);
@@ -146,7 +148,8 @@ void ElfFile::read_relocations() const {
   reader.read_dynamic(DT_RELR, DT_RELRSZ, DT_RELR);
   reader.read_dynamic(DT_REL, DT_RELSZ, DT_REL);
   reader.read_dynamic(DT_RELA, DT_RELASZ, DT_RELA);
-  reader.read_dynamic(DT_JMPREL, DT_PLTRELSZ, dynamic_value(DT_PLTREL) == DT_REL ? DT_REL : DT_RELA);
+  reader.read_dynamic(DT_JMPREL, DT_PLTRELSZ,
+                      dynamic_value(DT_PLTREL) == DT_REL ? DT_REL : DT_RELA);
   if (find_segment(PT_DYNAMIC) == nullptr) {
     // A static program applies its own, for ifuncs.
     for (const Section& section : sections_) {

@@ -225,7 +225,8 @@ std::unique_ptr<RowSource> read_exidx(const ElfFile& elf) {
   // The number of this segment type means other things on other machines.
   const Segment* table = elf.arch().has_thumb ? elf.find_segment(PT_ARM_EXIDX) : nullptr;
   if (table == nullptr || elf.bytes_at(table->range.begin).empty()) return nullptr;
-  if (!elf.sections().empty() && std::ranges::count(elf.sections(), SHT_ARM_EXIDX, &Section::type) == 0) {
+  if (!elf.sections().empty() &&
+      std::ranges::count(elf.sections(), SHT_ARM_EXIDX, &Section::type) == 0) {
     return nullptr;
   }
   return std::make_unique<Exidx>(elf, table->range.begin, table->bytes);

@@ -84,7 +84,8 @@ class Gopclntab final : public RowSource {
   }
 
   void read_rows(const Entry& entry, RowSink sink) const override {
-    const unsigned flags_field = table_.magic() == kMagicGo118 ? kFlagsFieldGo118 : kFlagsFieldGo120;
+    const unsigned flags_field =
+        table_.magic() == kMagicGo118 ? kFlagsFieldGo118 : kFlagsFieldGo120;
     const uint8_t flags = ByteReader(table_.bytes, entry.offset + flags_field).u8();
     const Row first = arch_.entry_row();
     for_each_depth(entry, [&](Range range, int64_t depth) {
@@ -150,7 +151,8 @@ std::unique_ptr<RowSource> read_gopclntab(const ElfFile& elf) {
   unsigned tries_left = 16;
   for (const Segment& segment : elf.loaded_segments()) {
     const std::string_view text = as_text(segment.bytes);
-    for (size_t at = 0; (at = text.find(kHeaderAfterFirstByte, at + 1)) != std::string_view::npos;) {
+    for (size_t at = 0;
+         (at = text.find(kHeaderAfterFirstByte, at + 1)) != std::string_view::npos;) {
       const Table table{segment.range.begin + at - 1, segment.bytes.subspan(at - 1),
                         elf.arch().word_size};
       if (!looks_like_header(table)) continue;

@@ -30,7 +30,8 @@ LibbpfObject open_with_libbpf(Bytes bytes) {
   bpf_object_open_opts options{};
   options.sz = sizeof options;
   options.object_name = "unspool";
-  LibbpfObject object(bpf_object__open_mem(bytes.data(), bytes.size(), &options), bpf_object__close);
+  LibbpfObject object(bpf_object__open_mem(bytes.data(), bytes.size(), &options),
+                      bpf_object__close);
   if (!object) fail("{}", take_libbpf_complaint(errno));
   return object;
 }

@@ -9,8 +9,9 @@ std::vector<CallSite> read_call_sites(const ElfFile& elf, Address lsda, Range fu
   const PointerDecoder pointers{elf, lsda, function.begin};
   ByteReader header(elf.bytes_at(lsda));
   const uint8_t base_encoding = header.u8();
-  const Address base =
-      base_encoding == DW_EH_PE_omit ? function.begin : pointers.read_pointer(header, base_encoding);
+  const Address base = base_encoding == DW_EH_PE_omit
+                           ? function.begin
+                           : pointers.read_pointer(header, base_encoding);
   if (header.u8() != DW_EH_PE_omit) header.uleb();  // the type table
   const uint8_t encoding = header.u8();
 

@@ -35,8 +35,9 @@ std::vector<Piece> overlay(const std::vector<Piece>& winners, const std::vector<
         done = std::max(done, winner->range.end);
         merged.push_back(*winner++);
       } else {
-        const Address end = winner == winners.end() ? other.range.end
-                                                    : std::min(other.range.end, winner->range.begin);
+        const Address end = winner == winners.end()
+                                ? other.range.end
+                                : std::min(other.range.end, winner->range.begin);
         merged.push_back({{std::exchange(done, end), end}, other.entry, other.source});
       }
     }

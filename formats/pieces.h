@@ -28,7 +28,8 @@ class Pieces {
 
   // The first that ends after `address`, or size().
   size_t first_ending_after(Address address) const {
-    if (plain_ == nullptr) return unspool::first_ending_after(resolved_, address) - resolved_.begin();
+    if (plain_ == nullptr)
+      return unspool::first_ending_after(resolved_, address) - resolved_.begin();
     return unspool::first_ending_after(plain_->entries(), address) - plain_->entries().begin();
   }
 

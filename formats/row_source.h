@@ -65,6 +65,4 @@ class RowSource {
   std::vector<Address> empty_entries_;
 };
 
-
-
 }  // namespace unspool

@@ -14,7 +14,7 @@ enum {
   UWT_PATTERN_REACH = 16,  // the last position at which a pattern's row can start
   UWT_PATTERN_ROWS = 8,
   UWT_MAX_CHAIN_LINKS = 1 << 16,
-  UWT_MAX_IDS = 1 << 16,   // opcodes and patterns together
+  UWT_MAX_IDS = 1 << 16,  // opcodes and patterns together
   UWT_MOVE_COUNT_BITS = 6,
 };
 
@@ -96,8 +96,8 @@ struct uwt_opcode {
   uint8_t flags;
   uint8_t base;
   uint8_t fp2_slot;  // as slots.fp, for a second frame pointer
-  int32_t offset;  // negative only with moves
-  uint32_t kept;  // the registers that still hold the caller's value
+  int32_t offset;    // negative only with moves
+  uint32_t kept;     // the registers that still hold the caller's value
   union {
     struct {
       uint16_t ra;

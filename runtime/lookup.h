@@ -69,22 +69,23 @@ UWT_INLINE const uint16_t* uwt_probe(const uint16_t* key, uint64_t stride, uint6
 // The last of the `count` keys after `key` that is below `bound`, or else `key`. This is a uniform
 // binary search: after one uneven probe, every stride is a constant.
 UWT_INLINE const uint16_t* uwt_search(const uint16_t* key, uint64_t count, uint64_t bound) {
-#define UWT_LEVEL(stride, higher_levels)             \
-  if (count < (uint64_t)(stride) * 2) {              \
+#define UWT_LEVEL(stride, higher_levels)               \
+  if (count < (uint64_t)(stride) * 2) {                \
     key = uwt_probe(key, count + 1 - (stride), bound); \
-  } else {                                           \
-    higher_levels;                                   \
-    key = uwt_probe(key, stride, bound);             \
+  } else {                                             \
+    higher_levels;                                     \
+    key = uwt_probe(key, stride, bound);               \
   }
-#define UWT_4_LEVELS(s, higher) UWT_LEVEL(s, UWT_LEVEL((s) * 2, UWT_LEVEL((s) * 4, UWT_LEVEL((s) * 8, higher))))
+#define UWT_4_LEVELS(s, higher) \
+  UWT_LEVEL(s, UWT_LEVEL((s) * 2, UWT_LEVEL((s) * 4, UWT_LEVEL((s) * 8, higher))))
   if (UWT_RARELY(count == 0)) return key;
   UWT_4_LEVELS(1, UWT_4_LEVELS(16, UWT_4_LEVELS(256, key = uwt_probe(key, 1, bound))))
   return key;
 }
 
 // `offset` is from the start of the view's span, and lies within it.
-UWT_INLINE bool uwt_find_opcode(struct uwt_arena arena, const struct uwt_view* view, uint64_t offset,
-                                const struct uwt_opcode** opcode) {
+UWT_INLINE bool uwt_find_opcode(struct uwt_arena arena, const struct uwt_view* view,
+                                uint64_t offset, const struct uwt_opcode** opcode) {
   const void* item;
   if (!uwt_reach(arena, view->pages + (offset >> view->page_bits) * 4, &item)) return false;
   const uint64_t before = ((const uint32_t*)item)[0];

@@ -54,7 +54,8 @@ static bool header_is_sound(const struct uwt_header* header) {
 static bool spans_are_sound(const struct uwt_table* table) {
   uint64_t lowest = 0;
   uint64_t next_page = 0;
-  for (const struct uwt_span* span = table->spans; span < table->spans + table->span_count; ++span) {
+  for (const struct uwt_span* span = table->spans; span < table->spans + table->span_count;
+       ++span) {
     if (span->start < lowest || span->first_page != next_page) return false;
     lowest = span->start + uwt_span_size(table, span);
     next_page += span->page_count;
@@ -156,7 +157,8 @@ const char* uwt_open(struct uwt_table* table, const void* bytes, size_t size) {
     return "not a sidecar";
   }
   if (size < sizeof *header) return "damaged sidecar: it is cut short";
-  if (header->version != UWT_VERSION) return "the sidecar is damaged, or has a newer format version";
+  if (header->version != UWT_VERSION)
+    return "the sidecar is damaged, or has a newer format version";
   if (size < header->size) return "damaged sidecar: it is cut short";
   if (size > header->size) return "damaged sidecar: it is longer than its header says";
   if (uwt_checksum(bytes, size) != header->checksum) return "damaged sidecar: wrong checksum";

@@ -51,7 +51,6 @@ UWT_INLINE enum uwt_status uwt_step_plain(struct uwt_stepper stepper, const stru
   uint64_t cfa = regs->values[UWT_SP];
   UWT_OPAQUE(cfa);
   if (op->base != UWT_SP) {
-    
     if (op->base == UWT_FP && (regs->valid & 1U << UWT_FP) != 0) {
       cfa = regs->values[UWT_FP];
       UWT_OPAQUE(cfa);
@@ -77,7 +76,7 @@ UWT_INLINE enum uwt_status uwt_step_plain(struct uwt_stepper stepper, const stru
   regs->values[UWT_SP] = cfa;
   regs->valid = valid;
   regs->pc = pc & regs->pc_mask;
-  
+
   return UWT_OK;
 }
 
@@ -89,7 +88,7 @@ UWT_INLINE enum uwt_status uwt_begin_moves(struct uwt_stepper stepper, const str
   pending->caller = *regs;
   pending->caller.values[UWT_SP] = pending->cfa;
   pending->caller.valid &= op->kept;
-  
+
   return UWT_OK;
 }
 

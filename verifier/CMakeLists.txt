@@ -1,5 +1,5 @@
 unspool_layer(verifier
-  SOURCES deployment.cpp frame_cost.cpp interpreter.cpp simulation.cpp synthetic_stack.cpp
+  SOURCES budget.cpp deployment.cpp frame_cost.cpp interpreter.cpp simulation.cpp synthetic_stack.cpp
   USES unspool_compiler)
 add_dependencies(unspool_verifier unspool_bpf)
 set_source_files_properties(deployment.cpp PROPERTIES

@@ -22,7 +22,8 @@ File unwinder_object_file() {
 BpfObject unwinder_object(uint64_t arena_limit) {
   BpfObject object = read_bpf_object(unwinder_object_file());
   const std::array config{uwt_config{arena_limit}};
-  std::ranges::copy(bytes_of(config), object.maps[object.map_index(".rodata")].initial_value.begin());
+  std::ranges::copy(bytes_of(config),
+                    object.maps[object.map_index(".rodata")].initial_value.begin());
   object.maps[object.map_index("arena")].value_size = arena_limit + UWT_ARENA_SLACK;
   return object;
 }
@@ -38,7 +39,8 @@ uint64_t Arena::bytes_for(const Sidecar& sidecar) {
   return aligned(sidecar.bytes().size()) + sidecar.table().span_count * sizeof(uwt_mapping);
 }
 
-std::vector<uwt_mapping> mappings_of(const Sidecar& sidecar, uint32_t offset, uint64_t bias, Range mapped) {
+std::vector<uwt_mapping> mappings_of(const Sidecar& sidecar, uint32_t offset, uint64_t bias,
+                                     Range mapped) {
   std::vector<uwt_mapping> mappings;
   for (const uwt_span& span : sidecar.array<uwt_span>(UWT_SPANS)) {
     const Address start = span.start + bias;
@@ -67,7 +69,8 @@ uwt_process process_record(const Arch& arch, const Arch& kernel) {
   process.kernel_registers_size = names.size() * kernel.word_size;
   for (size_t i = 0; i < names.size(); ++i) {
     const std::optional<Register> reg = arch.find_register(names[i]);
-    if (reg) (reg == kPc ? process.pc_offset : process.register_offsets[*reg]) = i * kernel.word_size;
+    if (reg)
+      (reg == kPc ? process.pc_offset : process.register_offsets[*reg]) = i * kernel.word_size;
   }
   return process;
 }

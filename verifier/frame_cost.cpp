@@ -31,7 +31,8 @@ using WalkTotals = std::array<Totals, 2>;
 
 class Sampler {
  public:
-  Sampler(const Sidecar& sidecar, const SimulatedProcess& process, std::span<const TableRow> rows, RowCounts& counts)
+  Sampler(const Sidecar& sidecar, const SimulatedProcess& process, std::span<const TableRow> rows,
+          RowCounts& counts)
       : stack_(sidecar), simulation_(process), rows_(rows), counts_(counts) {}
 
   // Stacks up as many of `wanted` as it can, in order, and returns those that are left.
@@ -45,7 +46,9 @@ class Sampler {
     const HostWalk expected = stack_.walk(UWT_MAX_FRAMES);
     simulation_.start_generation();
     for (const size_t warmth : {0, 1}) {
-      compare(simulation_.sample(stack_.innermost(), std::bind_front(&SyntheticStack::read, &stack_)), expected);
+      compare(
+          simulation_.sample(stack_.innermost(), std::bind_front(&SyntheticStack::read, &stack_)),
+          expected);
       const Interpreter& interpreter = simulation_.interpreter();
       totals[warmth].add({interpreter.executed(), interpreter.helper_calls(), expected.pcs.size()});
       for (size_t depth = 0; depth < placed.size(); ++depth) {
@@ -64,9 +67,11 @@ class Sampler {
  private:
   static void compare(const uwt_stack& actual, const HostWalk& expected) {
     // The host has one table, where the kernel has modules.
-    const bool same_end = actual.end == expected.end || (actual.end == UWT_NO_MODULE && expected.end == UWT_NO_RULE);
+    const bool same_end =
+        actual.end == expected.end || (actual.end == UWT_NO_MODULE && expected.end == UWT_NO_RULE);
     if (!same_end || !std::ranges::equal(std::span(actual.pcs, actual.depth), expected.pcs)) {
-      fail("the eBPF unwinder and the host runtime disagree on a stack from {:#x}", expected.pcs[0]);
+      fail("the eBPF unwinder and the host runtime disagree on a stack from {:#x}",
+           expected.pcs[0]);
     }
   }
 
@@ -80,8 +85,11 @@ Cost summarise(std::vector<uint32_t> counts, const Totals& totals) {
   if (totals.frames == 0) return {};
   const auto p99 = counts.begin() + static_cast<ptrdiff_t>(counts.size() * 99 / 100);
   std::ranges::nth_element(counts, p99);
-  const auto per_frame = [&](uint64_t total) { return static_cast<double>(total) / static_cast<double>(totals.frames); };
-  return {per_frame(totals.instructions), *p99, *std::max_element(p99, counts.end()), per_frame(totals.helper_calls)};
+  const auto per_frame = [&](uint64_t total) {
+    return static_cast<double>(total) / static_cast<double>(totals.frames);
+  };
+  return {per_frame(totals.instructions), *p99, *std::max_element(p99, counts.end()),
+          per_frame(totals.helper_calls)};
 }
 
 }  // namespace
@@ -126,7 +134,8 @@ FrameCosts measure_frame_costs(const Sidecar& sidecar) {
     totals[1].add(each[1]);
   }
   FrameCosts costs{summarise(counts[0], totals[0]), summarise(counts[1], totals[1]), {}};
-  for (size_t i = 0; i < rows.size(); ++i) costs.rows.push_back({rows[i].range.begin, counts[0][i]});
+  for (size_t i = 0; i < rows.size(); ++i)
+    costs.rows.push_back({rows[i].range.begin, counts[0][i]});
   return costs;
 }
 

@@ -20,8 +20,8 @@ struct Cost {
 };
 
 struct FrameCosts {
-  Cost cold;  // nothing in the rule cache
-  Cost warm;  // the same walk again
+  Cost cold;                  // nothing in the rule cache
+  Cost warm;                  // the same walk again
   std::vector<RowCost> rows;  // cold, by address
 };
 

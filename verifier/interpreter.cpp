@@ -8,7 +8,9 @@ namespace {
 // An address is a region's number, then an offset into it.
 constexpr unsigned kOffsetBits = 40;
 
-constexpr bool is_arithmetic(unsigned code) { return BPF_CLASS(code) == BPF_ALU || BPF_CLASS(code) == BPF_ALU64; }
+constexpr bool is_arithmetic(unsigned code) {
+  return BPF_CLASS(code) == BPF_ALU || BPF_CLASS(code) == BPF_ALU64;
+}
 
 // One instruction that stays within a function. `kCode` is a constant, so each copy of this is just
 // the few host instructions that it needs. Returns how far to jump.
@@ -43,7 +45,9 @@ template <unsigned kCode>
 }  // namespace
 
 Interpreter::Interpreter(const BpfProgram& program, Helpers helpers)
-    : program_(program), helpers_(std::move(helpers)), stack_(size_t{kFrameSize} * kMaxCallDepth),
+    : program_(program),
+      helpers_(std::move(helpers)),
+      stack_(size_t{kFrameSize} * kMaxCallDepth),
       stack_address_(expose(stack_)) {}
 
 uint64_t Interpreter::expose(std::span<uint8_t> memory) {
@@ -100,7 +104,8 @@ uint64_t Interpreter::call_helper(int32_t helper, Arguments arguments, unsigned 
   if (helper != BPF_FUNC_loop) return helpers_(helper, arguments);
   for (uint64_t index = 0; index < arguments[0];) {
     const uint64_t before = executed_;
-    const uint64_t stop = call(arguments[1], std::array<uint64_t, 5>{index++, arguments[2]}, depth + 1);
+    const uint64_t stop =
+        call(arguments[1], std::array<uint64_t, 5>{index++, arguments[2]}, depth + 1);
     iterations_.push_back(executed_ - before);
     if (stop != 0) return index;
   }

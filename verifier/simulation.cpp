@@ -16,27 +16,32 @@ SimulatedProcess::SimulatedProcess(const Sidecar& sidecar)
       record(process_record(sidecar.arch(), sidecar.arch())) {
   Arena filling(arena);
   const std::vector<uwt_mapping> mappings = mappings_of(sidecar, filling.add(sidecar.bytes()), 0);
-  if (mappings.size() > UWT_MAX_MAPPINGS) fail("its code is in more than {} places", +UWT_MAX_MAPPINGS);
+  if (mappings.size() > UWT_MAX_MAPPINGS)
+    fail("its code is in more than {} places", +UWT_MAX_MAPPINGS);
   record.mappings = filling.add(bytes_of(mappings));
   record.mapping_count = mappings.size();
   record.generation = 1;
 }
 
 Simulation::Simulation(const SimulatedProcess& process)
-    : interpreter_(process.object.program("on_sample"), std::bind_front(&Simulation::run_helper, this)),
-      record_(process.record), map_values_(process.object.maps.size()) {
+    : interpreter_(process.object.program("on_sample"),
+                   std::bind_front(&Simulation::run_helper, this)),
+      record_(process.record),
+      map_values_(process.object.maps.size()) {
   const BpfObject& object = process.object;
   map_values_[object.map_index("arena")] = interpreter_.expose_read_only(process.arena);
   map_values_[object.map_index("processes")] = interpreter_.expose_read_only(memory_of(record_));
   map_values_[object.map_index("workspaces")] = interpreter_.expose(memory_of(*workspace_));
   const uint32_t config = object.map_index(".rodata");
-  interpreter_.set_global_data(config, interpreter_.expose_read_only(object.maps[config].initial_value));
+  interpreter_.set_global_data(config,
+                               interpreter_.expose_read_only(object.maps[config].initial_value));
 }
 
 const uwt_stack& Simulation::sample(const uwt_registers& regs, ReadMemory read) {
   std::memcpy(&kernel_registers_[record_.pc_offset], &regs.pc, record_.word_size);
   for (unsigned i = 0; i < record_.register_count; ++i) {
-    std::memcpy(&kernel_registers_[record_.register_offsets[i]], &regs.values[i], record_.word_size);
+    std::memcpy(&kernel_registers_[record_.register_offsets[i]], &regs.values[i],
+                record_.word_size);
   }
   read_ = read;
   output_.end = UWT_OK;

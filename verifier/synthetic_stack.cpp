@@ -19,21 +19,27 @@ bool SyntheticStack::suits_outer_frames(const Sidecar& sidecar, uint32_t opcode)
   const RegisterSet known = sidecar.tracked() | RegisterSet::of(kSp) | RegisterSet::of(kCfa);
   // A slot below SP, which a stale rule names, would be in the callee's frame.
   const auto is_stale = [&](Register reg) {
-    return row.cfa.base == kSp && row[reg].base == kCfa && row[reg].offset < -int64_t{row.cfa.offset};
+    return row.cfa.base == kSp && row[reg].base == kCfa &&
+           row[reg].offset < -int64_t{row.cfa.offset};
   };
   for (const Register reg : row.moved()) {
     if (is_stale(reg)) return false;
   }
-  return row.cfa.has_base() && known.contains(row.cfa.base) && row.ra.kind == Location::Kind::memory &&
-         known.contains(row.ra.base) && row.ra.addend == 0 && !row.signal_frame && !row.moved().contains(kSp);
+  return row.cfa.has_base() && known.contains(row.cfa.base) &&
+         row.ra.kind == Location::Kind::memory && known.contains(row.ra.base) &&
+         row.ra.addend == 0 && !row.signal_frame && !row.moved().contains(kSp);
 }
 
 void SyntheticStack::begin(Range row, uint32_t opcode) {
   page_numbers_.clear();
   pages_.clear();
-  innermost_ = {row.begin, sidecar_.header().pc_mask,
-                static_cast<uint32_t>(sidecar_.arch().general().bits()), 0, {kStackBottom}};
-  for (Register reg = kFp; reg < UWT_REGISTERS; ++reg) origins_[reg] = {Origin::Kind::innermost, reg};
+  innermost_ = {row.begin,
+                sidecar_.header().pc_mask,
+                static_cast<uint32_t>(sidecar_.arch().general().bits()),
+                0,
+                {kStackBottom}};
+  for (Register reg = kFp; reg < UWT_REGISTERS; ++reg)
+    origins_[reg] = {Origin::Kind::innermost, reg};
   outermost_ = innermost_;
   lay_out(opcode);
 }
@@ -57,7 +63,8 @@ void SyntheticStack::set(Origin origin, uint64_t value) {
     const auto [page, is_new] = page_numbers_.try_emplace(address / kPageSize, pages_.size());
     if (is_new) pages_.emplace_back();
     const unsigned count = std::min<uint64_t>(size - done, kPageSize - address % kPageSize);
-    std::memcpy(&pages_[page->second][address % kPageSize], bytes_of(std::span(&value, 1)).data() + done, count);
+    std::memcpy(&pages_[page->second][address % kPageSize],
+                bytes_of(std::span(&value, 1)).data() + done, count);
     done += count;
   }
 }
@@ -89,7 +96,8 @@ uint64_t SyntheticStack::address_of(const Location& location, uint64_t cfa) {
 }
 
 SyntheticStack::Origin SyntheticStack::origin_of(const Location& location, uint64_t cfa) {
-  if (location.kind == Location::Kind::memory) return {Origin::Kind::slot, address_of(location, cfa)};
+  if (location.kind == Location::Kind::memory)
+    return {Origin::Kind::slot, address_of(location, cfa)};
   const bool is_copy = location.base < UWT_REGISTERS && location == Location::value(location.base);
   return is_copy ? std::exchange(origins_[location.base], {}) : Origin();
 }
@@ -110,7 +118,8 @@ void SyntheticStack::lay_out(uint32_t opcode) {
   if (row.moved().contains(kSp)) set(origin_of(row[kSp], cfa), cfa);
 
   auto origins = origins_;
-  for (const Register reg : row.moved() - RegisterSet::of(kSp)) origins[reg] = origin_of(row[reg], cfa);
+  for (const Register reg : row.moved() - RegisterSet::of(kSp))
+    origins[reg] = origin_of(row[reg], cfa);
   const Origin return_address = origin_of(row.ra, cfa);
   set(return_address, 0);
   if (step(opcode, outermost_) != UWT_OK) return;
@@ -123,7 +132,8 @@ void SyntheticStack::lay_out(uint32_t opcode) {
 
 uwt_status SyntheticStack::step(uint32_t opcode, uwt_registers& regs) const {
   uwt_memory memory{[](void* self, uint64_t address, void* buffer, size_t size) {
-                      return static_cast<const SyntheticStack*>(self)->read(address, {static_cast<uint8_t*>(buffer), size});
+                      return static_cast<const SyntheticStack*>(self)->read(
+                          address, {static_cast<uint8_t*>(buffer), size});
                     },
                     const_cast<SyntheticStack*>(this)};
   return uwt_step(&sidecar_.table(), &sidecar_.opcodes()[opcode], &regs, &memory);

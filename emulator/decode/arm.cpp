@@ -1,9 +1,9 @@
 // 32-bit ARM, in both ARM and Thumb state.
 //
 // The PC is an ordinary operand: reading it gives the instruction's address plus 8, or plus 4 in
-// Thumb, and writing it is a jump. Any instruction can be conditional, in Thumb through an IT block.
-// Each is lifted here as if it stood outside one, and the Cursor supplies the condition; neither
-// library may see an IT instruction, because both would remember it.
+// Thumb, and writing it is a jump. Any instruction can be conditional, in Thumb through an IT
+// block. Each is lifted here as if it stood outside one, and the Cursor supplies the condition;
+// neither library may see an IT instruction, because both would remember it.
 #include "emulator/decode/capstone.h"
 #include "emulator/decode/machine_code.h"
 
@@ -20,12 +20,16 @@ struct Transfer {
 
 std::optional<Transfer> transfer_of(unsigned id) {
   switch (id) {
-    case ARM_INS_LDR: case ARM_INS_LDRD: case ARM_INS_VLDR: return Transfer{true};
+    case ARM_INS_LDR:
+    case ARM_INS_LDRD:
+    case ARM_INS_VLDR: return Transfer{true};
     case ARM_INS_LDRB: return Transfer{true, 1};
     case ARM_INS_LDRH: return Transfer{true, 2};
     case ARM_INS_LDRSB: return Transfer{true, 1, true};
     case ARM_INS_LDRSH: return Transfer{true, 2, true};
-    case ARM_INS_STR: case ARM_INS_STRD: case ARM_INS_VSTR: return Transfer{false};
+    case ARM_INS_STR:
+    case ARM_INS_STRD:
+    case ARM_INS_VSTR: return Transfer{false};
     case ARM_INS_STRB: return Transfer{false, 1};
     case ARM_INS_STRH: return Transfer{false, 2};
     default: return std::nullopt;
@@ -35,21 +39,28 @@ std::optional<Transfer> transfer_of(unsigned id) {
 struct BlockTransfer {
   bool loads;
   bool descends;
-  bool skips_a_word;  // upwards, the first register is a word above the base; downwards, the last is at it
+  bool skips_a_word;  // upwards, the first register is a word above the base; downwards, the last
+                      // is at it
   bool on_stack = false;
 };
 
 std::optional<BlockTransfer> block_transfer_of(unsigned id) {
   switch (id) {
-    case ARM_INS_POP: case ARM_INS_VPOP: return BlockTransfer{true, false, false, true};
-    case ARM_INS_PUSH: case ARM_INS_VPUSH: return BlockTransfer{false, true, false, true};
-    case ARM_INS_LDM: case ARM_INS_VLDMIA: return BlockTransfer{true, false, false};
+    case ARM_INS_POP:
+    case ARM_INS_VPOP: return BlockTransfer{true, false, false, true};
+    case ARM_INS_PUSH:
+    case ARM_INS_VPUSH: return BlockTransfer{false, true, false, true};
+    case ARM_INS_LDM:
+    case ARM_INS_VLDMIA: return BlockTransfer{true, false, false};
     case ARM_INS_LDMIB: return BlockTransfer{true, false, true};
-    case ARM_INS_LDMDB: case ARM_INS_VLDMDB: return BlockTransfer{true, true, false};
+    case ARM_INS_LDMDB:
+    case ARM_INS_VLDMDB: return BlockTransfer{true, true, false};
     case ARM_INS_LDMDA: return BlockTransfer{true, true, true};
-    case ARM_INS_STM: case ARM_INS_VSTMIA: return BlockTransfer{false, false, false};
+    case ARM_INS_STM:
+    case ARM_INS_VSTMIA: return BlockTransfer{false, false, false};
     case ARM_INS_STMIB: return BlockTransfer{false, false, true};
-    case ARM_INS_STMDB: case ARM_INS_VSTMDB: return BlockTransfer{false, true, false};
+    case ARM_INS_STMDB:
+    case ARM_INS_VSTMDB: return BlockTransfer{false, true, false};
     case ARM_INS_STMDA: return BlockTransfer{false, true, true};
     default: return std::nullopt;
   }
@@ -59,14 +70,21 @@ std::optional<BlockTransfer> block_transfer_of(unsigned id) {
 class Lifting {
  public:
   Lifting(const Arch& arch, const RegisterMap& map, const cs_insn& insn, bool thumb, Draft& draft)
-      : map_(map), insn_(insn), arm_(insn.detail->arm), operands_(arm_.operands, arm_.op_count), thumb_(thumb),
-        draft_(draft), link_(arch.link_register.value_or(kNoRegister)), value_(temporary(arch, 0)),
+      : map_(map),
+        insn_(insn),
+        arm_(insn.detail->arm),
+        operands_(arm_.operands, arm_.op_count),
+        thumb_(thumb),
+        draft_(draft),
+        link_(arch.link_register.value_or(kNoRegister)),
+        value_(temporary(arch, 0)),
         pointer_(temporary(arch, 1)) {}
 
   bool lift() {
     if (const auto transfer = transfer_of(insn_.id)) return lift_transfer(*transfer);
     if (const auto block = block_transfer_of(insn_.id)) return lift_block_transfer(*block);
-    return lift_flow() || (operands_.size() >= 2 && operands_[0].type == ARM_OP_REG && lift_arithmetic());
+    return lift_flow() ||
+           (operands_.size() >= 2 && operands_[0].type == ARM_OP_REG && lift_arithmetic());
   }
 
  private:
@@ -85,7 +103,8 @@ class Lifting {
 
   static std::optional<uint16_t> left_shift_of(const cs_arm_op& operand) {
     if (operand.shift.type == ARM_SFT_INVALID) return 0;
-    return operand.shift.type == ARM_SFT_LSL ? std::optional<uint16_t>(operand.shift.value) : std::nullopt;
+    return operand.shift.type == ARM_SFT_LSL ? std::optional<uint16_t>(operand.shift.value)
+                                             : std::nullopt;
   }
 
   bool lift_flow() {
@@ -94,10 +113,13 @@ class Lifting {
       case ARM_INS_NOP: return draft_.is_nop = true;
       case ARM_INS_B: draft_.branch(Flow::jump, operands_[0].imm); return true;
       case ARM_INS_CBZ:
-      case ARM_INS_CBNZ: draft_.branch(Flow::jump, operands_[1].imm, Condition::unknown); return true;
+      case ARM_INS_CBNZ:
+        draft_.branch(Flow::jump, operands_[1].imm, Condition::unknown);
+        return true;
       case ARM_INS_BL:
       case ARM_INS_BLX:
-        direct ? draft_.branch(Flow::call, operands_[0].imm) : draft_.branch_to(Flow::call, read(operands_[0].reg));
+        direct ? draft_.branch(Flow::call, operands_[0].imm)
+               : draft_.branch_to(Flow::call, read(operands_[0].reg));
         draft_.switches_mode = direct && insn_.id == ARM_INS_BLX;
         draft_.link = link_;
         return true;
@@ -106,7 +128,8 @@ class Lifting {
           draft_.branch(Flow::jump, thumb_ ? 4 : 8);
           draft_.switches_mode = thumb_;
         } else {
-          draft_.branch_to(operands_[0].reg == ARM_REG_LR ? Flow::ret : Flow::jump, map_[operands_[0].reg]);
+          draft_.branch_to(operands_[0].reg == ARM_REG_LR ? Flow::ret : Flow::jump,
+                           map_[operands_[0].reg]);
         }
         return true;
       case ARM_INS_TBB:
@@ -141,11 +164,13 @@ class Lifting {
     if (memory->mem.index != ARM_REG_INVALID) {
       add_register(pointer_, base, map_[memory->mem.index], *memory);
     } else {
-      draft_.add(pointer_, base, memory->subtracted ? -std::abs(memory->mem.disp) : memory->mem.disp);
+      draft_.add(pointer_, base,
+                 memory->subtracted ? -std::abs(memory->mem.disp) : memory->mem.disp);
     }
     const bool after = memory + 1 != operands_.end();
     // An index that is also loaded counts with its old value.
-    if (after && memory[1].type == ARM_OP_REG) add_register(base, pointer_, map_[memory[1].reg], memory[1]);
+    if (after && memory[1].type == ARM_OP_REG)
+      add_register(base, pointer_, map_[memory[1].reg], memory[1]);
     move_registers({operands_.begin(), memory}, transfer, base == kSp && after);
     if (after && memory[1].type == ARM_OP_IMM) {
       draft_.add(base, pointer_, memory[1].subtracted ? -std::abs(memory[1].imm) : memory[1].imm);
@@ -161,7 +186,8 @@ class Lifting {
     for (const cs_arm_op& operand : registers) {
       const uint16_t size = transfer.size != 0 ? transfer.size : map_.size_of(operand.reg);
       if (transfer.loads) {
-        draft_.load(written(operand.reg, is_pop ? Flow::ret : Flow::jump), pointer_, offset, size, transfer.is_signed);
+        draft_.load(written(operand.reg, is_pop ? Flow::ret : Flow::jump), pointer_, offset, size,
+                    transfer.is_signed);
       } else {
         draft_.store(map_[operand.reg], pointer_, offset, size);
       }
@@ -177,7 +203,8 @@ class Lifting {
     const int64_t lowest = (block.descends ? -size : 0) + (block.skips_a_word ? 4 : 0);
     draft_.add(pointer_, base, lowest);
     move_registers(registers, {block.loads}, true);
-    if (block.on_stack || arm_.writeback) draft_.add(base, pointer_, (block.descends ? -size : size) - lowest);
+    if (block.on_stack || arm_.writeback)
+      draft_.add(base, pointer_, (block.descends ? -size : size) - lowest);
     return true;
   }
 
@@ -189,22 +216,31 @@ class Lifting {
     const bool by_constant = right.type == ARM_OP_IMM;
     const std::optional<uint16_t> shift = left_shift_of(right);
     if (insn_.id == ARM_INS_VMOV) return lift_vector_move();
-    if (!shift || operands_.size() > 3 || left.type != ARM_OP_REG || (!by_constant && right.type != ARM_OP_REG)) return false;
+    if (!shift || operands_.size() > 3 || left.type != ARM_OP_REG ||
+        (!by_constant && right.type != ARM_OP_REG))
+      return false;
     draft_.sets_flags = arm_.update_flags;
     draft_.keeps_mode = thumb_;
     switch (insn_.id) {
       case ARM_INS_CMP:
-        if (*shift == 0) draft_.compare(map_[to], by_constant ? kNoRegister : map_[right.reg], by_constant ? static_cast<uint32_t>(right.imm) : 0);
+        if (*shift == 0)
+          draft_.compare(map_[to], by_constant ? kNoRegister : map_[right.reg],
+                         by_constant ? static_cast<uint32_t>(right.imm) : 0);
         return draft_.sets_flags = true;
       case ARM_INS_ADR: draft_.address(written(to), (thumb_ ? 4 : 8) + right.imm, 2); return true;
       case ARM_INS_MOV:
       case ARM_INS_MOVW:
         if (operands_.size() != 2) return false;
-        draft_.is_nop = !by_constant && right.reg == to && *shift == 0 && to != ARM_REG_PC && !arm_.update_flags;
-        by_constant ? draft_.set(written(to), right.imm)
-                    : draft_.add_scaled(written(to, right.reg == ARM_REG_LR ? Flow::ret : Flow::jump), kNoRegister, read(right.reg), *shift);
+        draft_.is_nop = !by_constant && right.reg == to && *shift == 0 && to != ARM_REG_PC &&
+                        !arm_.update_flags;
+        by_constant
+            ? draft_.set(written(to), right.imm)
+            : draft_.add_scaled(written(to, right.reg == ARM_REG_LR ? Flow::ret : Flow::jump),
+                                kNoRegister, read(right.reg), *shift);
         return true;
-      case ARM_INS_MOVT: draft_.emit({Op::insert, map_[to], map_[to], kNoRegister, 16, right.imm}); return true;
+      case ARM_INS_MOVT:
+        draft_.emit({Op::insert, map_[to], map_[to], kNoRegister, 16, right.imm});
+        return true;
       case ARM_INS_MVN:
         if (by_constant && operands_.size() == 2) draft_.set(written(to), ~right.imm);
         return !draft_.list.empty();
@@ -215,12 +251,15 @@ class Lifting {
         const bool adds = insn_.id == ARM_INS_ADD || insn_.id == ARM_INS_ADDW;
         const Register from = read(left.reg, by_constant);
         by_constant ? draft_.add(written(to), from, adds ? right.imm : -int64_t{right.imm})
-                    : draft_.emit({adds ? Op::add : Op::subtract, written(to), from, read(right.reg), *shift});
+                    : draft_.emit({adds ? Op::add : Op::subtract, written(to), from,
+                                   read(right.reg), *shift});
         return true;
       }
       case ARM_INS_AND:
       case ARM_INS_BIC:
-        if (by_constant) draft_.mask(written(to), read(left.reg), insn_.id == ARM_INS_AND ? right.imm : ~right.imm);
+        if (by_constant)
+          draft_.mask(written(to), read(left.reg),
+                      insn_.id == ARM_INS_AND ? right.imm : ~right.imm);
         return by_constant;
       case ARM_INS_LSL:
         if (by_constant) draft_.add_scaled(written(to), kNoRegister, read(left.reg), right.imm);
@@ -238,13 +277,17 @@ class Lifting {
     const bool between_doubles = operands_.size() == 2 && from.type == ARM_OP_REG &&
                                  map_.size_of(to.reg) == 8 && map_.size_of(from.reg) == 8;
     if (between_doubles) {
-      map_[from.reg] == kNoRegister ? draft_.lose(map_[to.reg]) : draft_.add(map_[to.reg], map_[from.reg]);
+      map_[from.reg] == kNoRegister ? draft_.lose(map_[to.reg])
+                                    : draft_.add(map_[to.reg], map_[from.reg]);
       return true;
     }
     const auto is_general = [](const cs_arm_op& operand) {
-      return operand.type == ARM_OP_REG && (operand.reg == ARM_REG_LR || (operand.reg >= ARM_REG_R0 && operand.reg <= ARM_REG_R12));
+      return operand.type == ARM_OP_REG &&
+             (operand.reg == ARM_REG_LR ||
+              (operand.reg >= ARM_REG_R0 && operand.reg <= ARM_REG_R12));
     };
-    for (const cs_arm_op& operand : operands_ | std::views::take_while(is_general)) draft_.lose(map_[operand.reg]);
+    for (const cs_arm_op& operand : operands_ | std::views::take_while(is_general))
+      draft_.lose(map_[operand.reg]);
     return is_general(to);
   }
 
@@ -262,7 +305,9 @@ class Lifting {
 class ArmLifter final : public Lifter {
  public:
   explicit ArmLifter(const Arch& arch)
-      : arch_(arch), capstone_{{CS_ARCH_ARM, CS_MODE_ARM}, {CS_ARCH_ARM, CS_MODE_THUMB}}, llvm_{{arch, false}, {arch, true}} {
+      : arch_(arch),
+        capstone_{{CS_ARCH_ARM, CS_MODE_ARM}, {CS_ARCH_ARM, CS_MODE_THUMB}},
+        llvm_{{arch, false}, {arch, true}} {
     constexpr unsigned kDwarfD0 = 256;
     for (unsigned i = 0; i < 32; ++i) {
       map_.add(ARM_REG_D0 + i, arch.from_dwarf(kDwarfD0 + i), 8);
@@ -306,15 +351,19 @@ class ArmLifter final : public Lifter {
  private:
   bool lift_unmodelled(Bytes code, bool thumb, const cs_insn* insn, Draft& draft) const {
     const auto decoded = llvm_[thumb].decode(code);
-    const auto operands = insn == nullptr ? std::span<const cs_arm_op>()
-                                          : std::span(insn->detail->arm.operands, insn->detail->arm.op_count);
-    const bool writes_pc = !operands.empty() && operands[0].type == ARM_OP_REG && operands[0].reg == ARM_REG_PC;
-    if (writes_pc || (decoded && decoded->changes_flow()) || (!decoded && insn == nullptr)) return false;
+    const auto operands = insn == nullptr
+                              ? std::span<const cs_arm_op>()
+                              : std::span(insn->detail->arm.operands, insn->detail->arm.op_count);
+    const bool writes_pc =
+        !operands.empty() && operands[0].type == ARM_OP_REG && operands[0].reg == ARM_REG_PC;
+    if (writes_pc || (decoded && decoded->changes_flow()) || (!decoded && insn == nullptr))
+      return false;
     if (!decoded) {
       // An instruction for a coprocessor that ARMv8 dropped. It writes at most what it names.
       for (const cs_arm_op& operand : operands) {
         if (operand.type == ARM_OP_REG) draft.lose(map_[operand.reg]);
-        if (operand.type == ARM_OP_MEM && insn->detail->arm.writeback) draft.lose(map_[operand.mem.base]);
+        if (operand.type == ARM_OP_MEM && insn->detail->arm.writeback)
+          draft.lose(map_[operand.mem.base]);
       }
       return draft.sets_flags = draft.is_exotic = true;
     }
@@ -328,14 +377,17 @@ class ArmLifter final : public Lifter {
   }
 
   // vld1, vst1 and the exclusive accesses: what they move is not followed.
-  void lift_vector_transfer(const MachineCode::Decoded& decoded, std::span<const cs_arm_op> registers,
-                            const cs_arm_op& memory, Draft& draft) const {
+  void lift_vector_transfer(const MachineCode::Decoded& decoded,
+                            std::span<const cs_arm_op> registers, const cs_arm_op& memory,
+                            Draft& draft) const {
     const Register base = map_[memory.mem.base];
     const bool whole_doubles = !registers.empty() && registers[0].type == ARM_OP_REG &&
-                               map_.size_of(registers[0].reg) == 8 && registers[0].vector_index < 0 &&
-                               !decoded.name.contains("LN") && !decoded.name.contains("DUP");
+                               map_.size_of(registers[0].reg) == 8 &&
+                               registers[0].vector_index < 0 && !decoded.name.contains("LN") &&
+                               !decoded.name.contains("DUP");
     const uint16_t size = whole_doubles ? registers.size() * 8 : 1;
-    if (decoded.description->mayStore() && decoded.name.contains("ST")) draft.maybe_store(base, memory.mem.disp, size);
+    if (decoded.description->mayStore() && decoded.name.contains("ST"))
+      draft.maybe_store(base, memory.mem.disp, size);
     if (whole_doubles && decoded.description->mayLoad()) draft.load(kNoRegister, base, 0, size);
     if (whole_doubles && decoded.name.contains("wb_fixed")) {
       draft.add(base, base, size);
@@ -351,6 +403,8 @@ class ArmLifter final : public Lifter {
 
 }  // namespace
 
-std::unique_ptr<Lifter> make_arm_lifter(const Arch& arch) { return std::make_unique<ArmLifter>(arch); }
+std::unique_ptr<Lifter> make_arm_lifter(const Arch& arch) {
+  return std::make_unique<ArmLifter>(arch);
+}
 
 }  // namespace unspool

@@ -8,10 +8,12 @@ Capstone::Capstone(cs_arch arch, cs_mode mode) {
   // Capstone fills its shared tables on first use, without a lock of its own.
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  if (cs_open(arch, mode, &handle_) != CS_ERR_OK) fail("Capstone was built without this architecture");
+  if (cs_open(arch, mode, &handle_) != CS_ERR_OK)
+    fail("Capstone was built without this architecture");
   cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);
   instruction_ = cs_malloc(handle_);
-  for (const std::string_view sample : {"\x01\xd8\x90\x90", "\xec\x90\x90\x90", "\x20\x04\x40\x91", "\x04\x10\x81\xe2"}) {
+  for (const std::string_view sample :
+       {"\x01\xd8\x90\x90", "\xec\x90\x90\x90", "\x20\x04\x40\x91", "\x04\x10\x81\xe2"}) {
     decode(bytes_of(sample));
   }
 }

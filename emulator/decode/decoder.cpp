@@ -21,7 +21,8 @@ std::unique_ptr<Lifter> make_lifter(const Arch& arch) {
 
 }  // namespace
 
-Decoder::Decoder(const Arch& arch) : arch_(arch), lifter_(make_lifter(arch)), slots_(kInitialSlots) {
+Decoder::Decoder(const Arch& arch)
+    : arch_(arch), lifter_(make_lifter(arch)), slots_(kInitialSlots) {
   undecodable_.size = arch.instruction_alignment;
   undecodable_.flow = Flow::undecodable;
 }
@@ -40,24 +41,34 @@ Located Decoder::decode(Bytes code, CodeAddress at) {
   asm("" : "+r"(size));
   const unsigned alignment = arch_.has_thumb && !at.thumb ? 4 : arch_.instruction_alignment;
   const bool is_misaligned = (at.address & (alignment - 1)) != 0;
-  if (instruction->size != encoding.size || instruction == &undecodable_ || size > code.size() || is_misaligned) [[unlikely]] {
+  if (instruction->size != encoding.size || instruction == &undecodable_ || size > code.size() ||
+      is_misaligned) [[unlikely]] {
     encoding = {Encoding::kMaxSize};
     instruction = find(bytes, encoding, at.thumb);
     if (instruction->size > code.size() || is_misaligned) instruction = &undecodable_;
     size = instruction->size;
   }
-  return {at.address, instruction, encoding.displacement, instruction->condition, at.thumb, instruction->sets_flags, size};
+  return {at.address,
+          instruction,
+          encoding.displacement,
+          instruction->condition,
+          at.thumb,
+          instruction->sets_flags,
+          size};
 }
 
 [[gnu::always_inline]] inline Decoder::Slot& Decoder::slot_for(const Key& key) {
-  const __uint128_t product = static_cast<__uint128_t>(key.low ^ 0x9e3779b97f4a7c15) * (key.high ^ 0xbf58476d1ce4e5b9);
+  const __uint128_t product =
+      static_cast<__uint128_t>(key.low ^ 0x9e3779b97f4a7c15) * (key.high ^ 0xbf58476d1ce4e5b9);
   for (size_t index = product ^ product >> 64;; ++index) {
     Slot& slot = slots_[index & (slots_.size() - 1)];
     if (slot.key == key || slot.instruction == nullptr) return slot;
   }
 }
 
-[[gnu::always_inline]] inline const Instruction* Decoder::find(const uint8_t* code, const Encoding& encoding, bool thumb) {
+[[gnu::always_inline]] inline const Instruction* Decoder::find(const uint8_t* code,
+                                                               const Encoding& encoding,
+                                                               bool thumb) {
   __uint128_t bits = 0;
   std::memcpy(&bits, code, sizeof bits);
   bits &= (__uint128_t{1} << encoding.size * 8) - 1;
@@ -73,7 +84,8 @@ const Instruction* Decoder::insert(const Key& key, uint8_t size, bool thumb) {
   if (Draft draft; lifter_->lift(bytes_of(std::span(&key, 1)).first(size), thumb, draft)) {
     auto* stored = new (storage_) Instruction(draft);
     auto* effects = storage_.Allocate<Effect>(draft.list.size());
-    stored->effects = {effects, std::uninitialized_copy(draft.list.begin(), draft.list.end(), effects)};
+    stored->effects = {effects,
+                       std::uninitialized_copy(draft.list.begin(), draft.list.end(), effects)};
     instruction = stored;
   }
   if (++used_ * 2 > slots_.size()) {

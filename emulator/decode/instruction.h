@@ -1,4 +1,5 @@
-// The small vocabulary between the decoders, which know architectures, and the engine, which does not.
+// The small vocabulary between the decoders, which know architectures, and the engine, which does
+// not.
 #pragma once
 
 #include <span>
@@ -37,29 +38,30 @@ constexpr Condition operator!(Condition condition) {
 // An operand that is kNoRegister counts as zero.
 struct Effect {
   enum class Op : uint8_t {
-    add,            // to = a + (b << amount) + constant
-    subtract,       // to = a - (b << amount)
-    add_vectors,    // to = a + constant * VG
-    address,        // to = (the instruction's address, less its low `amount` bits) + constant
-    mask,           // to = a & constant
-    shift_right,    // to = a >> amount, unsigned
-    insert,         // to = a, with the 16 bits of `constant` from bit `amount` up
-    zero_extend,    // to = the low `amount` bytes of a
+    add,          // to = a + (b << amount) + constant
+    subtract,     // to = a - (b << amount)
+    add_vectors,  // to = a + constant * VG
+    address,      // to = (the instruction's address, less its low `amount` bits) + constant
+    mask,         // to = a & constant
+    shift_right,  // to = a >> amount, unsigned
+    insert,       // to = a, with the 16 bits of `constant` from bit `amount` up
+    zero_extend,  // to = the low `amount` bytes of a
     sign_extend,
-    load,           // to = `amount` bytes at a + constant
+    load,  // to = `amount` bytes at a + constant
     load_signed,
-    store,          // `amount` bytes at a + constant = b, or other data if there is no b
-    maybe_store,    // any of `amount` bytes at a + constant may change
-    select,         // to = a or b
-    data,           // `to` gets unrelated data
-    lose,           // `to` gets a value that may matter, from somewhere that is not followed
-    compare,        // the flags describe a - b, or a - constant
-    compare_memory, // the flags describe (what is at a + constant) - amount
-    sign_pointer,   // `to` gains a pointer-authentication code
-    strip_pointer,  // or loses it
+    store,           // `amount` bytes at a + constant = b, or other data if there is no b
+    maybe_store,     // any of `amount` bytes at a + constant may change
+    select,          // to = a or b
+    data,            // `to` gets unrelated data
+    lose,            // `to` gets a value that may matter, from somewhere that is not followed
+    compare,         // the flags describe a - b, or a - constant
+    compare_memory,  // the flags describe (what is at a + constant) - amount
+    sign_pointer,    // `to` gains a pointer-authentication code
+    strip_pointer,   // or loses it
   };
 
-  Effect(Op kind, Register result, Register left = kNoRegister, Register right = kNoRegister, uint16_t size = 0, int64_t number = 0)
+  Effect(Op kind, Register result, Register left = kNoRegister, Register right = kNoRegister,
+         uint16_t size = 0, int64_t number = 0)
       : op(kind), to(result), a(left), b(right), amount(size), constant(number) {}
 
   Op op;

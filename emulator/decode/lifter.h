@@ -12,7 +12,9 @@ namespace unspool {
 
 // Two more registers than the descriptor has, for use within one instruction.
 constexpr unsigned kTemporaries = 2;
-inline Register temporary(const Arch& arch, unsigned index) { return arch.registers.size() + index; }
+inline Register temporary(const Arch& arch, unsigned index) {
+  return arch.registers.size() + index;
+}
 
 // An instruction's bytes with its displacement taken out, so that more of them repeat.
 struct Encoding {
@@ -29,22 +31,29 @@ struct Draft : Instruction {
   llvm::SmallVector<Effect, 8> list;
 
   void emit(const Effect& effect) {
-    const bool has_result = effect.op != Op::store && effect.op != Op::maybe_store && effect.op != Op::compare && effect.op != Op::compare_memory;
+    const bool has_result = effect.op != Op::store && effect.op != Op::maybe_store &&
+                            effect.op != Op::compare && effect.op != Op::compare_memory;
     if (!has_result || effect.to != kNoRegister) list.push_back(effect);
   }
   void set(Register to, int64_t constant) { add(to, kNoRegister, constant); }
-  void add(Register to, Register a, int64_t constant = 0) { add_scaled(to, a, kNoRegister, 0, constant); }
+  void add(Register to, Register a, int64_t constant = 0) {
+    add_scaled(to, a, kNoRegister, 0, constant);
+  }
   void add_scaled(Register to, Register a, Register b, uint16_t shift, int64_t constant = 0) {
     emit({Op::add, to, a, b, shift, constant});
   }
-  void subtract(Register to, Register a, Register b, uint16_t shift = 0) { emit({Op::subtract, to, a, b, shift}); }
+  void subtract(Register to, Register a, Register b, uint16_t shift = 0) {
+    emit({Op::subtract, to, a, b, shift});
+  }
   void address(Register to, int64_t constant, uint16_t aligned_bits = 0) {
     uses_address = true;
     emit({Op::address, to, kNoRegister, kNoRegister, aligned_bits, constant});
     if (to != kNoRegister) displace_last();
   }
   void displace_last() { list.back().is_displaced = true; }
-  void mask(Register to, Register a, int64_t bits) { emit({Op::mask, to, a, kNoRegister, 0, bits}); }
+  void mask(Register to, Register a, int64_t bits) {
+    emit({Op::mask, to, a, kNoRegister, 0, bits});
+  }
   void extend(Register to, Register a, uint16_t bytes, bool is_signed) {
     emit({is_signed ? Op::sign_extend : Op::zero_extend, to, a, kNoRegister, bytes});
   }

@@ -41,13 +41,15 @@ const llvm::Target& find_target(const std::string& triple) {
 
 struct MachineCode::Parts {
   Parts(const std::string& triple, const std::string& features)
-      : target(find_target(triple)), registers(target.createMCRegInfo(triple)),
+      : target(find_target(triple)),
+        registers(target.createMCRegInfo(triple)),
         syntax(target.createMCAsmInfo(*registers, triple, {})),
         subtarget(target.createMCSubtargetInfo(triple, "", features)),
         instructions(target.createMCInstrInfo()),
         context(llvm::Triple(triple), syntax.get(), registers.get(), subtarget.get()),
         disassembler(target.createMCDisassembler(*subtarget, context)),
-        printer(target.createMCInstPrinter(llvm::Triple(triple), 0, *syntax, *instructions, *registers)) {
+        printer(target.createMCInstPrinter(llvm::Triple(triple), 0, *syntax, *instructions,
+                                           *registers)) {
     printer->setPrintBranchImmAsAddress(true);
   }
 
@@ -62,8 +64,9 @@ struct MachineCode::Parts {
 };
 
 MachineCode::MachineCode(const Arch& arch, bool thumb)
-    : parts_(std::make_unique<Parts>(std::string(arch.llvm_triple),
-                                     std::string(arch.llvm_features) + (thumb ? ",+thumb-mode" : ""))) {
+    : parts_(std::make_unique<Parts>(
+          std::string(arch.llvm_triple),
+          std::string(arch.llvm_features) + (thumb ? ",+thumb-mode" : ""))) {
   const llvm::MCRegisterInfo& info = *parts_->registers;
   overlaps_.resize(info.getNumRegs());
   for (const Register reg : arch.all()) {
@@ -84,7 +87,8 @@ MachineCode::~MachineCode() = default;
 std::optional<MachineCode::Decoded> MachineCode::decode(Bytes code) const {
   llvm::MCInst inst;
   uint64_t size = 0;
-  const auto status = parts_->disassembler->getInstruction(inst, size, {code.data(), code.size()}, 0, llvm::nulls());
+  const auto status = parts_->disassembler->getInstruction(inst, size, {code.data(), code.size()},
+                                                           0, llvm::nulls());
   if (status == llvm::MCDisassembler::Fail) return std::nullopt;
   return Decoded{inst, static_cast<uint8_t>(size), &parts_->instructions->get(inst.getOpcode()),
                  parts_->instructions->getName(inst.getOpcode())};
@@ -101,7 +105,8 @@ std::string MachineCode::print(const Decoded& decoded, Address address) const {
 }
 
 Register MachineCode::register_in(const llvm::MCOperand& operand) const {
-  return operand.isReg() && !overlaps_[operand.getReg()].empty() ? *overlaps_[operand.getReg()] : kNoRegister;
+  return operand.isReg() && !overlaps_[operand.getReg()].empty() ? *overlaps_[operand.getReg()]
+                                                                 : kNoRegister;
 }
 
 void MachineCode::clobber(const Decoded& decoded, Draft& draft) const {
@@ -111,9 +116,10 @@ void MachineCode::clobber(const Decoded& decoded, Draft& draft) const {
     draft.sets_flags |= number != 0 && number == flags_register_;
   };
   for (unsigned i = 0; i < decoded.inst.getNumOperands(); ++i) {
-    const bool written = i >= description.getNumOperands()
-                             ? description.variadicOpsAreDefs()
-                             : i < description.getNumDefs() || description.operands()[i].isOptionalDef();
+    const bool written =
+        i >= description.getNumOperands()
+            ? description.variadicOpsAreDefs()
+            : i < description.getNumDefs() || description.operands()[i].isOptionalDef();
     if (written && decoded.inst.getOperand(i).isReg()) write(decoded.inst.getOperand(i).getReg());
   }
   for (const unsigned number : description.implicit_defs()) write(number);

@@ -17,14 +17,39 @@ struct Family {
   std::array<x86_reg, 5> parts;  // of 8, 4, 2, 1 and 1 bytes
 };
 
-#define UNSPOOL_OLD(l, U) {"r" #l "x", "e" #l "x", {X86_REG_R##U##X, X86_REG_E##U##X, X86_REG_##U##X, X86_REG_##U##L, X86_REG_##U##H}}
-#define UNSPOOL_POINTER(l, U) {"r" #l, "e" #l, {X86_REG_R##U, X86_REG_E##U, X86_REG_##U, X86_REG_##U##L, X86_REG_##U##L}}
-#define UNSPOOL_NEW(n) {"r" #n, "", {X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B, X86_REG_R##n##B}}
+#define UNSPOOL_OLD(l, U)                                                              \
+  {                                                                                    \
+    "r" #l "x", "e" #l "x", {                                                          \
+      X86_REG_R##U##X, X86_REG_E##U##X, X86_REG_##U##X, X86_REG_##U##L, X86_REG_##U##H \
+    }                                                                                  \
+  }
+#define UNSPOOL_POINTER(l, U)                                                                   \
+  {                                                                                             \
+    "r" #l, "e" #l, { X86_REG_R##U, X86_REG_E##U, X86_REG_##U, X86_REG_##U##L, X86_REG_##U##L } \
+  }
+#define UNSPOOL_NEW(n)                                                                 \
+  {                                                                                    \
+    "r" #n, "", {                                                                      \
+      X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B, X86_REG_R##n##B \
+    }                                                                                  \
+  }
 constexpr std::array<Family, 16> kFamilies{{
-    UNSPOOL_OLD(a, A), UNSPOOL_OLD(b, B), UNSPOOL_OLD(c, C), UNSPOOL_OLD(d, D),
-    UNSPOOL_POINTER(si, SI), UNSPOOL_POINTER(di, DI), UNSPOOL_POINTER(bp, BP), UNSPOOL_POINTER(sp, SP),
-    UNSPOOL_NEW(8), UNSPOOL_NEW(9), UNSPOOL_NEW(10), UNSPOOL_NEW(11),
-    UNSPOOL_NEW(12), UNSPOOL_NEW(13), UNSPOOL_NEW(14), UNSPOOL_NEW(15),
+    UNSPOOL_OLD(a, A),
+    UNSPOOL_OLD(b, B),
+    UNSPOOL_OLD(c, C),
+    UNSPOOL_OLD(d, D),
+    UNSPOOL_POINTER(si, SI),
+    UNSPOOL_POINTER(di, DI),
+    UNSPOOL_POINTER(bp, BP),
+    UNSPOOL_POINTER(sp, SP),
+    UNSPOOL_NEW(8),
+    UNSPOOL_NEW(9),
+    UNSPOOL_NEW(10),
+    UNSPOOL_NEW(11),
+    UNSPOOL_NEW(12),
+    UNSPOOL_NEW(13),
+    UNSPOOL_NEW(14),
+    UNSPOOL_NEW(15),
 }};
 
 Condition condition_of_jump(unsigned id) {
@@ -55,8 +80,15 @@ struct Place {
 class Lifting {
  public:
   Lifting(const Arch& arch, const RegisterMap& map, const cs_insn& insn, Draft& draft)
-      : word_(arch.word_size), map_(map), insn_(insn), x86_(insn.detail->x86), first_(x86_.operands[0]),
-        second_(x86_.operands[1]), draft_(draft), value_(temporary(arch, 0)), pointer_(temporary(arch, 1)) {}
+      : word_(arch.word_size),
+        map_(map),
+        insn_(insn),
+        x86_(insn.detail->x86),
+        first_(x86_.operands[0]),
+        second_(x86_.operands[1]),
+        draft_(draft),
+        value_(temporary(arch, 0)),
+        pointer_(temporary(arch, 1)) {}
 
   bool lift() { return lift_flow() || lift_stack() || lift_move() || lift_arithmetic(); }
 
@@ -64,8 +96,12 @@ class Lifting {
   Register register_in(const cs_x86_op& operand) const {
     return operand.type == X86_OP_REG ? map_[operand.reg] : kNoRegister;
   }
-  bool is_word(const cs_x86_op& operand) const { return register_in(operand) != kNoRegister && operand.size == word_; }
-  int64_t immediate(const cs_x86_op& operand) const { return sign_extend(operand.imm, std::max<unsigned>(first_.size, 1) * 8); }
+  bool is_word(const cs_x86_op& operand) const {
+    return register_in(operand) != kNoRegister && operand.size == word_;
+  }
+  int64_t immediate(const cs_x86_op& operand) const {
+    return sign_extend(operand.imm, std::max<unsigned>(first_.size, 1) * 8);
+  }
 
   Place place_of(const x86_op_mem& memory) {
     const bool thread_local_data = memory.segment == X86_REG_FS || memory.segment == X86_REG_GS;
@@ -81,7 +117,8 @@ class Lifting {
     }
     const int64_t offset = sign_extend(memory.disp, word_ * 8);
     if (map_[memory.index] == kNoRegister) return {map_[memory.base], offset, true};
-    draft_.add_scaled(pointer_, map_[memory.base], map_[memory.index], std::countr_zero<unsigned>(memory.scale), offset);
+    draft_.add_scaled(pointer_, map_[memory.base], map_[memory.index],
+                      std::countr_zero<unsigned>(memory.scale), offset);
     draft_.displace_last();
     return {pointer_, 0};
   }
@@ -96,7 +133,8 @@ class Lifting {
   }
 
   void load(Register to, const cs_x86_op& memory, bool is_signed = false) {
-    access({is_signed ? Op::load_signed : Op::load, to, kNoRegister, kNoRegister, memory.size}, memory);
+    access({is_signed ? Op::load_signed : Op::load, to, kNoRegister, kNoRegister, memory.size},
+           memory);
   }
 
   // Returns the register that has the operand's value, or kNoRegister if it is not followed.
@@ -126,7 +164,8 @@ class Lifting {
       access({Op::store, kNoRegister, kNoRegister, value, operand.size}, operand);
       return true;
     }
-    value == kNoRegister ? draft_.lose(register_in(operand)) : draft_.add(register_in(operand), value);
+    value == kNoRegister ? draft_.lose(register_in(operand))
+                         : draft_.add(register_in(operand), value);
     return narrow(operand);
   }
 
@@ -179,7 +218,8 @@ class Lifting {
     }
     const Flow flow = insn_.id == X86_INS_CALL ? Flow::call : Flow::jump;
     if (first_.type == X86_OP_IMM) {
-      draft_.branch(flow, first_.imm, flow == Flow::call ? Condition::always : condition_of_jump(insn_.id));
+      draft_.branch(flow, first_.imm,
+                    flow == Flow::call ? Condition::always : condition_of_jump(insn_.id));
     } else {
       draft_.branch_to(flow, read(first_));
     }
@@ -205,12 +245,15 @@ class Lifting {
         for (const x86_reg reg : kPushAll) push(reg == X86_REG_ESP ? pointer_ : map_[reg], size);
         return true;
       case X86_INS_POPAL:
-        for (const x86_reg reg : kPushAll | std::views::reverse) pop(reg == X86_REG_ESP ? value_ : map_[reg], size);
+        for (const x86_reg reg : kPushAll | std::views::reverse)
+          pop(reg == X86_REG_ESP ? value_ : map_[reg], size);
         return true;
       case X86_INS_ENTER:
         push(kFp, size);
         draft_.add(kFp, kSp);
-        draft_.add(kSp, kSp, -static_cast<int64_t>(low_bits(first_.imm, 16) + low_bits(second_.imm, 5) * size));
+        draft_.add(
+            kSp, kSp,
+            -static_cast<int64_t>(low_bits(first_.imm, 16) + low_bits(second_.imm, 5) * size));
         return true;
       case X86_INS_LEAVE:
         draft_.add(kSp, kFp);
@@ -228,13 +271,15 @@ class Lifting {
       case X86_INS_ENDBR64: return true;
       case X86_INS_MOV:
       case X86_INS_MOVABS:
-        if (first_.type == X86_OP_MEM && second_.type == X86_OP_IMM) return write(first_, kNoRegister);
+        if (first_.type == X86_OP_MEM && second_.type == X86_OP_IMM)
+          return write(first_, kNoRegister);
         if (second_.type == X86_OP_IMM) {
           draft_.set(to, immediate(second_));
           draft_.displace_last();
           return narrow(first_);
         }
-        if (second_.type == X86_OP_REG && second_.size < 4 && to != kNoRegister) return narrow(first_);
+        if (second_.type == X86_OP_REG && second_.size < 4 && to != kNoRegister)
+          return narrow(first_);
         draft_.is_nop = is_word(first_) && to == register_in(second_);
         if (to == kNoRegister || second_.type != X86_OP_MEM) return write(first_, read(second_));
         return load_into_first(false);
@@ -256,7 +301,8 @@ class Lifting {
       case X86_INS_CDQE: draft_.extend(map_[X86_REG_RAX], map_[X86_REG_RAX], 4, true); return true;
       case X86_INS_LEA:
         access({Op::add, to}, second_);
-        draft_.is_nop = word_ == 4 && draft_.list.back().a == to && draft_.list.back().constant == 0;
+        draft_.is_nop =
+            word_ == 4 && draft_.list.back().a == to && draft_.list.back().constant == 0;
         return narrow(first_);
       case X86_INS_XCHG: return lift_exchange();
       default:
@@ -290,16 +336,20 @@ class Lifting {
   bool lift_arithmetic() {
     const Register to = register_in(first_);
     const bool by_constant = x86_.op_count == 2 && second_.type == X86_OP_IMM;
-    const bool with_itself = x86_.op_count == 2 && second_.type == X86_OP_REG && to != kNoRegister && first_.reg == second_.reg;
+    const bool with_itself = x86_.op_count == 2 && second_.type == X86_OP_REG &&
+                             to != kNoRegister && first_.reg == second_.reg;
     switch (insn_.id) {
       case X86_INS_TEST: break;
       case X86_INS_CMP:
         if (is_high_byte(first_) || is_high_byte(second_) || second_.type == X86_OP_MEM) break;
         if (first_.type == X86_OP_MEM && by_constant) {
-          const uint16_t bound = std::min<uint64_t>(low_bits(second_.imm, first_.size * 8), UINT16_MAX);
+          const uint16_t bound =
+              std::min<uint64_t>(low_bits(second_.imm, first_.size * 8), UINT16_MAX);
           access({Op::compare_memory, kNoRegister, kNoRegister, kNoRegister, bound}, first_);
         } else if (to != kNoRegister) {
-          draft_.compare(to, register_in(second_), by_constant ? static_cast<int64_t>(low_bits(second_.imm, first_.size * 8)) : 0);
+          draft_.compare(
+              to, register_in(second_),
+              by_constant ? static_cast<int64_t>(low_bits(second_.imm, first_.size * 8)) : 0);
         }
         break;
       case X86_INS_INC: add_constant(1); break;
@@ -315,7 +365,8 @@ class Lifting {
           if (with_itself) {
             draft_.add_scaled(to, kNoRegister, adds ? to : kNoRegister, 1);
           } else {
-            adds ? draft_.add_scaled(to, to, read(second_), 0) : draft_.subtract(to, to, read(second_));
+            adds ? draft_.add_scaled(to, to, read(second_), 0)
+                 : draft_.subtract(to, to, read(second_));
           }
           narrow(first_);
         }
@@ -334,7 +385,9 @@ class Lifting {
         break;
       case X86_INS_OR:
         // Stack probes and fences touch memory without changing it.
-        if (!(with_itself && is_word(first_)) && !(by_constant && second_.imm == 0 && to == kNoRegister)) return false;
+        if (!(with_itself && is_word(first_)) &&
+            !(by_constant && second_.imm == 0 && to == kNoRegister))
+          return false;
         break;
       case X86_INS_SHL:
       case X86_INS_SAL:
@@ -372,10 +425,13 @@ class Lifting {
 class X86Lifter final : public Lifter {
  public:
   explicit X86Lifter(const Arch& arch)
-      : arch_(arch), capstone_(CS_ARCH_X86, arch.word_size == 8 ? CS_MODE_64 : CS_MODE_32), llvm_(arch, false) {
+      : arch_(arch),
+        capstone_(CS_ARCH_X86, arch.word_size == 8 ? CS_MODE_64 : CS_MODE_32),
+        llvm_(arch, false) {
     for (const Family& family : kFamilies) {
       const auto reg = arch.find_register(arch.word_size == 8 ? family.name64 : family.name32);
-      for (size_t i = 0; i < family.parts.size(); ++i) map_.add(family.parts[i], reg, std::max(8 >> i, 1));
+      for (size_t i = 0; i < family.parts.size(); ++i)
+        map_.add(family.parts[i], reg, std::max(8 >> i, 1));
     }
   }
 
@@ -405,27 +461,33 @@ class X86Lifter final : public Lifter {
 
     if (decoded->description->mayStore()) lift_store(*decoded, insn, draft);
     llvm_.clobber(*decoded, draft);
-    
+
     // LLVM does not count the prefix's use of the counter.
-    if (insn != nullptr && insn->detail->x86.prefix[0] >= X86_PREFIX_REPNE && insn->detail->x86.opcode[0] != 0x0f) {
+    if (insn != nullptr && insn->detail->x86.prefix[0] >= X86_PREFIX_REPNE &&
+        insn->detail->x86.opcode[0] != 0x0f) {
       draft.overwrite(map_[X86_REG_ECX]);
     }
     draft.is_exotic = (code[0] == 0 && code[1] == 0) || decoded->name.starts_with("IN8") ||
                       decoded->name.starts_with("IN32") || decoded->name.starts_with("OUT") ||
-                      decoded->name.starts_with("INS") || (insn != nullptr && in_group(*insn, CS_GRP_PRIVILEGE));
+                      decoded->name.starts_with("INS") ||
+                      (insn != nullptr && in_group(*insn, CS_GRP_PRIVILEGE));
     return true;
   }
 
   // A memory operand is five: base, scale, index, displacement and segment.
   void lift_store(const MachineCode::Decoded& decoded, const cs_insn* insn, Draft& draft) const {
     const auto operands = decoded.description->operands();
-    const size_t first = std::ranges::find(operands, llvm::MCOI::OPERAND_MEMORY, &llvm::MCOperandInfo::OperandType) - operands.begin();
+    const size_t first =
+        std::ranges::find(operands, llvm::MCOI::OPERAND_MEMORY, &llvm::MCOperandInfo::OperandType) -
+        operands.begin();
     if (first + 5 > decoded.inst.getNumOperands()) return;
     const llvm::MCOperand* memory = &decoded.inst.getOperand(first);
     const Register base = llvm_.register_in(memory[0]);
-    if (base == kNoRegister || !memory[2].isReg() || !memory[3].isImm() || !memory[4].isReg()) return;
-    if (memory[2].getReg() != 0 || memory[4].getReg() != 0 || decoded.name.starts_with("PREFETCH") ||
-        decoded.name.starts_with("CLFLUSH") || decoded.name.contains("LDMXCSR")) {
+    if (base == kNoRegister || !memory[2].isReg() || !memory[3].isImm() || !memory[4].isReg())
+      return;
+    if (memory[2].getReg() != 0 || memory[4].getReg() != 0 ||
+        decoded.name.starts_with("PREFETCH") || decoded.name.starts_with("CLFLUSH") ||
+        decoded.name.contains("LDMXCSR")) {
       return;
     }
     uint16_t size = 0;
@@ -433,9 +495,11 @@ class X86Lifter final : public Lifter {
       const cs_x86_op& operand = insn->detail->x86.operands[i];
       if (operand.type == X86_OP_MEM) size = operand.size;
     }
-    const bool masked = decoded.name.ends_with('k') || decoded.name.contains("MASKMOV") || decoded.name.contains("CMPXCHG");
+    const bool masked = decoded.name.ends_with('k') || decoded.name.contains("MASKMOV") ||
+                        decoded.name.contains("CMPXCHG");
     const Op op = size != 0 && !masked ? Op::store : Op::maybe_store;
-    if (size == 0) size = decoded.name.contains("Z128") ? 16 : (decoded.name.contains("Z256") ? 32 : 64);
+    if (size == 0)
+      size = decoded.name.contains("Z128") ? 16 : (decoded.name.contains("Z256") ? 32 : 64);
     if (decoded.name.starts_with("KMOV")) size = std::min<uint16_t>(size, 8);
     draft.emit({op, kNoRegister, base, kNoRegister, size, memory[3].getImm()});
     draft.displace_last();
@@ -449,6 +513,8 @@ class X86Lifter final : public Lifter {
 
 }  // namespace
 
-std::unique_ptr<Lifter> make_x86_lifter(const Arch& arch) { return std::make_unique<X86Lifter>(arch); }
+std::unique_ptr<Lifter> make_x86_lifter(const Arch& arch) {
+  return std::make_unique<X86Lifter>(arch);
+}
 
 }  // namespace unspool

@@ -45,7 +45,7 @@ constexpr std::string_view kTwoByteMap =
 
 struct Form {
   bool has_modrm = false;
-  uint8_t immediate = 0;       // bytes, with a 32-bit operand size
+  uint8_t immediate = 0;  // bytes, with a 32-bit operand size
   bool follows_operand_size = false;
   bool is_jump = false;
   char special = 0;
@@ -56,7 +56,8 @@ constexpr std::array<Form, 256> forms_of(std::string_view map) {
   std::array<Form, 256> forms;
   for (size_t opcode = 0; opcode < forms.size(); ++opcode) {
     const char letter = map[opcode];
-    const int immediate = is(letter, "bBtj") * 1 + is(letter, "w") * 2 + is(letter, "e") * 3 + is(letter, "zZTvJo") * 4;
+    const int immediate = is(letter, "bBtj") * 1 + is(letter, "w") * 2 + is(letter, "e") * 3 +
+                          is(letter, "zZTvJo") * 4;
     forms[opcode] = {is(letter, "mBZtT"), static_cast<uint8_t>(immediate), is(letter, "zZTv"),
                      is(letter, "jJ"), is(letter, "pxvotT") ? letter : '\0'};
   }
@@ -122,8 +123,10 @@ Encoding measure_x86(const uint8_t* code, bool is_64_bit) {
     displacement_size = mod == 1 ? 1 : (mod == 2 || (mod == 0 && base == 5) ? 4 : 0);
     next += displacement_size;
     // EVEX scales a short displacement, and on i386 one of zero makes a `lea` a nop.
-    if ((opcode == 0x62 && mod == 1) || (opcode == 0x8d && !is_64_bit) || short_address) displacement_size = 0;
-    if ((opcode & 0xfe) == 0xc6 && displacement_size != 0) unused_size = form.immediate;  // stored, not followed
+    if ((opcode == 0x62 && mod == 1) || (opcode == 0x8d && !is_64_bit) || short_address)
+      displacement_size = 0;
+    if ((opcode & 0xfe) == 0xc6 && displacement_size != 0)
+      unused_size = form.immediate;  // stored, not followed
   }
   const size_t size = next + form.immediate - code;
   if (size >= Encoding::kMaxSize) return {Encoding::kMaxSize};

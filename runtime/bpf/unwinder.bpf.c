@@ -55,7 +55,8 @@ UWT_INLINE uint64_t load_word(const void* word, unsigned size) {
 
 // Reads the word at `distance` from the window into work->word, and moves the window there if it is
 // aligned. A window lies within a page, so it never runs off the mapped stack.
-static __noinline long read_word_slowly(struct uwt_workspace* work, uint64_t distance, uint64_t size) {
+static __noinline long read_word_slowly(struct uwt_workspace* work, uint64_t distance,
+                                        uint64_t size) {
   const uint64_t address = work->window_start + distance;
   work->word = 0;
   if (address & (size - 1)) return bpf_probe_read_user(&work->word, size, (void*)address);
@@ -113,8 +114,8 @@ UWT_INLINE long stop(struct uwt_workspace* work, enum uwt_status status) {
   return 1;
 }
 
-// The cache holds the rules of return addresses. Any other PC gets a salt that no key was made with,
-// and so misses without a test of its own. Keys of two generations coincide once in 2^64.
+// The cache holds the rules of return addresses. Any other PC gets a salt that no key was made
+// with, and so misses without a test of its own. Keys of two generations coincide once in 2^64.
 UWT_INLINE void choose_salt(struct uwt_workspace* work) {
   work->salt = work->regs.after_call ? work->generation_salt : ~work->generation_salt;
 }
@@ -124,9 +125,11 @@ UWT_INLINE struct uwt_cached_rule* slot_for(struct uwt_workspace* work, uint64_t
 }
 
 // Puts the rule for `address` into its slot, or returns 1 to end the walk.
-static __noinline long fill_slot(const struct walk* walk, uint64_t address, struct uwt_cached_rule* rule, uint64_t key) {
+static __noinline long fill_slot(const struct walk* walk, uint64_t address,
+                                 struct uwt_cached_rule* rule, uint64_t key) {
   struct uwt_workspace* work = walk->work;
-  if (UWT_RARELY(address - work->mapping.start >= work->mapping.size) && !find_mapping(walk, address)) {
+  if (UWT_RARELY(address - work->mapping.start >= work->mapping.size) &&
+      !find_mapping(walk, address)) {
     return stop(work, UWT_NO_MODULE);
   }
   const struct uwt_view* view = &work->mapping.view;
@@ -141,10 +144,12 @@ static __noinline long fill_slot(const struct walk* walk, uint64_t address, stru
   return 0;
 }
 
-UWT_INLINE long execute(const struct walk* walk, const struct uwt_cached_rule* rule, unsigned word_size) {
+UWT_INLINE long execute(const struct walk* walk, const struct uwt_cached_rule* rule,
+                        unsigned word_size) {
   struct uwt_workspace* work = walk->work;
   const struct uwt_stepper stepper = {work, word_size};
-  const enum uwt_status status = uwt_execute(stepper, &rule->opcode, &walk->arena, &rule->moves, &work->regs, &work->pending);
+  const enum uwt_status status =
+      uwt_execute(stepper, &rule->opcode, &walk->arena, &rule->moves, &work->regs, &work->pending);
   choose_salt(work);
   return status == UWT_OK ? 0 : stop(work, status);
 }
@@ -157,7 +162,8 @@ static __noinline long execute_64(const struct walk* walk, const struct uwt_cach
   return execute(walk, rule, 8);
 }
 
-UWT_INLINE long execute_slowly(const struct walk* walk, const struct uwt_cached_rule* rule, unsigned word_size) {
+UWT_INLINE long execute_slowly(const struct walk* walk, const struct uwt_cached_rule* rule,
+                               unsigned word_size) {
   return word_size == 4 ? execute_32(walk, rule) : execute_64(walk, rule);
 }
 
@@ -184,22 +190,29 @@ UWT_INLINE long unwind_frame(uint64_t depth, const struct walk* walk, unsigned w
     UWT_OPAQUE(stopped);
     if (stopped) return stopped;
   }
-  if (UWT_RARELY(rule->opcode.command != UWT_FROM_STACK)) return execute_slowly(walk, rule, word_size);
+  if (UWT_RARELY(rule->opcode.command != UWT_FROM_STACK))
+    return execute_slowly(walk, rule, word_size);
   const struct uwt_stepper stepper = {work, word_size};
   const enum uwt_status status = uwt_step_plain(stepper, &rule->opcode, false, &work->regs);
   return status == UWT_OK ? 0 : stop(work, status);
 }
 
-static long unwind_frame_32(uint64_t depth, const struct walk* walk) { return unwind_frame(depth, walk, 4); }
-static long unwind_frame_64(uint64_t depth, const struct walk* walk) { return unwind_frame(depth, walk, 8); }
+static long unwind_frame_32(uint64_t depth, const struct walk* walk) {
+  return unwind_frame(depth, walk, 4);
+}
+static long unwind_frame_64(uint64_t depth, const struct walk* walk) {
+  return unwind_frame(depth, walk, 8);
+}
 
-UWT_INLINE uint64_t kernel_register(const struct uwt_workspace* work, uint64_t offset, unsigned word_size) {
+UWT_INLINE uint64_t kernel_register(const struct uwt_workspace* work, uint64_t offset,
+                                    unsigned word_size) {
   const uint8_t* saved = (const uint8_t*)work->kernel_registers;
   return load_word(saved + (offset & (sizeof work->kernel_registers - word_size)), word_size);
 }
 
 // The registers that the thread had when it last left user space, wherever the sample caught it.
-UWT_INLINE bool read_user_registers(struct uwt_workspace* work, const struct uwt_process* process, unsigned word_size) {
+UWT_INLINE bool read_user_registers(struct uwt_workspace* work, const struct uwt_process* process,
+                                    unsigned word_size) {
   const void* saved = (const void*)bpf_task_pt_regs(bpf_get_current_task_btf());
   const uint64_t size = process->kernel_registers_size % sizeof work->kernel_registers;
   if (bpf_probe_read_kernel(work->kernel_registers, size, saved)) return false;
@@ -217,7 +230,8 @@ UWT_INLINE bool read_user_registers(struct uwt_workspace* work, const struct uwt
   return work->regs.values[UWT_SP] != 0;
 }
 
-UWT_INLINE void walk_stack(const struct walk* walk, const struct uwt_process* process, unsigned word_size) {
+UWT_INLINE void walk_stack(const struct walk* walk, const struct uwt_process* process,
+                           unsigned word_size) {
   struct uwt_workspace* work = walk->work;
   work->stack.end = UWT_NO_USER_STATE;
   if (!read_user_registers(work, process, word_size)) return;
@@ -231,7 +245,8 @@ UWT_INLINE void walk_stack(const struct walk* walk, const struct uwt_process* pr
   choose_salt(work);
 
   work->stack.end = UWT_DEPTH_LIMIT;
-  work->stack.depth = bpf_loop(UWT_MAX_FRAMES, word_size == 4 ? unwind_frame_32 : unwind_frame_64, (void*)walk, 0);
+  work->stack.depth =
+      bpf_loop(UWT_MAX_FRAMES, word_size == 4 ? unwind_frame_32 : unwind_frame_64, (void*)walk, 0);
   // Some threads start with a null return address in place of a rule that says so.
   if (work->stack.end == UWT_NO_MODULE && work->regs.pc == 0 && work->regs.after_call) {
     work->stack.end = UWT_ROOT;
@@ -256,11 +271,13 @@ UWT_INLINE int sample(void) {
   work->stack.depth = 0;
   work->stack.end = UWT_NO_MODULE;
   const struct walk walk = {work, {tables, config.arena_limit}};
-  if (process) process->word_size == 4 ? walk_stack(&walk, process, 4) : walk_stack(&walk, process, 8);
+  if (process)
+    process->word_size == 4 ? walk_stack(&walk, process, 4) : walk_stack(&walk, process, 8);
 
   uint64_t size = offsetof(struct uwt_stack, pcs) + work->stack.depth * sizeof(uint64_t);
   UWT_OPAQUE(size);
-  if (size > sizeof work->stack || bpf_ringbuf_output(&stacks, &work->stack, size, 0)) ++work->lost_samples;
+  if (size > sizeof work->stack || bpf_ringbuf_output(&stacks, &work->stack, size, 0))
+    ++work->lost_samples;
   return 0;
 }
 

@@ -85,7 +85,7 @@ struct uwt_workspace {
   struct uwt_mapping mapping;  // the last one used
   uint64_t window_start;
   uint64_t word;
-  
+
   struct uwt_pending pending;
   uint64_t kernel_registers[UWT_MAX_KERNEL_REGISTERS];
   uint64_t window[UWT_WINDOW_SIZE / 8];

@@ -1,0 +1,68 @@
+#include "compiler/sidecar_rows.h"
+
+#include "base/text.h"
+#include "compiler/compile.h"
+#include "formats/pieces.h"
+
+namespace unspool {
+namespace {
+
+class SidecarRows final : public RowSource {
+ public:
+  SidecarRows(const Sidecar& sidecar, const Binary& binary)
+      : RowSource(Source::repaired), sidecar_(sidecar) {
+    std::vector<Range> covered;
+    sidecar.for_each_row(kEveryAddress, [&](Range range, uint32_t /*opcode*/) {
+      if (!covered.empty() && covered.back().end == range.begin) {
+        covered.back().end = range.end;
+      } else {
+        covered.push_back(range);
+      }
+    });
+    const Pieces pieces(binary.sources());
+    for (const Range range : covered) {
+      for (Address at = range.begin; at < range.end;) {
+        const size_t index = pieces.first_ending_after(at);
+        const Range piece = index < pieces.size() ? pieces[index].range
+                                                  : Range{kEveryAddress.end, kEveryAddress.end};
+        const Range part{at, std::min(range.end, piece.contains(at) ? piece.end : piece.begin)};
+        const Bytes code = binary.elf().bytes_at(at);
+        const bool is_padding = !piece.contains(at) &&
+                                binary.arch().padding_length(
+                                    code.first(std::min(code.size(), part.size()))) == part.size();
+        if (!is_padding) entries_.push_back({part, 0});
+        at = part.end;
+      }
+    }
+  }
+
+  void read_rows(const Entry& entry, RowSink sink) const override {
+    sidecar_.for_each_row(entry.range, [&](Range range, uint32_t opcode) {
+      Row row = sidecar_.row_of(opcode);
+      // An unsupported row claims nothing, whatever it lacked.
+      if (row.cfa.kind == Location::Kind::opaque && !row.outermost()) {
+        if (row.cfa.why_opaque() == Unsupported::corrupt_entry)
+          fail("it was corrupt when the sidecar was made");
+        row.cfa = row.ra = Location::opaque(Unsupported::expression);
+      }
+      sink(range, row);
+    });
+  }
+
+ private:
+  Sidecar sidecar_;
+};
+
+}  // namespace
+
+std::unique_ptr<RowSource> rows_of_sidecar(const Sidecar& sidecar, const Binary& binary) {
+  const std::vector<uint8_t> identity = identity_of(binary.elf());
+  if (&sidecar.arch() != &binary.arch() ||
+      !std::ranges::equal(sidecar.section(UWT_BUILD_ID), identity)) {
+    fail("it was made from another binary: its build id is {}, not {}",
+         to_hex(sidecar.section(UWT_BUILD_ID)), to_hex(identity));
+  }
+  return std::make_unique<SidecarRows>(sidecar, binary);
+}
+
+}  // namespace unspool

@@ -1,0 +1,167 @@
+#include "emulator/repair.h"
+
+#include <variant>
+
+#include "emulator/survey.h"
+
+namespace unspool {
+namespace {
+
+DerivedRow common_part(DerivedRow a, const DerivedRow& b) {
+  if (a.cfa != b.cfa || a.ra != b.ra || a.signed_ra != b.signed_ra) return {};
+  for (const auto& [reg, location] : b.saved) {
+    if (a.rule_for(reg) == Location()) a.saved.emplace_back(reg, Location());
+  }
+  for (auto& [reg, location] : a.saved) {
+    if (location != b.rule_for(reg)) location = Location::undefined();
+  }
+  return a;
+}
+
+class RepairedRows final : public RowSource {
+ public:
+  RepairedRows() : RowSource(Source::repaired) {}
+
+  // Rows come in order of address.
+  void add(Range range, std::variant<DerivedRow, Row> row) {
+    if (entries_.empty() || entries_.back().range.end != range.begin)
+      entries_.push_back({range, rows_.size()});
+    entries_.back().range.end = range.end;
+    const bool is_derived = std::holds_alternative<DerivedRow>(row);
+    rows_.push_back({range, is_derived ? std::get<DerivedRow>(std::move(row)) : DerivedRow(),
+                     is_derived ? nullptr : std::make_unique<Row>(std::get<Row>(row))});
+  }
+
+  void read_rows(const Entry& entry, RowSink sink) const override {
+    for (auto each = rows_.begin() + static_cast<ptrdiff_t>(entry.offset);
+         each != rows_.end() && each->range.begin < entry.range.end; ++each) {
+      sink(each->range, each->special ? *each->special : each->derived.to_row());
+    }
+  }
+
+ private:
+  struct Stored {
+    Range range;
+    DerivedRow derived;
+    std::unique_ptr<Row> special;
+  };
+  std::vector<Stored> rows_;
+};
+
+// Rows that come from what the code is for, rather than from what it does to the stack.
+std::vector<RangedRow> special_rows(const Image& image, const Survey& found, Range scope) {
+  StatedRows stated(image.pieces);
+  std::vector<RangedRow> rows;
+  for (const Range range : found.outermost) {
+    Row row;
+    row.ra = Location::undefined();
+    const RangedRow* own = stated.at(range.begin);
+    if (!range.empty() && (own == nullptr || own->row.calls_only)) rows.push_back({range, row});
+  }
+  for (const Segment& code : image.elf.code()) {
+    const Range range = code.range.clipped_to(scope);
+    if (range.empty()) continue;
+    const std::string_view text =
+        as_text(code.bytes.subspan(range.begin - code.range.begin, range.size()));
+    for (const SignalTrampoline& trampoline : image.arch.signal_trampolines) {
+      for (size_t at = text.find(trampoline.code); at != std::string_view::npos;
+           at = text.find(trampoline.code, at + 1)) {
+        const Address address = range.begin + at;
+        stated.trim(address);
+        const RangedRow* own = stated.at(address);
+        const bool is_unclaimed = own == nullptr || own->row.calls_only;
+        const Range extent{address, address + trampoline.code.size()};
+        const bool is_wrong = !is_unclaimed && own->row.signal_frame &&
+                              !judge_trampoline(image, stated, extent, image.arch.callee_saved)
+                                   .value_or(std::vector<Finding>())
+                                   .empty();
+        auto truth = image.arch.signal_trampoline_row(address, code_at(image.elf, address));
+        if (!truth || (!is_unclaimed && !is_wrong) ||
+            address % image.arch.instruction_alignment != 0)
+          continue;
+        // Only a return leads here, and an unwinder looks just before a return address.
+        const Address before = address - image.arch.instruction_alignment;
+        const bool follows_trampoline = std::ranges::any_of(
+            rows, [&](const RangedRow& each) { return each.range.contains(before); });
+        if (!follows_trampoline && image.is_code(before) &&
+            image.past_padding(before, address) == address)
+          truth->range.begin = before;
+        rows.push_back(*truth);
+      }
+    }
+  }
+  for (RangedRow& each : rows) each.row.source = Source::repaired;
+  std::ranges::sort(rows, {}, &RangedRow::range);
+  for (size_t i = 1; i < rows.size(); ++i)
+    rows[i - 1].range.end = std::min(rows[i - 1].range.end, rows[i].range.begin);
+  std::erase_if(rows, [](const RangedRow& each) { return each.range.empty(); });
+  return rows;
+}
+
+}  // namespace
+
+std::vector<DerivedRange> reconcile(std::vector<DerivedRange> derived) {
+  std::ranges::stable_sort(derived, {}, [](const DerivedRange& each) { return each.range.begin; });
+  std::vector<DerivedRange> result;
+  std::vector<const DerivedRange*> active;
+  Address at = 0;
+  for (auto next = derived.begin(); next != derived.end() || !active.empty();) {
+    if (active.empty()) at = next->range.begin;
+    for (; next != derived.end() && next->range.begin == at; ++next) active.push_back(&*next);
+    DerivedRange part{{at, next == derived.end() ? kEveryAddress.end : next->range.begin},
+                      active[0]->row,
+                      active[0]->thumb};
+    for (const DerivedRange* each : active) {
+      part.range.end = std::min(part.range.end, each->range.end);
+      if (each->row != part.row) part.row = common_part(std::move(part.row), each->row);
+    }
+    at = part.range.end;
+    std::erase_if(active, [&](const DerivedRange* each) { return each->range.end <= at; });
+    result.push_back(std::move(part));
+  }
+  return result;
+}
+
+Repairs repair(const Binary& binary, Range scope) {
+  Image image(binary);
+  const Brief brief{{{&image.pieces, binary.arch().callee_saved}}, false, Brief::Derive::repairs};
+  Survey found = survey(image, brief, scope);
+  const std::vector<RangedRow> special = special_rows(image, found, scope);
+
+  auto rows = std::make_unique<RepairedRows>();
+  Repairs repairs;
+  std::optional<Address> latest_function;
+  auto next_special = special.begin();
+  const auto add = [&](Range range, auto row) {
+    rows->add(range, std::move(row));
+    const Region region = image.region_at(range.begin);
+    const auto start = std::ranges::upper_bound(found.starts, range.begin);
+    const Address function =
+        region.is_exact() || start == found.starts.begin() ? region.range.begin : start[-1];
+    if (std::exchange(latest_function, function) == function) return;
+    ++repairs.functions;
+    if (!region.piece) ++repairs.new_functions;
+  };
+  StatedRows stated(image.pieces);
+  for (DerivedRange& each : reconcile(std::move(found.derived))) {
+    for (; next_special != special.end() && next_special->range.end <= each.range.begin;
+         ++next_special)
+      add(next_special->range, next_special->row);
+    if (next_special != special.end() && next_special->range.begin < each.range.end) {
+      each.range.end = next_special->range.begin;
+    }
+    if (each.range.empty()) continue;
+    // A row that cannot be derived must still displace a wrong one.
+    if (!each.row.is_complete()) {
+      stated.trim(each.range.begin);
+      const RangedRow* own = stated.at(each.range.begin);
+      if (own == nullptr || own->row.calls_only) continue;
+    }
+    add(each.range, std::move(each.row));
+  }
+  for (; next_special != special.end(); ++next_special) add(next_special->range, next_special->row);
+  repairs.rows = std::move(rows);
+  return repairs;
+}
+
+}  // namespace unspool

@@ -1,0 +1,74 @@
+#include "base/json.h"
+#include "base/text.h"
+#include "report/checked_file.h"
+
+namespace unspool {
+namespace {
+
+llvm::json::Value text_or_null(std::string_view text) {
+  return text.empty() ? nullptr : json_text(text);
+}
+
+void write_fault(Json& json, const Arch& arch, const ReportedFault& reported) {
+  const Fault& fault = reported.fault;
+  const Explanation& explanation = reported.explanation;
+  json.attribute("verdict", json_text(name_of(fault.verdict())));
+  json.attribute("address", hex(fault.first.range.begin));
+  json.attribute("end", hex(fault.first.range.end));
+  json.attribute("function", text_or_null(reported.function.value_or("")));
+  json.attribute("function_start", hex(fault.function.begin));
+  json.attribute("register", text_or_null(explanation.reg));
+  json.attribute("stated", text_or_null(explanation.stated));
+  json.attribute("actual", text_or_null(explanation.actual));
+  json.attribute("at_call", fault.first.at_call);
+  json.attribute("cause", json_text(name_of(fault.first.cause)));
+  json.attribute("reason", json_text(explanation.reason));
+  json.attribute("fingerprint", explanation.fingerprint);
+  if (fault.source) json.attribute("source", json_text(name_of(*fault.source)));
+  if (!explanation.fix.empty()) json.attribute("fix", json_text(explanation.fix));
+  if (reported.is_known) json.attribute("in_baseline", true);
+  if (explanation.line) {
+    json.attribute("source_file", json_text(explanation.line->file));
+    json.attribute("source_line", explanation.line->line);
+  }
+  if (fault.others.empty()) return;
+  json.attributeArray("also", [&] {
+    for (const Finding& other : fault.others) {
+      json.object([&] {
+        json.attribute("address", hex(other.range.begin));
+        json.attribute("end", hex(other.range.end));
+        if (other.reg != kNoRegister)
+          json.attribute("register", json_text(other.reg == kPc ? "ra" : arch.name_of(other.reg)));
+      });
+    }
+  });
+}
+
+}  // namespace
+
+std::string as_json(const CheckedFile& file) {
+  return json_line([&](Json& json) {
+    json.attribute("file", json_text(file.path));
+    json.attribute("arch", json_text(file.arch->name));
+    json.attributeObject("summary", [&] {
+      json.attribute("functions", file.summary.functions);
+      json.attribute("proved", file.summary.proved);
+      json.attribute("wrong", file.summary.wrong);
+      json.attribute("unproven", file.summary.unproven);
+      json.attribute("no_cfi", file.summary.no_cfi);
+    });
+    json.attributeArray("findings", [&] {
+      for (const ReportedFault& fault : file.faults)
+        json.object([&] { write_fault(json, *file.arch, fault); });
+    });
+    for (const auto& [key, lines] :
+         {std::pair("fixed", &file.fixed), std::pair("gate_failures", &file.breaches)}) {
+      if (lines->empty()) continue;
+      json.attributeArray(key, [&] {
+        for (const std::string& line : *lines) json.value(json_text(line));
+      });
+    }
+  });
+}
+
+}  // namespace unspool

@@ -1,0 +1,42 @@
+#include "verifier/budget.h"
+
+#include "verifier/deployment.h"
+
+namespace unspool {
+namespace {
+
+std::vector<CostlyFunction> costliest_of(std::vector<RowCost> rows, const Binary* binary) {
+  constexpr size_t kFunctionsToName = 5;
+  constexpr size_t kRowsToConsider = 256;
+  const auto end = rows.begin() + static_cast<ptrdiff_t>(std::min(rows.size(), kRowsToConsider));
+  std::ranges::partial_sort(
+      rows, end, {}, [](const RowCost& row) { return std::pair(~row.instructions, row.address); });
+  std::vector<CostlyFunction> functions;
+  for (auto row = rows.begin(); row != end && functions.size() < kFunctionsToName; ++row) {
+    const Symbol* symbol = binary == nullptr ? nullptr : binary->function_at(row->address);
+    if (symbol != nullptr && std::ranges::count(functions, symbol->name, &CostlyFunction::name) > 0)
+      continue;
+    functions.push_back(
+        {row->address, std::string(symbol == nullptr ? "" : symbol->name), row->instructions});
+  }
+  return functions;
+}
+
+}  // namespace
+
+Budget budget_for(const Sidecar& sidecar, const Binary* binary) {
+  constexpr uint64_t kPageSize = 4096;
+  const uint64_t bytes = Arena::bytes_for(sidecar);
+  FrameCosts costs = measure_frame_costs(sidecar);
+  return {.map_bytes = bytes + -bytes % kPageSize,
+          .workspace_bytes = sizeof(uwt_workspace),
+          .unsupported_rows = sidecar.header().unsupported_rows,
+          .max_frames = UWT_MAX_FRAMES,
+          .program_insns = static_cast<uint32_t>(
+              unwinder_object(bytes).program("on_sample").instructions.size()),
+          .cold = costs.cold,
+          .warm = costs.warm,
+          .costliest = costliest_of(std::move(costs.rows), binary)};
+}
+
+}  // namespace unspool
