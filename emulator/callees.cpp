@@ -122,6 +122,12 @@ const Callee& Callees::through_pointer(Address place, unsigned depth) {
 }
 
 const Callee& Callees::resolve(const Located& branch, const Located* previous, unsigned depth) {
+  const Callee& callee = find_callee(branch, previous, depth);
+  // What is called through the usual link register is an ordinary function, whatever it looks like.
+  return callee.is_inlined && image_.arch.link_register == branch->link ? kUnknown : callee;
+}
+
+const Callee& Callees::find_callee(const Located& branch, const Located* previous, unsigned depth) {
   if (branch->is_direct()) return summary(branch.destination(), depth);
   if (previous != nullptr && !(*previous)->uses_address) previous = nullptr;
   if (previous == nullptr && !branch->uses_address) return kUnknown;

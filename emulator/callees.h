@@ -51,6 +51,7 @@ class Callees {
 
   const Callee& summary(CodeAddress target, unsigned depth);
   const Callee& resolve(const Located& branch, const Located* previous, unsigned depth);
+  const Callee& find_callee(const Located& branch, const Located* previous, unsigned depth);
   const Callee& through_pointer(Address place, unsigned depth);
   bool summarise_straight_line(CodeAddress target, unsigned depth, Callee& callee);
   void look_for_return(CodeAddress target, unsigned depth, Callee& callee);

@@ -125,6 +125,9 @@ void Examiner::examine_from(const State& initial, Examination& result) {
         effort == Effort::quick || function_.rebalance_pops() != Function::Balance::ambiguous;
     findings = judge(start.address, screens);
     if (!is_certain) downgrade(findings, Cause::callee_pops);
+    // Without an FDE, returns that do not add up may mean that this is not where a function starts.
+    if (function_.is_complete() && !function_.graph().home().is_exact() && !adds_up())
+      downgrade(findings, Cause::unknown_entry_state);
   };
   look(Effort::quick);
   const bool is_hopeless =
@@ -203,11 +206,18 @@ bool Examiner::is_plausible() {
   const Graph& graph = function_.graph();
   if (!adds_up() || endings.breaks_abi) return false;
   bool saves_link = false;
+  bool has_moved_sp = false;
   for (const Node& node : graph.nodes()) {
     if (!function_.solver().reached(node.block)) continue;
     const bool calls_nowhere = node->flow == Flow::call && node->is_direct() &&
                                !image_.is_code(node.destination().address);
-    if (node->is_exotic || calls_nowhere) return false;
+    // A cold part makes calls from its parent's frame, where a function would align the stack
+    // first.
+    const bool calls_unaligned = node->flow == Flow::call && node.block == 0 &&
+                                 !node.callee->pops && !image_.arch.link_register &&
+                                 node.after_call != Node::AfterCall::is_local && !has_moved_sp;
+    has_moved_sp |= std::ranges::count(node->effects, kSp, &Effect::to) > 0;
+    if (node->is_exotic || calls_nowhere || calls_unaligned) return false;
     for (Address inside = node.address + 1; inside < node.end(); ++inside) {
       if (graph.node_at(inside) != kNoIndex && !node->effects.empty()) return false;
     }

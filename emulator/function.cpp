@@ -96,7 +96,8 @@ bool Function::cut_impossible_returns() {
     const auto next = std::ranges::lower_bound(data, node.end(), {}, &Range::begin);
     const bool before_data = next != data.end() && next->begin - node.end() <= 16 &&
                              image_.past_padding(node.end(), next->begin) >= next->begin;
-    if (before_data && !node.is_conditional()) guidance_.cut_calls.insert(node.address);
+    const bool stops = before_data || (!has_bounds && precedes_unused_alignment(node));
+    if (stops && !node.is_conditional()) guidance_.cut_calls.insert(node.address);
   }
   if (guidance_.cut_calls.size() > known || has_bounds) return guidance_.cut_calls.size() > known;
 
@@ -109,6 +110,17 @@ bool Function::cut_impossible_returns() {
       break;
   }
   return guidance_.cut_calls.size() > known;
+}
+
+// Compilers align only what is jumped to, or starts a function.
+bool Function::precedes_unused_alignment(const Node& call) const {
+  constexpr uint64_t kFunctionAlignment = 16;
+  if (call.callee == nullptr || call.callee->pops || call.after_call != AfterCall::returns)
+    return false;
+  const Address next = image_.past_padding(call.end(), call.end() + 4 * kFunctionAlignment);
+  const uint32_t node = graph_.node_at(next);
+  return next - call.end() > image_.arch.instruction_alignment && next % kFunctionAlignment == 0 &&
+         node != kNoIndex && !graph_.nodes()[node].is_leader;
 }
 
 std::optional<uint32_t> Function::call_to_blame(uint32_t block) {
@@ -142,6 +154,13 @@ std::optional<uint32_t> Function::call_to_blame(uint32_t block) {
 
 bool Function::is_tail_call(const Exit& exit, const State& state) {
   if (!state.is_like_entry(image_.arch)) return false;
+  // A speculation may be the middle of a function, which only shows where that returns.
+  const Address target = exit.target.address;
+  if (!guidance_.stops_at_early_jumps && exit.kind == Edge::Kind::taken &&
+      !image_.is_function_start(target) && !image_.region_at(target).is_exact() &&
+      !callees_.is_stub(exit.target)) {
+    return false;
+  }
   // A register that is only saved, not yet restored, shows that the function goes on.
   for (const Register reg : image_.arch.callee_saved) {
     if (state[reg] != Value::entry(reg) &&
@@ -326,10 +345,18 @@ void Function::add_indirect_ending(uint32_t block) {
     return;
   } else if (last->flow == Flow::jump) {
     endings_.obstacles.push_back(obstacle(last, Cause::indirect_jump));
-  } else if (state[kSp] != Value::cfa(image_.arch.link_register ? 0 : -image_.arch.word_size) ||
-             image_.arch.link_register) {
+  } else if (!state.is_like_entry(image_.arch) ||
+             std::ranges::count(graph_.nodes(), AfterCall::is_local, &Node::after_call) == 0) {
+    // The exception is a retpoline, which jumps by returning from a call to itself.
     endings_.unbalanced.push_back(block);
   }
+}
+
+bool Function::leaves_with_frame(const Exit& exit) {
+  const State& state = solver_.state_along(exit.block, exit.kind);
+  const bool has_frame = state[kSp].is(Kind::stack) && !state.is_like_entry(image_.arch);
+  return !graph_.home().is_exact() && exit.kind == Edge::Kind::taken && has_frame &&
+         callees_.is_stub(exit.target) && !callees_.at(exit.target).never_returns;
 }
 
 void Function::collect_endings() {
@@ -354,6 +381,8 @@ void Function::collect_endings() {
       if (!runs_off) ++endings_.balanced;
       if (exit.target.address != end || image_.past_padding(end, end + 16) == end)
         endings_.tail_calls.push_back(exit.target);
+    } else if (leaves_with_frame(exit)) {
+      endings_.unbalanced.push_back(exit.block);
     }
   }
 }

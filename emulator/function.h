@@ -73,12 +73,14 @@ class Function {
  private:
   bool cut_impossible_returns();
   std::optional<uint32_t> call_to_blame(uint32_t block);
+  bool precedes_unused_alignment(const Node& call) const;
   bool bar_doubtful_targets();
   bool follow_exits();
   std::optional<JumpTarget> unbound_target(const Node& jump, Address slot) const;
   bool resolve_jumps();
   bool try_last_resorts();
   bool is_tail_call(const Exit& exit, const State& state);
+  bool leaves_with_frame(const Exit& exit);
   void collect_endings();
   void add_indirect_ending(uint32_t block);
   bool has_holes() const;

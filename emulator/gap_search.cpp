@@ -129,9 +129,6 @@ class GapSearch {
     if (std::ranges::any_of(result.tail_calls,
                             [&](CodeAddress callee) { return is_inside_function(callee.address); }))
       return false;
-    for (const Range range : result.reached) {
-      if (!gap_.contains(range.begin) && is_inside_function(range.begin)) return false;
-    }
     known_.insert(result.reached.begin(), result.reached.end());
     known_.insert(result.data.begin(), result.data.end());
     latest_thumb_ = start.thumb;

@@ -39,9 +39,13 @@ Region Image::region_at(Address address) const {
 }
 
 Address Image::past_padding(Address address, Address limit) const {
+  // The last nop may straddle the limit: a signal trampoline's FDE starts a byte early.
+  constexpr uint64_t kLongestNop = 15;
   const Bytes code = code_at(elf, address);
+  const uint64_t room = std::max(limit, address) - address;
   return address +
-         arch.padding_length(code.first(std::min(code.size(), std::max(limit, address) - address)));
+         std::min<uint64_t>(
+             room, arch.padding_length(code.first(std::min(code.size(), room + kLongestNop))));
 }
 
 bool Image::is_unreachable_label(Address address) const {

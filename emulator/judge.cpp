@@ -47,8 +47,10 @@ void Judge::judge(const Node& node, State& state, const RangedRow& stated, bool 
   last_right_ = &stated;
   state.changed = {};
   relied_on_ = RegisterSet::of(kSp) | RegisterSet::of(kCfa) | (terms_.registers - row.moved());
-  // A row with a rule for SP describes another context on purpose.
-  if (row.outermost() || row.moved().contains(kSp)) return;
+  // A row with a rule for SP describes another context on purpose, and so does a signal frame's.
+  if (row.outermost() || row.moved().contains(kSp) ||
+      (row.signal_frame && row.cfa.kind == Location::Kind::memory))
+    return;
 
   // The usual rules are settled here, and only the others are evaluated in full.
   if (row.cfa != Location::value(kSp, row.cfa.offset) ||

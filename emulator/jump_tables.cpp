@@ -76,8 +76,9 @@ std::optional<Address> JumpTables::read_entry(Value destination, uint32_t index)
   if (read.has_base != 0) return image_.address_at(static_cast<int64_t>(offset));
   if (!image_.elf.position_independent()) return low_bits(offset, image_.arch.word_size * 8);
   const Relocation* relocation = image_.elf.relocation_at(place);
-  return relocation != nullptr && relocation->target != 0 ? std::optional(relocation->target)
-                                                          : std::nullopt;
+  return relocation != nullptr && relocation->target != 0
+             ? std::optional(relocation->target | (destination.offset() & 1))
+             : std::nullopt;
 }
 
 Address JumpTables::next_table_after(Address table) const {
@@ -150,9 +151,9 @@ std::vector<JumpTarget> JumpTables::targets_from_table(const Node& jump, Value d
 std::vector<Address> JumpTables::labels() const {
   // Where a function has no bounds, a pointer in data is more likely to be to the next function.
   const Range home = graph_.home().range;
-  const auto in_data =
-      graph_.home().is_exact() ? image_.pointers_into(home) : std::span<const Address>();
-  std::vector<Address> labels(in_data.begin(), in_data.end());
+  std::vector<Address> labels;
+  if (graph_.home().is_exact())
+    labels.assign(image_.pointers_into(home).begin(), image_.pointers_into(home).end());
   for (const Address pointer : machine_.code_pointers) {
     constexpr uint64_t kLongestWithoutBounds = 1 << 14;
     if (home.contains(pointer) &&
@@ -172,9 +173,8 @@ std::vector<JumpTarget> JumpTables::guess_among(std::span<const Address> labels,
                                                 const State& state) {
   std::vector<JumpTarget> targets;
   for (const Address label : labels) {
-    const CodeAddress target = image_.code_address(label);
-    if (target.thumb == jump.thumb && judge_guess(jump, target, state) == Guess::plausible)
-      targets.push_back({target, true});
+    const CodeAddress target{image_.code_address(label).address, jump.thumb};
+    if (judge_guess(jump, target, state) == Guess::plausible) targets.push_back({target, true});
   }
   return targets;
 }

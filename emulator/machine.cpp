@@ -261,6 +261,11 @@ Value Machine::compute(const Effect& effect, const Located& located, uint32_t na
     case Op::address:
       return image_.value_of((located.address >> effect.amount << effect.amount) + effect.constant);
     case Op::mask: return masked(a, effect.constant, name);
+    case Op::mark_thumb: {
+      // The labels in a table are even, or this would not be needed.
+      const bool is_pointer = a.is(Kind::table_entry) || a.is(Kind::address) || a.is_number();
+      return is_pointer ? a.with_offset(a.offset() | 1) : Value();
+    }
     case Op::shift_right: return shifted_right(a, effect.amount);
     case Op::insert: {
       const uint64_t bits = (a.offset() & ~(uint64_t{0xffff} << effect.amount)) |

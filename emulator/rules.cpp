@@ -56,7 +56,9 @@ Location locate_cfa(const Arch& arch, const State& state, bool trusts_sp) {
   const auto from = [&](Register reg) {
     return location_from(reg, state[reg], Value::cfa(), Location::Kind::value);
   };
-  if (!trusts_sp && from(kFp).has_base()) return from(kFp);
+  const bool has_frame_record =
+      state[kFp] == Value::cfa() || state.load(state[kFp]) == Value::entry(kFp);
+  if (!trusts_sp && has_frame_record && from(kFp).has_base()) return from(kFp);
   const Location in_register = first_by_register(arch, from);
   if (in_register.has_base() &&
       (in_register.base == kSp || arch.callee_saved.contains(in_register.base)))

@@ -331,8 +331,7 @@ class Surveyor {
       const bool only_jumped_to = each.root.basis == Basis::entry && tail_called_.contains(start) &&
                                   !called_.contains(start);
       if (!each.is_bounded && !only_jumped_to) result.starts.push_back(start);
-      if (start == image_.code_address(image_.elf.entry()).address && !each.returns &&
-          !called_.contains(start)) {
+      if (start == image_.code_address(image_.elf.entry()).address && image_.elf.is_program()) {
         for (const Range range : each.reached)
           result.outermost.push_back(range.clipped_to(image_.region_at(start).range));
       }

@@ -12,7 +12,7 @@ struct Survey {
   std::vector<Address> ends;    // of their stretches of code
   std::vector<Finding> findings;
   std::vector<DerivedRange> derived;
-  std::vector<Range> outermost;  // the code of the ELF entry point, if that never returns
+  std::vector<Range> outermost;  // the code of the ELF entry point
 };
 
 // Starts from the entries and symbols within `scope`, and from whatever they lead to there.

@@ -102,7 +102,9 @@ Binary::Binary(File file, const DebugSearch& search)
   sources_.push_back(std::move(debug_frame));
   sources_.push_back(read_gopclntab(elf_));
   sources_.push_back(read_exidx(elf_));
-  std::erase(sources_, nullptr);
+  std::erase_if(sources_, [](auto& source) {
+    return !source || (source->entries().empty() && source->damage().empty());
+  });
   for (const auto& source : sources_) source_pointers_.push_back(source.get());
 }
 

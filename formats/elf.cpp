@@ -106,10 +106,14 @@ void ElfFile::read_headers(Role role) {
     });
   }
   const auto sections = value_or_fail(elf.sections());
-  const llvm::StringRef names = value_or_fail(elf.getSectionStringTable(sections));
+  const bool index_is_elsewhere = header.e_shstrndx == SHN_XINDEX && !sections.empty();
+  const std::string_view names =
+      sections.empty()
+          ? ""
+          : string_table(elf, index_is_elsewhere ? sections[0].sh_link : header.e_shstrndx);
   for (const auto& section : sections) {
     const bool stored = section.sh_type != SHT_NOBITS && section.sh_type != SHT_NULL;
-    sections_.push_back({names.empty() ? "" : value_or_fail(elf.getSectionName(section, names)),
+    sections_.push_back({string_at(names, section.sh_name),
                          checked_range(section.sh_addr, section.sh_size, word_size),
                          stored ? slice(file_.bytes, section.sh_offset, section.sh_size) : Bytes(),
                          section.sh_type, section.sh_flags});

@@ -13,6 +13,21 @@ T value_or_fail(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
+// LLVM insists on a final null byte, which Go's linker does not always write.
+inline std::string_view string_at(std::string_view table, uint64_t offset) {
+  // Longer than any real name; without a bound, unterminated strings cost quadratic time.
+  constexpr size_t kLongestName = 1 << 16;
+  const std::string_view rest = offset < table.size() ? table.substr(offset, kLongestName) : "";
+  return rest.substr(0, rest.find('\0'));
+}
+
+template <class Layout>
+std::string_view string_table(const llvm::object::ELFFile<Layout>& elf, uint32_t section) {
+  if (section == 0) return {};
+  return as_text(
+      bytes_of(value_or_fail(elf.getSectionContents(*value_or_fail(elf.getSection(section))))));
+}
+
 template <class Layout>
 llvm::object::ELFFile<Layout> parse_elf(Bytes bytes) {
   return value_or_fail(llvm::object::ELFFile<Layout>::create(as_text(bytes)));

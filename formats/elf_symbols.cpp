@@ -21,11 +21,7 @@ struct SymbolTable {
   std::string_view strings;
 
   std::string_view name_of(const typename Layout::Sym& entry) const {
-    // Longer than any real name; without a bound, unterminated strings cost quadratic time.
-    constexpr size_t kLongestName = 1 << 16;
-    if (entry.st_name >= strings.size()) return {};
-    const std::string_view rest = strings.substr(entry.st_name, kLongestName);
-    return rest.substr(0, rest.find('\0'));
+    return string_at(strings, entry.st_name);
   }
 };
 
@@ -130,9 +126,7 @@ void ElfFile::read_symbols() const {
     const auto table = llvm::find_if(sections, [&](auto& each) { return each.sh_type == type; });
     if (table == sections.end()) continue;
     add_symbols<Layout>(
-        *arch_,
-        {value_or_fail(elf.symbols(table)), value_or_fail(elf.getStringTableForSymtab(*table))},
-        symbols_);
+        *arch_, {value_or_fail(elf.symbols(table)), string_table(elf, table->sh_link)}, symbols_);
   }
   if (sections.empty()) {
     auto table = dynamic_symbols<Layout>(*this);

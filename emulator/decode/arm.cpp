@@ -261,6 +261,10 @@ class Lifting {
           draft_.mask(written(to), read(left.reg),
                       insn_.id == ARM_INS_AND ? right.imm : ~right.imm);
         return by_constant;
+      case ARM_INS_ORR:
+        if (by_constant && right.imm == 1)
+          draft_.emit({Op::mark_thumb, written(to), read(left.reg)});
+        return !draft_.list.empty();
       case ARM_INS_LSL:
         if (by_constant) draft_.add_scaled(written(to), kNoRegister, read(left.reg), right.imm);
         return by_constant;

@@ -43,6 +43,7 @@ struct Effect {
     add_vectors,  // to = a + constant * VG
     address,      // to = (the instruction's address, less its low `amount` bits) + constant
     mask,         // to = a & constant
+    mark_thumb,   // to = a | 1
     shift_right,  // to = a >> amount, unsigned
     insert,       // to = a, with the 16 bits of `constant` from bit `amount` up
     zero_extend,  // to = the low `amount` bytes of a

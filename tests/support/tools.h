@@ -46,6 +46,9 @@ struct Target {
   std::string qemu;
 
   const Arch& arch() const { return *find_arch(name); }
+  friend std::ostream& operator<<(std::ostream& out, const Target& target) {
+    return out << target.name;
+  }
 };
 
 const std::vector<Target>& targets();

@@ -1,0 +1,236 @@
+#include "base/text.h"
+#include "tests/support/tools.h"
+
+namespace unspool::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+// Each finding as "verdict at label", with the register, the stated and the true value of a wrong
+// one.
+std::vector<std::string> findings_in(const std::string& arch, const std::string& source,
+                                     const std::string& options = "") {
+  const std::string path = assemble(target(arch), ".globl f\n.type f, %function\n" + source);
+  const Binary binary(map_file(path));
+  std::vector<std::string> findings;
+  for (const auto& finding :
+       objects_at(unspool_json("check " + path + " " + options).at(0), "findings")) {
+    const auto label = std::ranges::find_if(binary.symbols(), [&](const Symbol& symbol) {
+      return symbol.range.begin == address_at(finding, "address") &&
+             symbol.kind != Symbol::Kind::mapping;
+    });
+    std::string text =
+        text_at(finding, "verdict") + " at " +
+        (label == binary.symbols().end() ? text_at(finding, "address") : std::string(label->name));
+    if (text_at(finding, "cause") == "wrong-value") {
+      text += fmt::format(": {} {} {}", text_at(finding, "register"), text_at(finding, "stated"),
+                          text_at(finding, "actual"));
+    }
+    findings.push_back(text + (finding.getBoolean("at_call") == true && text.starts_with("wrong")
+                                   ? ", at a call"
+                                   : ""));
+  }
+  return findings;
+}
+
+constexpr const char* kPushWithoutCfi = R"(
+    f:    .cfi_startproc
+          push %rbx
+    here: pop %rbx
+          ret
+          .cfi_endproc
+          .size f, . - f)";
+
+TEST(Check, PushWithoutCfiIsWrongFromTheNextInstructionButNotAtCalls) {
+  EXPECT_THAT(findings_in("x86_64", kPushWithoutCfi),
+              ElementsAre("wrong at here: cfa rsp+8 rsp+16"));
+  EXPECT_THAT(findings_in("x86_64", kPushWithoutCfi, "--precision calls"), IsEmpty());
+}
+
+TEST(Check, AFindingNamesTheLineAndTheFix) {
+  const std::string path =
+      assemble(target("x86_64"), std::string(".type f, @function") + kPushWithoutCfi, "-g");
+  const Ran ran = run("unspool check " + path);
+  EXPECT_EQ(ran.exit, 1);
+  EXPECT_THAT(ran.out, testing::ContainsRegex(
+                           R"(error: wrong CFA in f\+0x1 \(case[0-9]+.s:3\), for 1 instruction)"));
+  EXPECT_THAT(
+      ran.out,
+      HasSubstr(
+          "after `pushq %rbx`, add `.cfi_adjust_cfa_offset 8` and `.cfi_rel_offset %rbx, 0`"));
+  EXPECT_THAT(must_run("unspool dump --disassemble --function f " + path),
+              testing::ContainsRegex("> .*popq %rbx +cfa=rsp\\+8 .* cfa=rsp\\+16"));
+}
+
+TEST(Check, AColdPartStartsFromTheStateOfItsJump) {
+  const auto with_cold_offset = [](int offset) {
+    return findings_in("x86_64", fmt::format(R"(
+      f:    .cfi_startproc
+            sub $24, %rsp; .cfi_def_cfa_offset 32
+            test %edi, %edi; jz cold
+      back: add $24, %rsp; .cfi_def_cfa_offset 8
+            ret
+            .cfi_endproc
+            ud2
+      cold: .cfi_startproc; .cfi_def_cfa_offset {}
+            call *%rsi
+            jmp back
+            .cfi_endproc)",
+                                             offset));
+  };
+  EXPECT_THAT(with_cold_offset(32), IsEmpty());
+  EXPECT_THAT(with_cold_offset(24), ElementsAre("wrong at cold: cfa rsp+24 rsp+32, at a call"));
+  EXPECT_THAT(with_cold_offset(8), ElementsAre("wrong at cold: cfa rsp+8 rsp+32, at a call"));
+}
+
+TEST(Check, ALandingPadStartsWithoutThePushedArguments) {
+  const auto with = [](const std::string& args_size) {
+    return findings_in("x86_64", R"(
+      f:    .cfi_startproc; .cfi_lsda 0x1b, lsda
+            push %rdi; .cfi_def_cfa_offset 16)" +
+                                     args_size + R"(
+      from: call *%rsi
+      to:   pop %rdi; .cfi_def_cfa_offset 8
+            ret
+      pad:  ret
+            .cfi_endproc
+            .section .gcc_except_table, "a"
+      lsda: .byte 0xff, 0xff, 1, 4, from - f, to - from, pad - f, 0)");
+  };
+  EXPECT_THAT(with("; .cfi_escape 0x2e, 8"), IsEmpty());
+  EXPECT_THAT(with(""), ElementsAre("wrong at pad: cfa rsp+8 rsp+16"));
+}
+
+TEST(Check, AGuessedTargetIsNeverWrongAndNeverProved) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:    .cfi_startproc
+          push %rbx; .cfi_def_cfa_offset 16
+          lea table(%rip), %rdx; movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; jmp *%rax
+    one:  pop %rbx; .cfi_def_cfa_offset 8
+          ret
+    two:  pop %rbx
+          ret
+          .cfi_endproc
+          .section .rodata
+    table: .long one - table, two - table)"),
+              ElementsAre("unproven at two"));
+}
+
+TEST(Check, UnreachedCodeAndLostValuesAreUnproven) {
+  EXPECT_THAT(findings_in("x86_64", "f: .cfi_startproc; ret; dead: inc %eax; ret; .cfi_endproc"),
+              ElementsAre("unproven at dead"));
+  EXPECT_THAT(findings_in("x86_64", "f: .cfi_startproc; movq %xmm0, %rbx; here: ret; .cfi_endproc"),
+              ElementsAre("unproven at here"));
+}
+
+TEST(Check, AVectorStoreOverASaveSlotIsWrong) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:    .cfi_startproc
+          push %rbx; .cfi_def_cfa_offset 16; .cfi_offset %rbx, -16
+          movups %xmm0, -8(%rsp)
+    here: ud2
+          .cfi_endproc)"),
+              ElementsAre("wrong at here: rbx [cfa-16] rbx"));
+}
+
+TEST(Check, ARuleBelowTheStackPointerIsANoteWithoutARedZone) {
+  EXPECT_THAT(findings_in("i386", R"(
+    f:    .cfi_startproc
+          push %ebx; .cfi_def_cfa_offset 8; .cfi_offset %ebx, -8
+          pop %ebx; .cfi_def_cfa_offset 4
+    here: ret
+          .cfi_endproc)"),
+              ElementsAre("note at here"));
+}
+
+TEST(Check, WhatAnUnseenCalleePopsIsChosenByBalance) {
+  const auto with = [](const std::string& directive) {
+    return findings_in("i386", R"(
+      f:    .cfi_startproc
+            sub $8, %esp; .cfi_def_cfa_offset 12
+            push %eax; .cfi_def_cfa_offset 16
+            call *%edx)" + directive +
+                                   R"(
+      here: add $8, %esp; .cfi_def_cfa_offset 4
+            ret
+            .cfi_endproc)");
+  };
+  EXPECT_THAT(with("; .cfi_def_cfa_offset 12"), IsEmpty());
+  EXPECT_THAT(with(""), ElementsAre("wrong at here: cfa esp+16 esp+12"));
+}
+
+TEST(Check, EachSourceIsJudgedOnItsOwn) {
+  const std::string path = assemble(
+      target("x86_64"), std::string(".cfi_sections .eh_frame, .debug_frame") + kPushWithoutCfi);
+  EXPECT_EQ(number_at(object_at(unspool_json("check " + path).at(0), "summary"), "wrong"), 2);
+}
+
+TEST(Check, CodeWithoutRowsIsReportedButNotItsPaddingOrData) {
+  const std::string path = assemble(target("x86_64"), R"(
+          .globl f; .type f, @function
+    f:    push %rbx; mov data(%rip), %rbx; pop %rbx; ret
+    end:  .balign 64
+    data: .fill 16, 4, 0x06170f27)");
+  const auto findings = objects_at(unspool_json("check " + path).at(0), "findings");
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(text_at(findings[0], "verdict"), "no-cfi");
+  EXPECT_EQ(address_at(findings[0], "end"), address_of(Binary(map_file(path)), "end"));
+  EXPECT_EQ(run("unspool check " + path).exit, 0);
+  EXPECT_EQ(run("unspool check --fail-on wrong,no-cfi " + path).exit, 1);
+}
+
+TEST(Check, ScalableFramesSharedProloguesAndSigningAreProved) {
+  write_file("sve.c",
+             "#include <arm_sve.h>\nvoid use(svint32_t*); svint32_t f(svint32_t x) { svint32_t y = "
+             "x; use(&y); return svadd_x(svptrue_b32(), x, y); }");
+  const std::string frames = source_path("corpus/programs/frames.c");
+  for (const std::string& build :
+       {std::string("clang --target=aarch64-linux-gnu -fuse-ld=lld -march=armv8-a+sve sve.c"),
+        "aarch64-linux-gnu-gcc -mbranch-protection=standard -march=armv8.3-a " + frames,
+        "riscv64-linux-gnu-gcc -msave-restore " + frames}) {
+    must_run(build + " -O2 -fasynchronous-unwind-tables -fPIC -shared -nostdlib -lgcc -o built.so");
+    for (const auto& finding : objects_at(unspool_json("check built.so").at(0), "findings")) {
+      // gcc's own rows are late in some epilogues, and libgcc's for the shared prologues are wrong.
+      const std::string function = finding.getString("function").value_or("").str();
+      if (text_at(finding, "verdict") != "unproven" && finding.getBoolean("at_call") != true)
+        continue;
+      EXPECT_THAT(function, testing::StartsWith("__riscv_"))
+          << build << ": " << text_at(finding, "reason");
+    }
+  }
+}
+
+TEST(Check, AFunctionWithTwoHundredThousandBranchesIsProved) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:    .cfi_startproc
+          push %rbx; .cfi_def_cfa_offset 16; .cfi_offset %rbx, -16
+          .rept 100000
+    1:    dec %ebx; jz 2f; inc %eax
+    2:    cmp %eax, %edi; jne 1b
+          .endr
+          pop %rbx; .cfi_def_cfa_offset 8
+          ret
+          .cfi_endproc)"),
+              IsEmpty());
+}
+
+TEST(Repair, TheEntryPointIsOutermostAndASignalTrampolineGetsTheKernelsLayout) {
+  const std::string path = assemble(target("aarch64"), R"(
+    .globl _start, restorer
+    .type _start, %function
+    _start:   bl leaf; brk #0
+    leaf:     ret
+              nop
+    restorer: mov x8, #139; svc #0)",
+                                    "-Wl,-e,_start");
+  const auto rows = unspool_json("lookup --repair " + path + " _start leaf restorer");
+  EXPECT_EQ(text_at(rows.at(0), "kind"), "end");
+  EXPECT_EQ(text_at(rows.at(1), "source"), "repaired");
+  EXPECT_EQ(text_at(rows.at(2), "kind"), "signal");
+  EXPECT_EQ(text_at(unspool_json("lookup " + path + " leaf").at(0), "kind"), "none");
+}
+
+}  // namespace
+}  // namespace unspool::test
