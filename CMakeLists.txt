@@ -19,6 +19,8 @@ add_subdirectory(verifier)
 add_subdirectory(report)
 add_subdirectory(cli)
 
+include(cmake/Install.cmake)
+
 option(BUILD_TESTING "Build the tests" ON)
 if(BUILD_TESTING)
   enable_testing()

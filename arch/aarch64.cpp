@@ -20,6 +20,7 @@ const Arch& aarch64_arch() {
   static const Arch arch = complete({
       .name = "aarch64",
       .uname_names = {"aarch64", "arm64"},
+      .breakpad_name = "arm64",
       .llvm_triple = "aarch64-linux-gnu",
       .llvm_features = "+all",
       .elf_machine = EM_AARCH64,

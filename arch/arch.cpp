@@ -111,4 +111,18 @@ std::string to_string(const Arch& arch, const Location& location, Register reg) 
   return text;
 }
 
+std::string describe_row(const Arch& arch, const Row& row, RegisterSet shown) {
+  if (row.outermost()) return "end of stack";
+  if (row.cfa.kind == Location::Kind::opaque) {
+    return fmt::format("unsupported: {}", name_of(row.cfa.why_opaque()));
+  }
+  std::string text =
+      fmt::format("{}cfa={} ra={}{}", row.signal_frame ? "signal " : "", to_string(arch, row.cfa),
+                  to_string(arch, row.ra), row.signed_ra ? " (signed)" : "");
+  for (const Register reg : row.moved() & (shown | RegisterSet::of(kSp))) {
+    text += fmt::format(" {}={}", arch.name_of(reg), to_string(arch, row[reg]));
+  }
+  return text;
+}
+
 }  // namespace unspool

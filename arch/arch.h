@@ -34,6 +34,7 @@ struct RelocationTypes {
 struct Arch {
   std::string_view name;
   std::vector<std::string_view> uname_names;
+  std::string_view breakpad_name;
   std::string_view llvm_triple;
   std::string_view llvm_features{};
   uint16_t elf_machine;
@@ -57,6 +58,7 @@ struct Arch {
   std::string_view link_register_name{};  // empty where a call pushes the return address
   std::string_view plt_base_name{};       // holds the GOT's address on entry to a PLT stub
   std::string_view assembler_prefix{};    // before a register's name in a directive
+  std::string_view breakpad_prefix{};     // and in a Breakpad rule
 
   RelocationTypes relocations;
   std::vector<std::string_view> padding;  // byte sequences that tools put between functions
@@ -112,6 +114,9 @@ const Arch* find_arch(uint16_t elf_machine, unsigned word_size);
 
 // As the command line writes it: "rsp+16", "[cfa-8]", "[rsp+40]+8". `reg` stands in for `same`.
 std::string to_string(const Arch& arch, const Location& location, Register reg = kNoRegister);
+
+// "cfa=rsp+16 ra=[cfa-8] rbp=[cfa-16]", with the rules of `shown` only.
+std::string describe_row(const Arch& arch, const Row& row, RegisterSet shown);
 
 // The descriptors.
 Arch complete(Arch arch);

@@ -18,6 +18,7 @@ const Arch& arm_arch() {
   static const Arch arch = complete({
       .name = "arm",
       .uname_names = {"arm", "armv5tel", "armv5tejl", "armv6l", "armv7l", "armv8l"},
+      .breakpad_name = "arm",
       .llvm_triple = "armv8.4a-linux-gnueabihf",
       .llvm_features = "+neon,+crypto,+crc,+dotprod,+fullfp16,+i8mm,+bf16",
       .elf_machine = EM_ARM,

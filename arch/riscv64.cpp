@@ -19,6 +19,7 @@ const Arch& riscv64_arch() {
   static const Arch arch = complete({
       .name = "riscv64",
       .uname_names = {"riscv64"},
+      .breakpad_name = "riscv64",
       .llvm_triple = "riscv64-linux-gnu",
       .llvm_features = "+m,+a,+f,+d,+c,+v,+zba,+zbb,+zbc,+zbs,+zcb,+zfa,+zfh,+zicbom,+zicbop,"
                        "+zicboz,+zicond,+zihintpause,+zawrs,+zimop,+zcmop,+zk,+zks,+zvbb,"

@@ -40,6 +40,7 @@ const Arch& x86_64_arch() {
   static const Arch arch = complete({
       .name = "x86_64",
       .uname_names = {"x86_64", "amd64"},
+      .breakpad_name = "x86_64",
       .llvm_triple = "x86_64-linux-gnu",
       .elf_machine = EM_X86_64,
       .word_size = 8,
@@ -67,6 +68,7 @@ const Arch& x86_64_arch() {
       .pc_name = "rip",
       .dwarf_pc = 16,
       .assembler_prefix = "%",
+      .breakpad_prefix = "$",
       .relocations = {R_X86_64_64, R_X86_64_RELATIVE, R_X86_64_IRELATIVE, R_X86_64_GLOB_DAT,
                       R_X86_64_JUMP_SLOT},
       .padding = x86_padding({}),
@@ -88,6 +90,7 @@ const Arch& i386_arch() {
   static const Arch arch = complete({
       .name = "i386",
       .uname_names = {"i386", "i486", "i586", "i686"},
+      .breakpad_name = "x86",
       .llvm_triple = "i686-linux-gnu",
       .elf_machine = EM_386,
       .word_size = 4,
@@ -108,6 +111,7 @@ const Arch& i386_arch() {
       .dwarf_pc = 8,
       .plt_base_name = "ebx",
       .assembler_prefix = "%",
+      .breakpad_prefix = "$",
       .relocations = {R_386_32, R_386_RELATIVE, R_386_IRELATIVE, R_386_GLOB_DAT, R_386_JMP_SLOT},
       // Before the long nop existed, tools padded with moves and `lea`s that change nothing.
       .padding = x86_padding({"\x8d\x76\x00"sv, "\x8d\x74\x26\x00"sv, "\x8d\xb6\x00\x00\x00\x00"sv,

@@ -1,5 +1,6 @@
 add_executable(unspool
-  addresses.cpp arch.cpp budget.cpp check.cpp compile.cpp dump.cpp inputs.cpp lookup.cpp main.cpp output.cpp rows.cpp)
+  addresses.cpp arch.cpp budget.cpp check.cpp compile.cpp diff.cpp dump.cpp export.cpp inputs.cpp
+  lookup.cpp main.cpp manual.cpp output.cpp rows.cpp)
 target_link_libraries(unspool PRIVATE unspool_report unspool_verifier CLI11::CLI11)
 set_target_properties(unspool PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 # The disassemblers' tables hold many pointers, which a PIE would relocate at every start.

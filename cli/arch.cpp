@@ -4,7 +4,6 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/rows.h"
 
 namespace unspool::cli {
 namespace {

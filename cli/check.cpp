@@ -1,7 +1,7 @@
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "compiler/sidecar_rows.h"
-#include "report/checked_file.h"
+#include "report/baseline.h"
 
 namespace unspool::cli {
 namespace {
@@ -10,13 +10,19 @@ struct Options {
   std::vector<std::string> inputs;
   std::string precision = "every-instruction";
   std::vector<std::string> fail_on{"wrong"};
+  std::optional<double> min_proved;
   std::string sidecar;
+  std::string baseline;
+  std::string write_baseline;
+  std::string html;
   bool shows_all = false;
   TableOptions table;
 };
 
 CheckedFile check_file(const Options& options, const File& file) {
   const Binary binary = open_binary(file, options.table.debug);
+  for (const std::string& output : {options.write_baseline, options.html})
+    refuse_to_overwrite_input(binary, output);
   CheckOptions how{.calls_only = options.precision == "calls"};
   std::unique_ptr<RowSource> table;
   if (!options.sidecar.empty()) {
@@ -30,19 +36,67 @@ CheckedFile check_file(const Options& options, const File& file) {
   return check_and_explain(binary, how);
 }
 
+// Marks what fails the gate, and returns whether anything does.
+bool apply_gate(const Options& options, CheckedFile& file) {
+  const CheckSummary& summary = file.summary;
+  const double share = summary.functions == 0 ? 0
+                                              : 100.0 * static_cast<double>(summary.proved) /
+                                                    static_cast<double>(summary.functions);
+  if (options.min_proved && share < *options.min_proved) {
+    file.breaches.push_back(fmt::format("{:.2f}% of the functions are proved, short of {}%", share,
+                                        *options.min_proved));
+  }
+  for (ReportedFault& each : file.faults) {
+    // Writing a baseline accepts what there is.
+    each.is_known |= !options.write_baseline.empty() && each.fault.verdict() != Verdict::note;
+    each.fails =
+        !each.is_known && std::ranges::count(options.fail_on, name_of(each.fault.verdict())) > 0;
+  }
+  return !file.breaches.empty() || std::ranges::any_of(file.faults, &ReportedFault::fails);
+}
+
 Exit run(const Options& options, const std::string& format) {
-  return for_each_input(options.inputs, [&](const File& file) {
-    CheckedFile checked = check_file(options, file);
-    Exit exit = Exit::ok;
-    for (ReportedFault& each : checked.faults) {
-      each.fails = std::ranges::count(options.fail_on, name_of(each.fault.verdict())) > 0;
-      if (each.fails) exit = Exit::gate_failed;
-    }
-    return Outcome{
-        format == "json" ? as_json(checked) : as_text(checked, {wants_colour(), options.shows_all}),
-        {},
-        exit};
+  if (options.min_proved && !(*options.min_proved >= 0 && *options.min_proved <= 100))
+    fail("--min-proved takes a percentage");
+  for (const std::string& output : {options.write_baseline, options.html})
+    refuse_to_overwrite(options.sidecar, output);
+  refuse_to_overwrite(options.baseline, options.html);
+  std::optional<Baseline> baseline;
+  if (!options.baseline.empty())
+    in_context(options.baseline,
+               [&] { baseline.emplace(unspool::as_text(map_file(options.baseline).bytes)); });
+
+  // A baseline is matched against all the files at once. Otherwise each is reported as it is done.
+  const bool keeps_files =
+      baseline || format == "sarif" || !options.write_baseline.empty() || !options.html.empty();
+  std::vector<CheckedFile> files;
+  uint64_t functions = 0;
+  bool fails = false;
+  const auto report = [&](CheckedFile& file) {
+    functions += file.summary.functions;
+    fails |= apply_gate(options, file);
+    if (format != "sarif")
+      print(format == "json" ? as_json(file) : as_text(file, {wants_colour(), options.shows_all}));
+  };
+  const Exit exit = for_each_input(options.inputs, [&](const File& input) {
+    return Outcome{.text = "", .then = [&, file = check_file(options, input)]() mutable {
+                     if (!baseline) report(file);
+                     if (keeps_files) files.push_back(std::move(file));
+                   }};
   });
+  if (baseline) {
+    baseline->apply(files);
+    std::ranges::for_each(files, report);
+  }
+  if (format == "sarif") print(as_sarif(files, baseline.has_value()));
+  if (!options.html.empty() && !files.empty())
+    write_atomically(options.html, bytes_of(as_html(files)));
+  // A baseline that lacks a file's findings would pass for a whole one.
+  if (exit == Exit::bad_input) return exit;
+  if (!options.write_baseline.empty())
+    write_atomically(options.write_baseline, bytes_of(write_baseline(files)));
+  if (functions == 0) print_error("nothing to check: no input has any unwind rows");
+  return fails || functions == 0 ? Exit::gate_failed : Exit::ok;
 }
 
 }  // namespace
@@ -53,6 +107,7 @@ Command check_command() {
       .name = "check",
       .summary = "Check every unwind row against the machine code",
       .example = "unspool check build/libfoo.so --fail-on wrong,no-cfi",
+      .formats = {"text", "json", "sarif"},
       .options =
           std::vector<Option>{
               {"ELF", &options->inputs, "Binaries, or directories of them", "", {}, true},
@@ -66,6 +121,13 @@ Command check_command() {
                "The verdicts that fail the gate; the default is wrong",
                "",
                {"wrong", "no-cfi", "unproven"}},
+              {"--min-proved", &options->min_proved,
+               "Fail if a smaller share of a file's functions is proved", "PERCENT"},
+              {"--baseline", &options->baseline,
+               "Fail only on findings that this file does not list", "FILE"},
+              {"--write-baseline", &options->write_baseline,
+               "Record the findings in this file, and accept them", "FILE"},
+              {"--html", &options->html, "Also write the report as one web page", "OUT"},
               {"--sidecar", &options->sidecar, "Judge this sidecar's rows, not the binary's own",
                "FILE"},
               {"--all", &options->shows_all,

@@ -36,7 +36,12 @@ Command arch_command();
 Command budget_command();
 Command check_command();
 Command compile_command();
+Command diff_command();
 Command dump_command();
+Command export_command();
 Command lookup_command();
+
+// Describes `commands`, which outlive it, as a man page or for the shell.
+Command manual_command(const std::vector<Command>& commands);
 
 }  // namespace unspool::cli

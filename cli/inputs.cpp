@@ -80,6 +80,12 @@ Exit for_each_input(const std::vector<std::string>& paths, FunctionRef<Outcome(c
   bool any_result = false;
   size_t printed = 0;
   std::mutex mutex;
+  const auto show_status = [&] {
+    if (printed == jobs.size()) return;
+    const std::string name = printable(fs::path(jobs[printed].path).filename().string());
+    show_progress(fmt::format("[{}/{}] {:.50}", printed + 1, jobs.size(), name));
+  };
+  show_status();
   const auto run = [&](Job& job) {
     run_job(job, work);
     const std::lock_guard lock(mutex);
@@ -91,10 +97,12 @@ Exit for_each_input(const std::vector<std::string>& paths, FunctionRef<Outcome(c
         print_warning(next.path + ": " + warning);
       if (!next.error.empty()) print_error(next.path + ": " + next.error);
       print(next.outcome.text);
+      if (next.outcome.then) next.outcome.then();
       exit = std::max(exit, next.error.empty() ? next.outcome.exit : Exit::bad_input);
-      any_result |= next.named || !next.error.empty() || !next.outcome.text.empty();
+      any_result |=
+          next.named || !next.error.empty() || !next.outcome.text.empty() || next.outcome.then;
     }
-    if (printed < jobs.size()) show_progress(fmt::format("{} of {} files", printed, jobs.size()));
+    show_status();
   };
 
   // Small files share the threads; a large one gets them all.
@@ -143,12 +151,14 @@ Binary open_binary(const File& file, const DebugSearch& debug) {
   return Binary(file, debug);
 }
 
+void refuse_to_overwrite(const std::string& input, const std::string& output) {
+  std::error_code ignored;
+  if (fs::equivalent(input, output, ignored)) fail("cannot write {}: it is an input", output);
+}
+
 void refuse_to_overwrite_input(const Binary& binary, const std::string& output) {
   for (const ElfFile* input : {&binary.elf(), binary.debug_file()}) {
-    std::error_code ignored;
-    if (input != nullptr && fs::equivalent(input->file().path, output, ignored)) {
-      fail("cannot write {}: it is an input", output);
-    }
+    if (input != nullptr) refuse_to_overwrite(input->file().path, output);
   }
 }
 

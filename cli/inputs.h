@@ -11,6 +11,7 @@ struct Outcome {
   std::string text;
   std::vector<std::string> warnings{};
   Exit exit = Exit::ok;
+  std::function<void()> then{};  // runs in the order of the inputs, one at a time
 };
 
 // Runs `work` on each input in parallel, and prints outcomes and errors in the order given. A
@@ -48,6 +49,7 @@ TableInput open_table(const std::string& path, const TableOptions& options);
 // For commands that need the code itself, and have no use for a sidecar.
 Binary open_binary(const File& file, const DebugSearch& debug);
 
+void refuse_to_overwrite(const std::string& input, const std::string& output);
 void refuse_to_overwrite_input(const Binary& binary, const std::string& output);
 
 std::vector<std::string> describe_damage(const std::vector<Damage>& damage);

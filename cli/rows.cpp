@@ -54,20 +54,6 @@ void append_hex(std::string& text, Address address) {
 
 }  // namespace
 
-std::string describe_row(const Arch& arch, const Row& row, RegisterSet shown) {
-  if (row.outermost()) return "end of stack";
-  if (row.cfa.kind == Location::Kind::opaque) {
-    return fmt::format("unsupported: {}", name_of(row.cfa.why_opaque()));
-  }
-  std::string text =
-      fmt::format("{}cfa={} ra={}{}", row.signal_frame ? "signal " : "", to_string(arch, row.cfa),
-                  to_string(arch, row.ra), row.signed_ra ? " (signed)" : "");
-  for (const Register reg : row.moved() & (shown | RegisterSet::of(kSp))) {
-    text += fmt::format(" {}={}", arch.name_of(reg), to_string(arch, row[reg]));
-  }
-  return text;
-}
-
 RowPrinter::RowPrinter(const Sidecar& sidecar, bool json)
     : sidecar_(sidecar), json_(json), descriptions_(sidecar.opcodes().size()) {}
 

@@ -5,9 +5,6 @@
 
 namespace unspool::cli {
 
-// "cfa=rsp+16 ra=[cfa-8] rbp=[cfa-16]", with the rules of `shown` only.
-std::string describe_row(const Arch& arch, const Row& row, RegisterSet shown);
-
 // A table has millions of rows but few opcodes, so each opcode is put into words once.
 class RowPrinter {
  public:

@@ -40,6 +40,7 @@ Compiled compile_sources(const ElfFile& elf, std::span<const RowSource* const> s
   header.machine = arch.elf_machine;
   header.word_size = arch.word_size;
   header.pc_mask = arch.code_address_mask;
+  header.image_base = elf.image_base();
   header.tracked = tracked.bits();
   header.register_count = arch.general_count;
   for (const Register reg : arch.general()) header.dwarf_numbers[reg] = arch.registers[reg].dwarf;

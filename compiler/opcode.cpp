@@ -2,8 +2,6 @@
 
 #include <expected>
 
-#include "runtime/lookup.h"
-
 namespace unspool {
 namespace {
 
@@ -119,7 +117,7 @@ void lower(const Arch& arch, RegisterSet tracked, const Row& row, Lowered& lower
   }
 }
 
-Row raise(const uwt_opcode& opcode, const uwt_move* moves, RegisterSet tracked) {
+Row raise(const uwt_table& table, const uwt_opcode& opcode) {
   Row row;
   row.source = static_cast<Source>(opcode.flags & UWT_SOURCE_MASK);
   row.calls_only = (opcode.flags & UWT_CALLS_ONLY) != 0;
@@ -131,15 +129,11 @@ Row raise(const uwt_opcode& opcode, const uwt_move* moves, RegisterSet tracked) 
   if (opcode.command == UWT_NONE || opcode.command >= UWT_END) return row;
 
   row.cfa = Location::value(opcode.base, opcode.offset);
-  for (const Register reg : tracked - RegisterSet(opcode.kept)) row.set(reg, Location::undefined());
-  if (opcode.command == UWT_FROM_STACK || opcode.command == UWT_FROM_LINK) {
-    row.ra = opcode.command == UWT_FROM_LINK ? Location::value(opcode.slots.ra)
-                                             : Location::memory(kCfa, -opcode.slots.ra);
-    if (opcode.slots.fp != 0) row.set(kFp, Location::memory(kCfa, -opcode.slots.fp));
-    if (opcode.fp2_slot != 0) row.set(UWT_FP2, Location::memory(kCfa, -opcode.fp2_slot));
-    return row;
-  }
-  for (const uwt_move& move : std::span(moves + uwt_first_move(&opcode), uwt_move_count(&opcode))) {
+  for (const Register reg : RegisterSet(table.header->tracked & ~opcode.kept))
+    row.set(reg, Location::undefined());
+  std::array<uwt_move, UWT_MAX_MOVES> moves{};
+  for (const uwt_move& move :
+       std::span(moves.data(), uwt_moves_of(&table, &opcode, moves.data()))) {
     const Location location = move.load != 0 ? Location::memory(move.base, move.offset, move.addend)
                                              : Location::value(move.base, move.offset);
     if (move.target == kCfa) {

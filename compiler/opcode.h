@@ -4,7 +4,7 @@
 #include <span>
 
 #include "arch/arch.h"
-#include "runtime/format.h"
+#include "runtime/table.h"
 
 namespace unspool {
 
@@ -31,6 +31,6 @@ struct Lowered {
 void lower(const Arch& arch, RegisterSet tracked, const Row& row, Lowered& lowered);
 
 // What a step with this opcode does. An unsupported one gives an opaque CFA with the reason.
-Row raise(const uwt_opcode& opcode, const uwt_move* moves, RegisterSet tracked);
+Row raise(const uwt_table& table, const uwt_opcode& opcode);
 
 }  // namespace unspool

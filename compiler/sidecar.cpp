@@ -55,9 +55,7 @@ uint32_t Sidecar::lookup(Address address) const {
   return uwt_lookup(&table_, address) - opcodes().data();
 }
 
-Row Sidecar::row_of(uint32_t opcode) const {
-  return raise(opcodes()[opcode], array<uwt_move>(UWT_MOVES).data(), tracked());
-}
+Row Sidecar::row_of(uint32_t opcode) const { return raise(table_, opcodes()[opcode]); }
 
 void Sidecar::for_each_row(Range range, FunctionRef<void(Range, uint32_t)> visit) const {
   const uwt_view& view = table_.view;

@@ -8,5 +8,5 @@ unspool_layer(emulator
           decode/machine_code.cpp decode/riscv.cpp decode/x86.cpp decode/x86_length.cpp
           callees.cpp check.cpp directives.cpp examiner.cpp explain.cpp finding.cpp function.cpp function_pops.cpp
           gap_search.cpp graph.cpp graph_layout.cpp image.cpp judge.cpp jump_tables.cpp listing.cpp
-          machine.cpp repair.cpp rules.cpp solver.cpp state.cpp stated_rows.cpp survey.cpp
+          machine.cpp repair.cpp rules.cpp shape.cpp solver.cpp state.cpp stated_rows.cpp survey.cpp
   USES unspool_formats "${CAPSTONE_LIBRARY}" ${llvm_disassemblers} ${llvm_descriptions})

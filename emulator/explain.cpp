@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "emulator/directives.h"
+#include "emulator/shape.h"
 
 namespace unspool {
 namespace {
@@ -166,6 +168,9 @@ void Explainer::explain_rule(const Fault& fault, Explanation& explanation) {
       fmt::format("{} = {}, but {}the caller's {} is {}", explanation.reg, explanation.stated,
                   finding.during_call ? "during this call " : "", what_is(arch_, reg), where);
   if (finding.path != 0) explanation.reason += fmt::format(" on the path from {:#x}", finding.path);
+  if (const Row* row = stated_row(fault, finding.range.begin))
+    explanation.stated_row = describe_row(arch_, *row, arch_.callee_saved);
+  explanation.derived_row = describe_row(arch_, finding.actual.to_row(), arch_.callee_saved);
   explanation.consequence = consequence_of(finding, arch_);
   explanation.fix = suggest_fix(fault, previous);
 
@@ -181,28 +186,13 @@ void Explainer::explain_rule(const Fault& fault, Explanation& explanation) {
       actual.kind == Location::Kind::undefined ? "" : culprit.substr(0, culprit.find(' ')));
 }
 
-// It has no address in it, and a name only where the function has one. Without a name, the function
-// is known by what its instructions do, less the constants that linking fills in.
+// It has no address in it. A function without a name is known by its shape.
 std::string Explainer::fingerprint(const Fault& fault, const Symbol* symbol) {
-  constexpr size_t kMostInstructions = 4096;
   std::string facts =
       fmt::format("{} {} ", name_of(fault.first.cause), fault.source ? name_of(*fault.source) : "");
   if (symbol != nullptr) facts += symbol->name.substr(0, symbol->name.find_first_of(".@", 1));
-  Cursor cursor(decoder_, binary_.elf(), {fault.function.begin, fault.first.thumb});
-  for (size_t count = 0; symbol == nullptr && count < kMostInstructions &&
-                         cursor.position().address < fault.function.end;
-       ++count) {
-    const Located located = cursor.next();
-    if (located->is_nop) continue;
-    facts += static_cast<char>(located->flow);
-    for (const Effect& effect : located->effects) {
-      if (effect.to == kSp || effect.a == kSp)
-        facts += fmt::format("{}:{}:{}:{},", std::to_underlying(effect.op), effect.to, effect.b,
-                             effect.constant);
-    }
-    // Data that follows the code of a function would hash addresses.
-    if (arch_.has_thumb && located->flow == Flow::ret) break;
-  }
+  if (symbol == nullptr)
+    facts += hex(shape_of(decoder_, binary_.elf(), fault.function, fault.first.thumb));
   const auto add = [&](const Finding& finding) {
     if (finding.cause != Cause::wrong_value) return;
     facts += fmt::format(" {}={}/{}", finding.reg, to_string(arch_, finding.stated, finding.reg),
@@ -224,7 +214,7 @@ Explanation Explainer::explain(const Fault& fault) {
   explanation.cause_key = name_of(finding.cause);
   if (finding.reg != kNoRegister) explain_rule(fault, explanation);
   explanation.fingerprint = fingerprint(fault, explanation.symbol);
-  if (fault.verdict() == Verdict::wrong || fault.verdict() == Verdict::unproven) {
+  if (fault.verdict() != Verdict::note) {
     // A row goes wrong because of the instruction before it, which is where the directive belongs.
     const auto first =
         std::ranges::find(explanation.listing, true, &ListedInstruction::is_first_affected);

@@ -22,6 +22,8 @@ struct Explanation {
   std::string reg;       // empty if the fault is not about a rule
   std::string stated;
   std::string actual;
+  std::string stated_row;
+  std::string derived_row;
   std::string reason;
   std::string fingerprint;
   std::string cause_key;  // equal for faults in different functions that have one cause

@@ -132,6 +132,7 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
     return callees_.for_each_inlined(
         *node.callee, [&](const Located& inner) { machine_.execute(inner, name, state); });
   }
+  const bool had_link = node->link != kNoRegister && state[node->link] == Value::return_address();
   // A compiler that can see a callee keeps values in the scratch registers that it leaves alone.
   const std::optional<RegisterSet> written =
       options_.looks_into_callees ? callees_.clobbers(*node.callee) : scratch_registers_;
@@ -143,6 +144,12 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
   state.comparison = {};
   state.erase_below_sp();
   if (observer != nullptr) observer->during_call(node, state);
+  // Go's prologue calls for more stack before it has saved the link register, and gets it back.
+  const auto holds_ra = [](const Slot& slot) { return slot.contents.is_return_address(); };
+  if (had_link && std::ranges::none_of(state.slots(), holds_ra) &&
+      !image_.follows_c_abi(node.address)) {
+    state.set(node->link, Value::return_address());
+  }
   if (node.pops() != 0) state.set(kSp, machine_.plus(state[kSp], node.pops()));
 }
 

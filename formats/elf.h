@@ -59,6 +59,12 @@ class ElfFile {
   const File& file() const { return file_; }
   const Arch& arch() const { return *arch_; }
   Address entry() const { return entry_; }
+  Address image_base() const {
+    return loaded_.empty() ? 0
+                           : loaded_[0].range.begin -
+                                 std::min<Address>(loaded_[0].range.begin,
+                                                   loaded_[0].bytes.data() - file_.bytes.data());
+  }
   bool position_independent() const { return position_independent_; }
   bool is_program() const;  // rather than only a library
   Bytes build_id() const { return note("GNU", kBuildIdNote); }

@@ -30,6 +30,8 @@ struct CheckedFile {
 CheckedFile check_and_explain(const Binary& binary, const CheckOptions& options);
 
 std::string as_json(const CheckedFile& file);
+std::string as_sarif(std::span<const CheckedFile> files, bool has_baseline);
+std::string as_html(std::span<const CheckedFile> files);
 
 struct TextStyle {
   bool colour = false;

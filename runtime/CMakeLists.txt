@@ -1,4 +1,11 @@
-unspool_layer(runtime SOURCES open.c table.c)
+set(sources api.c context.c open.c table.c)
+unspool_layer(runtime SOURCES ${sources})
+add_library(unspool_shared SHARED ${sources})
+set_target_properties(unspool_runtime unspool_shared PROPERTIES
+  OUTPUT_NAME unspool POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# A signal handler must not be the first to need the dynamic linker.
+target_link_options(unspool_shared PRIVATE -Wl,-z,now)
 
 # unspool_bpf_object(output source flags...)
 function(unspool_bpf_object output source)

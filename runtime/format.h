@@ -48,11 +48,12 @@ enum uwt_header_flags {
 struct uwt_header {
   char magic[8];
   uint32_t version;
-  uint32_t size;      // of the whole file
-  uint64_t checksum;  // XXH3-64 of every byte after this field
-  uint64_t recipe;    // a hash of the compiler version, options and sources that made the table
-  uint64_t pc_mask;   // turns a saved return address into a code address
-  uint32_t tracked;   // the registers that an ordinary step recovers, a bit for each
+  uint32_t size;        // of the whole file
+  uint64_t checksum;    // XXH3-64 of every byte after this field
+  uint64_t recipe;      // a hash of the compiler version, options and sources that made the table
+  uint64_t pc_mask;     // turns a saved return address into a code address
+  uint64_t image_base;  // the link-time address of the binary's first byte
+  uint32_t tracked;     // the registers that an ordinary step recovers, a bit for each
   uint32_t functions;
   uint32_t rows;
   uint32_t unsupported_rows;

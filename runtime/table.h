@@ -30,6 +30,10 @@ struct uwt_view uwt_span_view(const struct uwt_table* table, const struct uwt_sp
 // Never null: opcode 0 is UWT_NONE.
 const struct uwt_opcode* uwt_lookup(const struct uwt_table* table, uint64_t address);
 
+// Writes what a step with this opcode restores as a list of moves, and returns how many.
+unsigned uwt_moves_of(const struct uwt_table* table, const struct uwt_opcode* op,
+                      struct uwt_move moves[UWT_MAX_MOVES]);
+
 struct uwt_memory {
   bool (*read)(void* context, uint64_t address, void* buffer, size_t size);
   void* context;

@@ -172,6 +172,7 @@ TEST(Check, CodeWithoutRowsIsReportedButNotItsPaddingOrData) {
           .globl f; .type f, @function
     f:    push %rbx; mov data(%rip), %rbx; pop %rbx; ret
     end:  .balign 64
+    g:    .cfi_startproc; ret; .cfi_endproc
     data: .fill 16, 4, 0x06170f27)");
   const auto findings = objects_at(unspool_json("check " + path).at(0), "findings");
   ASSERT_EQ(findings.size(), 1);

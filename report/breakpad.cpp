@@ -1,0 +1,133 @@
+#include "report/breakpad.h"
+
+#include <llvm/ADT/StringRef.h>
+
+#include <map>
+
+#include "base/text.h"
+#include "formats/pieces.h"
+
+namespace unspool {
+namespace {
+
+// Postfix expressions by what they give. ".cfa" and ".ra" come first.
+using Rules = std::vector<std::pair<std::string, std::string>>;
+
+std::string register_name(const Arch& arch, Register reg) {
+  return reg == kCfa ? ".cfa" : fmt::format("{}{}", arch.breakpad_prefix, arch.name_of(reg));
+}
+
+std::string postfix(const Arch& arch, const Location& location) {
+  std::string text = register_name(arch, location.base);
+  if (location.offset != 0 || location.base == kSp) text += fmt::format(" {} +", location.offset);
+  if (location.kind == Location::Kind::memory) text += " ^";
+  return location.addend == 0 ? text : text + fmt::format(" {} +", location.addend);
+}
+
+Rules rules_of(const Arch& arch, const Row& row) {
+  // Readers stop at a null return address.
+  if (row.outermost())
+    return {{".cfa", postfix(arch, Location::value(kSp, arch.word_size))}, {".ra", "0"}};
+  if (!row.cfa.has_base()) return {};
+  Rules rules{{".cfa", postfix(arch, row.cfa)}, {".ra", postfix(arch, row.ra)}};
+  for (const Register reg : row.moved()) {
+    if (row[reg].has_base()) rules.emplace_back(register_name(arch, reg), postfix(arch, row[reg]));
+  }
+  return rules;
+}
+
+// A record lists only what differs from the one before.
+std::string changes(const Rules& before, const Rules& after) {
+  std::string text;
+  for (const auto& rule : after) {
+    if (std::ranges::count(before, rule) == 0)
+      text += fmt::format(" {}: {}", rule.first, rule.second);
+  }
+  for (const auto& [name, expression] : before) {
+    if (std::ranges::count(after, name, &Rules::value_type::first) == 0)
+      text += fmt::format(" {0}: {0}", name);
+  }
+  return text;
+}
+
+// The first 16 bytes of the build id, as a little-endian GUID, and an age of zero.
+std::string module_id(Bytes build_id) {
+  std::array<uint8_t, 16> guid{};
+  std::ranges::copy(build_id.first(std::min(build_id.size(), guid.size())), guid.begin());
+  for (const auto& [begin, end] : {std::pair(0, 4), {4, 6}, {6, 8}})
+    std::reverse(guid.begin() + begin, guid.begin() + end);
+  return llvm::StringRef(to_hex(guid)).upper() + "0";
+}
+
+std::vector<Address> function_starts(const Binary* binary) {
+  std::vector<Address> starts;
+  if (binary == nullptr) return starts;
+  const Pieces pieces(binary->sources());
+  for (size_t i = 0; i < pieces.size(); ++i) starts.push_back(pieces[i].range.begin);
+  for (const Symbol& symbol : binary->symbols()) {
+    if (symbol.kind == Symbol::Kind::function) starts.push_back(symbol.range.begin);
+  }
+  std::ranges::sort(starts);
+  return starts;
+}
+
+}  // namespace
+
+BreakpadExport export_breakpad(const Sidecar& sidecar, const Binary* binary,
+                               std::string_view module_name) {
+  const Arch& arch = sidecar.arch();
+  const Address base = sidecar.header().image_base;
+  std::vector<Rules> rules;
+  std::vector<bool> is_partial;
+  for (uint32_t id = 0; id < sidecar.opcodes().size(); ++id) {
+    const Row row = sidecar.row_of(id);
+    rules.push_back(rules_of(arch, row));
+    is_partial.push_back(false);
+    for (const Register reg : row.moved())
+      is_partial.back() = is_partial.back() || !row[reg].has_base();
+  }
+
+  // A function is a stretch of rows from one start to the next.
+  BreakpadExport result;
+  std::string functions;
+  std::string frames;
+  std::vector<std::pair<Address, uint32_t>> rows;
+  Address end = 0;
+  const auto finish_function = [&] {
+    if (rows.empty()) return;
+    const Address begin = rows[0].first;
+    const Symbol* symbol = binary == nullptr ? nullptr : binary->function_at(begin);
+    functions += fmt::format(
+        "FUNC {:x} {:x} 0 {}\n", begin - base, end - begin,
+        symbol == nullptr ? fmt::format("sub_{:x}", begin) : printable(demangled(symbol->name)));
+    frames += fmt::format("STACK CFI INIT {:x} {:x}{}\n", begin - base, end - begin,
+                          changes({}, rules[rows[0].second]));
+    for (size_t i = 1; i < rows.size(); ++i) {
+      const std::string text = changes(rules[rows[i - 1].second], rules[rows[i].second]);
+      if (!text.empty()) frames += fmt::format("STACK CFI {:x}{}\n", rows[i].first - base, text);
+    }
+    rows.clear();
+  };
+  const std::vector<Address> starts = function_starts(binary);
+  auto next_start = starts.begin();
+  sidecar.for_each_row(kEveryAddress, [&](Range range, uint32_t opcode) {
+    ++(rules[opcode].empty() ? result.omitted_rows : result.rows);
+    result.partial_rows += is_partial[opcode] ? 1 : 0;
+    for (Address at = range.begin; at < range.end && !rules[opcode].empty(); at = end) {
+      bool starts_function = at != end;
+      for (; next_start != starts.end() && *next_start <= at; ++next_start) starts_function = true;
+      if (starts_function) finish_function();
+      rows.emplace_back(at, opcode);
+      end = next_start == starts.end() ? range.end : std::min(range.end, *next_start);
+    }
+  });
+  finish_function();
+
+  const Bytes id = sidecar.section(UWT_BUILD_ID);
+  result.text =
+      fmt::format("MODULE Linux {} {} {}\nINFO CODE_ID {}\n{}{}", arch.breakpad_name, module_id(id),
+                  printable(module_name), llvm::StringRef(to_hex(id)).upper(), functions, frames);
+  return result;
+}
+
+}  // namespace unspool

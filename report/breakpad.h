@@ -1,0 +1,20 @@
+// Breakpad's text symbol format, which many crash reporters and lldb read.
+#pragma once
+
+#include "compiler/sidecar.h"
+#include "formats/binary.h"
+
+namespace unspool {
+
+struct BreakpadExport {
+  std::string text;
+  uint64_t rows = 0;
+  uint64_t omitted_rows = 0;  // that the table or the format cannot hold
+  uint64_t partial_rows = 0;  // with a register that is gone, which the format cannot say
+};
+
+// `binary` supplies the names and bounds of functions, and may be null.
+BreakpadExport export_breakpad(const Sidecar& sidecar, const Binary* binary,
+                               std::string_view module_name);
+
+}  // namespace unspool

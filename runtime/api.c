@@ -1,0 +1,168 @@
+// The public library, in terms of runtime/table.h.
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/table.h"
+#include "runtime/unspool.h"
+
+_Static_assert((int)UNSPOOL_ROOT == UWT_ROOT && (int)UNSPOOL_NO_MODULE == UWT_NO_MODULE &&
+                   (int)UNSPOOL_DEPTH_LIMIT == UWT_DEPTH_LIMIT,
+               "an end is a status");
+
+struct unspool_table {
+  struct uwt_table table;
+  size_t mapped_size;  // zero if the bytes are the caller's
+};
+
+static unspool_table* refuse(const char** error, const char* cause) {
+  if (error) *error = cause;
+  return NULL;
+}
+
+unspool_table* unspool_open_memory(const void* bytes, size_t size, const char** error) {
+  struct uwt_table opened;
+  const char* fault = uwt_open(&opened, bytes, size);
+  if (fault) return refuse(error, fault);
+  unspool_table* table = malloc(sizeof *table);
+  if (!table) return refuse(error, "out of memory");
+  *table = (unspool_table){opened, 0};
+  return table;
+}
+
+unspool_table* unspool_open(const char* path, const char** error) {
+  const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return refuse(error, "cannot open the file; see errno");
+  struct stat status;
+  const size_t size = fstat(descriptor, &status) == 0 ? (size_t)status.st_size : 0;
+  void* bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  close(descriptor);
+  if (bytes == MAP_FAILED)
+    return refuse(error, "not a sidecar: the file is empty, or cannot be mapped");
+  unspool_table* table = unspool_open_memory(bytes, size, error);
+  if (table) {
+    table->mapped_size = size;
+  } else {
+    munmap(bytes, size);
+  }
+  return table;
+}
+
+void unspool_close(unspool_table* table) {
+  if (table && table->mapped_size != 0) munmap((void*)table->table.header, table->mapped_size);
+  free(table);
+}
+
+const uint8_t* unspool_build_id(const unspool_table* table, size_t* size) {
+  const struct uwt_section section = uwt_get_section(table->table.header, UWT_BUILD_ID);
+  *size = section.size;
+  return (const uint8_t*)table->table.header + section.offset;
+}
+
+static uint8_t dwarf_number(const struct uwt_header* header, unsigned index) {
+  if (index == UWT_CFA || index == UWT_PC) return index == UWT_CFA ? UNSPOOL_CFA : UNSPOOL_PC;
+  return header->dwarf_numbers[index] % UNSPOOL_REGISTER_COUNT;
+}
+
+static void describe(const struct uwt_table* table, const struct uwt_opcode* op,
+                     unspool_rule* rule) {
+  const struct uwt_header* header = table->header;
+  for (unsigned index = 0; index < header->register_count; ++index) {
+    const uint8_t number = dwarf_number(header, index);
+    if (op->kept >> index & 1)
+      rule->registers[number] =
+          (unspool_location){UNSPOOL_VALUE, index == UWT_SP ? UNSPOOL_CFA : number, 0, 0};
+  }
+  rule->cfa = (unspool_location){UNSPOOL_VALUE, dwarf_number(header, op->base), op->offset, 0};
+  struct uwt_move moves[UWT_MAX_MOVES];
+  const unsigned count = uwt_moves_of(table, op, moves);
+  for (const struct uwt_move* move = moves; move < moves + count; ++move) {
+    unspool_location* target = move->target == UWT_CFA ? &rule->cfa
+                               : move->target == UWT_PC
+                                   ? &rule->return_address
+                                   : &rule->registers[dwarf_number(header, move->target)];
+    *target = (unspool_location){move->load ? UNSPOOL_MEMORY : UNSPOOL_VALUE,
+                                 dwarf_number(header, move->base), move->offset, move->addend};
+  }
+}
+
+unspool_kind unspool_lookup(const unspool_table* table, uint64_t address, unspool_rule* rule) {
+  static const unspool_kind kinds[] = {[UWT_NONE] = UNSPOOL_NONE,
+                                       [UWT_FROM_STACK] = UNSPOOL_RULE,
+                                       [UWT_FROM_LINK] = UNSPOOL_RULE,
+                                       [UWT_BY_MOVES] = UNSPOOL_RULE,
+                                       [UWT_SIGNAL] = UNSPOOL_SIGNAL,
+                                       [UWT_END] = UNSPOOL_END,
+                                       [UWT_UNSUPPORTED] = UNSPOOL_UNSUPPORTED};
+  const struct uwt_opcode* op = uwt_lookup(&table->table, address);
+  const unspool_kind kind = kinds[op->command];
+  if (!rule) return kind;
+  *rule = (unspool_rule){.calls_only = (op->flags & UWT_CALLS_ONLY) != 0,
+                         .repaired = kind != UNSPOOL_NONE && (op->flags & UWT_SOURCE_MASK) == 0};
+  if (kind == UNSPOOL_RULE || kind == UNSPOOL_SIGNAL) describe(&table->table, op, rule);
+  return kind;
+}
+
+static const unspool_module* find_module(const unspool_space* space, uint64_t address) {
+  const unspool_module* module = space->modules;
+  for (size_t count = space->module_count; count > 1; count -= count / 2) {
+    if (module[count / 2].start <= address) module += count / 2;
+  }
+  return space->module_count > 0 && module->start <= address && address < module->end ? module
+                                                                                      : NULL;
+}
+
+static void load_registers(const struct uwt_header* header, const unspool_registers* from,
+                           struct uwt_registers* regs) {
+  regs->pc_mask = header->pc_mask;
+  regs->pc &= regs->pc_mask;
+  for (unsigned index = 0; index < header->register_count; ++index) {
+    const uint8_t number = dwarf_number(header, index);
+    regs->values[index] = from->values[number];
+    regs->valid |= (from->known >> number & 1) << index;
+  }
+}
+
+size_t unspool_walk(const unspool_space* space, const unspool_registers* registers, uint64_t* pcs,
+                    size_t capacity, unspool_end* end) {
+  struct uwt_memory memory = {space->read, space->context};
+  struct uwt_registers regs = {.pc = registers->pc};
+  const unspool_module* module = NULL;
+  const struct uwt_opcode* opcode = NULL;
+  uint64_t opcode_address = 0;
+  enum uwt_status status = UWT_OK;
+  size_t depth = 0;
+  while (status == UWT_OK && depth < capacity) {
+    const uint64_t address = regs.pc - regs.after_call;
+    if (!module || address - module->start >= module->end - module->start)
+      module = find_module(space, address);
+    if (module && module->table && depth == 0)
+      load_registers(module->table->table.header, registers, &regs);
+    const uint64_t pc = pcs[depth++] = regs.pc;
+    const uint64_t sp = regs.values[UWT_SP];
+    if (!module || !module->table) {
+      status = module ? UWT_NO_RULE : UWT_NO_MODULE;
+    } else if ((regs.valid & 1U << UWT_SP) == 0) {
+      status = UWT_REGISTER_UNKNOWN;
+    } else {
+      // Recursion returns to the same place again and again.
+      if (!opcode || address != opcode_address)
+        opcode = uwt_lookup(&module->table->table, address - module->bias);
+      opcode_address = address;
+      status = uwt_step(&module->table->table, opcode, &regs, &memory);
+    }
+    if (status == UWT_OK && regs.pc == pc && regs.values[UWT_SP] == sp) status = UWT_CORRUPT_STACK;
+    if (status == UWT_OK && regs.pc == 0 && regs.after_call) status = UWT_ROOT;
+  }
+  if (end) *end = (unspool_end)(status == UWT_OK ? UWT_DEPTH_LIMIT : status);
+  return depth;
+}
+
+const char* unspool_end_name(unspool_end end) {
+  static const char* const names[] = {
+      "unknown",          "root",      "stack-truncated", "no-rule",       "unsupported-rule",
+      "register-unknown", "no-module", "no-user-state",   "corrupt-stack", "depth-limit"};
+  return names[(size_t)end < sizeof names / sizeof *names ? end : 0];
+}

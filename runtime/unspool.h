@@ -1,0 +1,114 @@
+// The C library of unspool: open a sidecar, look up an address, and walk a stack.
+//
+// Opening and closing allocate. Every other function is async-signal-safe: it takes no lock, makes
+// no system call and allocates nothing. Threads may share a table.
+#ifndef UNSPOOL_H
+#define UNSPOOL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct unspool_table unspool_table;
+
+// Both check the whole sidecar. On failure they return null, and set `*error`, unless `error` is
+// null, to a constant string. `bytes` is aligned to 8, and outlives the table.
+unspool_table* unspool_open(const char* path, const char** error);
+unspool_table* unspool_open_memory(const void* bytes, size_t size, const char** error);
+void unspool_close(unspool_table* table);
+
+// That of the binary which the table was made from, or a hash of one that has none.
+const uint8_t* unspool_build_id(const unspool_table* table, size_t* size);
+
+// Registers go by their DWARF numbers. These two stand for what has none.
+enum { UNSPOOL_REGISTER_COUNT = 32, UNSPOOL_CFA = 254, UNSPOOL_PC = 255 };
+
+typedef enum unspool_place {
+  UNSPOOL_UNKNOWN,  // the table does not track the register, or its value is gone
+  UNSPOOL_VALUE,    // base + offset
+  UNSPOOL_MEMORY,   // the word at base + offset, plus addend
+} unspool_place;
+
+typedef struct unspool_location {
+  unspool_place place;
+  uint8_t base;
+  int32_t offset;
+  int32_t addend;
+} unspool_location;
+
+typedef enum unspool_kind {
+  UNSPOOL_NONE,  // no information
+  UNSPOOL_RULE,
+  UNSPOOL_SIGNAL,       // a signal trampoline
+  UNSPOOL_END,          // the outermost frame
+  UNSPOOL_UNSUPPORTED,  // information that a table cannot hold
+} unspool_kind;
+
+// Where the caller's state is.
+typedef struct unspool_rule {
+  unspool_location cfa;
+  unspool_location return_address;
+  unspool_location registers[UNSPOOL_REGISTER_COUNT];
+  bool calls_only;  // it holds at calls, and perhaps not between them
+  bool repaired;
+} unspool_rule;
+
+// `address` is a link-time address. `rule` may be null.
+unspool_kind unspool_lookup(const unspool_table* table, uint64_t address, unspool_rule* rule);
+
+typedef struct unspool_registers {
+  uint64_t pc;
+  uint32_t known;  // a bit for each of `values` that is set; the stack pointer must be
+  uint64_t values[UNSPOOL_REGISTER_COUNT];
+} unspool_registers;
+
+// From the ucontext_t that a signal handler is given, or that getcontext() fills in.
+void unspool_registers_from_context(unspool_registers* registers, const void* ucontext);
+
+// A binary whose code is at [start, end), loaded `bias` above its link-time addresses.
+typedef struct unspool_module {
+  uint64_t start;
+  uint64_t end;
+  uint64_t bias;
+  const unspool_table* table;  // may be null
+} unspool_module;
+
+// An address space of any architecture.
+typedef struct unspool_space {
+  const unspool_module* modules;  // sorted by `start`
+  size_t module_count;
+  // Copies `size` bytes from `address`, or returns false if they cannot be read.
+  bool (*read)(void* context, uint64_t address, void* buffer, size_t size);
+  void* context;
+} unspool_space;
+
+// Why a walk ended.
+typedef enum unspool_end {
+  UNSPOOL_ROOT = 1,  // at the thread's outermost frame
+  UNSPOOL_STACK_TRUNCATED,
+  UNSPOOL_NO_RULE,
+  UNSPOOL_UNSUPPORTED_RULE,
+  UNSPOOL_REGISTER_UNKNOWN,
+  UNSPOOL_NO_MODULE,
+  UNSPOOL_CORRUPT_STACK = 8,
+  UNSPOOL_DEPTH_LIMIT,
+} unspool_end;
+
+// Writes the PC and then each return address to `pcs`, and returns how many. `end` may be null.
+size_t unspool_walk(const unspool_space* space, const unspool_registers* registers, uint64_t* pcs,
+                    size_t capacity, unspool_end* end);
+
+// "root", "no-rule" and so on.
+const char* unspool_end_name(unspool_end end);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif
