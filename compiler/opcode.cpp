@@ -28,11 +28,17 @@ bool lower_plain(const Arch& arch, const Row& row, RegisterSet restored, uwt_opc
   uwt_opcode plain = opcode;
   if (!is_plain(arch, row.cfa, Kind::value) || row.cfa.offset < 0 || row.signal_frame) return false;
   for (const Register reg : restored) {
-    if (reg == kFp && (plain.slots.fp = slot_of<uint16_t>(row[reg])) != 0) continue;
-    const bool second = reg == UWT_FP2 && arch.frame_pointers().contains(reg);
-    if (!second || (plain.fp2_slot = slot_of<uint8_t>(row[reg])) == 0) return false;
+    if (reg == kFp) {
+      plain.slots.fp = slot_of<uint16_t>(row[reg]);
+      if (plain.slots.fp == 0) return false;
+    } else if (reg == UWT_FP2 && arch.frame_pointers().contains(reg)) {
+      plain.fp2_slot = slot_of<uint8_t>(row[reg]);
+      if (plain.fp2_slot == 0) return false;
+    } else {
+      return false;
+    }
   }
-  plain.slots.ra = slot_of<uint16_t>(row.ra);
+plain.slots.ra = slot_of<uint16_t>(row.ra);
   plain.command = UWT_FROM_STACK;
   if (plain.slots.ra == 0) {
     if (!is_plain(arch, row.ra, Kind::value) || row.ra.offset != 0) return false;

@@ -54,8 +54,8 @@ std::string for_register(const Arch& arch, Register reg, const Location& actual,
   if (actual == Location::value(actual.base))
     return fmt::format(".cfi_register {}, {}", name, operand(arch, actual.base));
   const uint8_t number = column == kPc ? arch.dwarf_pc : arch.registers[column].older_dwarf;
-  return escape(arch,
-                {actual.kind == Kind::memory ? DW_CFA_expression : DW_CFA_val_expression, number},
+  const uint8_t opcode = actual.kind == Kind::memory ? DW_CFA_expression : DW_CFA_val_expression;
+return escape(arch, {opcode, number},
                 actual, false);
 }
 

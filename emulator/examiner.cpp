@@ -144,7 +144,10 @@ void Examiner::examine_from(const State& initial, Examination& result) {
     }
   }
   summarise(result);
-  if (result.root.basis == Basis::speculation && !(result.is_plausible = is_plausible())) return;
+  if (result.root.basis == Basis::speculation) {
+result.is_plausible = is_plausible();
+if (!result.is_plausible) return;
+}
 
   // A path through a guess never makes a row wrong, but if every return adds up, it can repair one.
   const bool derives = brief_.derive != Brief::Derive::nothing;

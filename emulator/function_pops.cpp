@@ -48,7 +48,8 @@ Function::Balance Function::rebalance_pops() {
   for (Node& node : graph_.nodes()) {
     if (is_unseen_call(node) && solver_.reached(node.block)) calls.push_back(&node);
   }
-  for (const Node* call : calls) suggested.push_back(call->assumed_pops);
+  suggested.reserve(calls.size());
+for (const Node* call : calls) suggested.push_back(call->assumed_pops);
 
   size_t work = 0;
   const auto measure = [&] {

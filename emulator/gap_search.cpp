@@ -122,7 +122,7 @@ class GapSearch {
         {start, Root::Basis::speculation, false, std::min<size_t>(budget_, kLargestFunction)});
     budget_ -= static_cast<int64_t>(result.work);
     // A function does not run on into code that is known already.
-    const auto first = std::ranges::find_if(
+    const auto* first = std::ranges::find_if(
         result.reached, [&](Range range) { return range.contains(start.address); });
     if (!result.is_plausible || first == result.reached.end() || first->end > gap_.end)
       return false;

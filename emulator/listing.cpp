@@ -41,9 +41,9 @@ void list_instructions(const Binary& binary, Range range,
                each->row.is_complete() ? std::optional(each->row.to_row()) : std::nullopt,
                next_wrong != wrong.end() && next_wrong->contains(located.address)});
       }
-      if (located.end() >= each->range.end &&
-          (++each == derived.end() || each->thumb != located.thumb))
-        break;
+      if (located.end() < each->range.end) continue;
+++each;
+if (each == derived.end() || each->thumb != located.thumb) break;
     }
   }
 }

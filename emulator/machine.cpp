@@ -141,7 +141,7 @@ Value Machine::shifted(Value value, unsigned bits) {
   return plus({Kind::index, range.id(), 0}, index.offset() << bits);
 }
 
-Value Machine::masked(Value value, int64_t bits, uint32_t name) const {
+Value Machine::masked(Value value, int64_t bits, uint32_t name) {
   if (value.is_number()) return Value::constant(value.offset() & bits);
   if (bits == -1 || (value.is(Kind::lost) && bits < 0)) return value;
   if (value.is_stack() && bits < 0)

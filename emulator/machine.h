@@ -45,7 +45,7 @@ class Machine {
   Value sum(Value a, Value b, uint32_t name);
   Value difference(Value a, Value b, uint32_t name) const;
   Value shifted(Value value, unsigned bits);
-  Value masked(Value value, int64_t bits, uint32_t name) const;
+  static Value masked(Value value, int64_t bits, uint32_t name);
   Value extended(Value value, unsigned bytes, bool is_signed);
   Value load(const Effect& effect, const State& state);
   Value load_fixed(Address address, const Effect& effect);

@@ -80,12 +80,12 @@ std::vector<RangedRow> special_rows(const Image& image, const Survey& found, Ran
             address % image.arch.instruction_alignment != 0)
           continue;
         // Only a return leads here, and an unwinder looks just before a return address.
-        const Address before = address - image.arch.instruction_alignment;
+        const Address lead_in = address - image.arch.instruction_alignment;
         const bool follows_trampoline = std::ranges::any_of(
-            rows, [&](const RangedRow& each) { return each.range.contains(before); });
-        if (!follows_trampoline && image.is_code(before) &&
-            image.past_padding(before, address) == address)
-          truth->range.begin = before;
+            rows, [&](const RangedRow& each) { return each.range.contains(lead_in); });
+        if (!follows_trampoline && image.is_code(lead_in) &&
+            image.past_padding(lead_in, address) == address)
+          truth->range.begin = lead_in;
         rows.push_back(*truth);
       }
     }

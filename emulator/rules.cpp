@@ -113,7 +113,7 @@ RegisterSet needed_in(Value value) {
 
 RegisterSet values_held(const State& state) {
   RegisterSet held;
-  for (Register reg = 0; reg < state.register_count(); ++reg) held |= needed_in(state[reg]);
+  for (size_t reg = 0; reg < state.register_count(); ++reg) held |= needed_in(state[reg]);
   for (const Slot& slot : state.slots()) held |= needed_in(slot.contents);
   return held;
 }

@@ -34,7 +34,7 @@ std::unique_ptr<ElfFile> open_debug_file(const ElfFile& elf, const std::string& 
   auto debug = std::make_unique<ElfFile>(map_file(path), ElfFile::Role::debug_file);
   if (&debug->arch() != &elf.arch()) fail("it is for {}", debug->arch().name);
   if (!std::ranges::equal(debug->build_id(), elf.build_id())) {
-    fail("its build id \"{}\" is not the binary's \"{}\"", to_hex(debug->build_id()),
+    fail(R"(its build id "{}" is not the binary's "{}")", to_hex(debug->build_id()),
          to_hex(elf.build_id()));
   }
   const Bytes bytes = debug->file().bytes;

@@ -268,7 +268,7 @@ class CfiSection final : public RowSource {
     };
     std::ranges::sort(strays, before);
     const auto middle = entries_.insert(entries_.end(), strays.begin(), strays.end());
-    std::inplace_merge(entries_.begin(), middle, entries_.end(), before);
+    std::ranges::inplace_merge(entries_, middle, before);
     std::ranges::sort(empty_entries_);
     // An FDE with an impossible length is taken to reach the next one, and fails when it is read.
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {

@@ -190,7 +190,7 @@ File ElfFile::contents_of(const Section& section) const {
     if (size > kMaxDecompressedSize) {
       fail("{} would decompress to {} bytes; the limit is 1 GiB", section.name, size);
     }
-    std::shared_ptr<uint8_t[]> buffer(new uint8_t[size]());
+    const auto buffer = std::make_shared<uint8_t[]>(size);  // NOLINT(*-c-arrays)
     if (llvm::Error error = into(buffer.get(), size)) {
       fail("cannot decompress {}: {}", section.name, toString(std::move(error)));
     }

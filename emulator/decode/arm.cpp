@@ -400,8 +400,8 @@ class ArmLifter final : public Lifter {
   }
 
   const Arch& arch_;
-  Capstone capstone_[2];  // NOLINT(*-c-arrays): by mode, and neither can be moved
-  MachineCode llvm_[2];   // NOLINT(*-c-arrays)
+  Capstone capstone_[2];  // NOLINT(*-c-arrays,*-member-init): by mode; neither can be moved
+  MachineCode llvm_[2];   // NOLINT(*-c-arrays,*-member-init)
   RegisterMap map_{ARM_REG_ENDING};
 };
 

@@ -85,7 +85,7 @@ const Instruction* Decoder::insert(const Key& key, uint8_t size, bool thumb) {
     auto* stored = new (storage_) Instruction(draft);
     auto* effects = storage_.Allocate<Effect>(draft.list.size());
     stored->effects = {effects,
-                       std::uninitialized_copy(draft.list.begin(), draft.list.end(), effects)};
+                       std::uninitialized_copy_n(draft.list.begin(), draft.list.size(), effects)};
     instruction = stored;
   }
   if (++used_ * 2 > slots_.size()) {

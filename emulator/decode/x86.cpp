@@ -385,10 +385,9 @@ class Lifting {
         break;
       case X86_INS_OR:
         // Stack probes and fences touch memory without changing it.
-        if (!(with_itself && is_word(first_)) &&
-            !(by_constant && second_.imm == 0 && to == kNoRegister))
-          return false;
-        break;
+        if (with_itself && is_word(first_)) break;
+if (by_constant && second_.imm == 0 && to == kNoRegister) break;
+return false;
       case X86_INS_SHL:
       case X86_INS_SAL:
         if (by_constant && second_.imm == 0 && to == kNoRegister) break;

@@ -1,0 +1,51 @@
+#include "tests/support/tools.h"
+
+namespace unspool::test {
+namespace {
+
+using testing::HasSubstr;
+
+// The prefix is moved after installing, so nothing may depend on where it was.
+void install() {
+  must_run("cmake --install " UNSPOOL_BUILD_DIR
+           " --prefix $PWD/first && mv first prefix && cp -r prefix/share/doc/unspool/examples .");
+}
+
+class CmakeProject : public OnTarget {};
+INSTANTIATE_TEST_SUITE_P(All, CmakeProject, testing::Values(target("x86_64"), target("aarch64")),
+                         target_name);
+
+TEST_P(CmakeProject, GetsASidecarAndATestThatNamesTheLineAndTheFix) {
+  install();
+  must_run(fmt::format(
+      R"(cmake -S examples/cmake -B build -DCMAKE_PREFIX_PATH=$PWD/prefix -DCMAKE_BUILD_TYPE=Debug \
+      -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR={} -DCMAKE_C_COMPILER={}gcc &&
+    cmake --build build && test -s build/libtwice.so.uwt && ctest --test-dir build --no-tests=error)",
+      GetParam().name, GetParam().gnu));
+
+  const Ran ran = run(R"(sed -i '/cfi_def_cfa_offset 16/d' examples/cmake/twice.S &&
+    cmake --build build --clean-first && ctest --test-dir build --output-on-failure)");
+  EXPECT_NE(ran.exit, 0);
+  EXPECT_THAT(ran.out, testing::ContainsRegex("twice.S:(8|16)"));
+  EXPECT_THAT(ran.out, testing::ContainsRegex("\\.cfi_(def_cfa_offset|adjust_cfa_offset) 16"));
+}
+
+TEST(Install, PkgConfigGivesALibraryThatNeedsOnlyLibc) {
+  install();
+  must_run(R"(export PKG_CONFIG_PATH=$(dirname $(find $PWD/prefix -name unspool.pc))
+    gcc examples/crash-handler/crash.c $(pkg-config --cflags --libs unspool) -o crash)");
+  EXPECT_EQ(must_run("objdump -p $(find prefix -name libunspool.so) | awk '/NEEDED/ {print $2}'"),
+            "libc.so.6\n");
+}
+
+TEST(Install, TheManPageAndCompletionKnowEachOption) {
+  EXPECT_THAT(must_run("unspool manual man | tr -d '\\\\'"), HasSubstr("--write-baseline"));
+  EXPECT_EQ(must_run(R"(bash -c 'source <(unspool manual bash)
+    COMP_WORDS=(unspool check --write-b) COMP_CWORD=2
+    $(complete -p unspool | sed -E "s/.*-F ([^ ]+).*/\1/") unspool --write-b check
+    echo $COMPREPLY')"),
+            "--write-baseline\n");
+}
+
+}  // namespace
+}  // namespace unspool::test

@@ -1,0 +1,42 @@
+#include <filesystem>
+
+#include "tests/support/tools.h"
+
+namespace unspool::test {
+namespace {
+
+std::vector<std::string> pages() {
+  std::vector<std::string> found{"README.md"};
+  for (const auto& entry : std::filesystem::directory_iterator(source_path("docs")))
+    found.push_back("docs/" + entry.path().filename().string());
+  std::ranges::sort(found);
+  return found;
+}
+
+class Page : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(All, Page, testing::ValuesIn(pages()));
+
+// The `sh` blocks of a page run as one script, as they would for a user who has installed unspool.
+// A line that ends in "# exits 1" has to.
+TEST_P(Page, RunsAsWritten) {
+  const std::string page = read_file(source_path(GetParam()));
+  std::string script;
+  bool in_block = false;
+  for (const llvm::StringRef line : llvm::split(page, '\n')) {
+    if (line.starts_with("```")) {
+      in_block = line == "```sh";
+    } else if (in_block && line.ends_with("# exits 1")) {
+      script += fmt::format("status=0; (\n{}\n) || status=$?; test $status = 1\n", line.str());
+    } else if (in_block) {
+      script += line.str() + "\n";
+    }
+  }
+  write_file("page.sh", script);
+  const Ran ran = run("cmake --install " UNSPOOL_BUILD_DIR R"( --prefix $PWD/prefix &&
+    cp -r prefix/share/doc/unspool/examples . && lib=$(dirname $(find $PWD/prefix -name libunspool.a)) &&
+    CMAKE_PREFIX_PATH=$PWD/prefix PKG_CONFIG_PATH=$lib/pkgconfig LD_LIBRARY_PATH=$lib bash -ex page.sh)");
+  EXPECT_EQ(ran.exit, 0) << ran.err;
+}
+
+}  // namespace
+}  // namespace unspool::test

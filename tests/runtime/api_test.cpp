@@ -1,0 +1,61 @@
+#include "runtime/unspool.h"
+
+#include "tests/support/tools.h"
+
+namespace unspool::test {
+namespace {
+
+TEST(CApi, LooksUpARuleAndRefusesOtherFiles) {
+  const std::string library = assemble(target("x86_64"), R"(.globl f
+f: .cfi_startproc
+  push %rbp
+  .cfi_def_cfa_offset 16; .cfi_offset %rbp,-16
+  ud2
+  .cfi_endproc)");
+  must_run("unspool compile -o f.uwt " + library);
+  const char* error = nullptr;
+  EXPECT_EQ(unspool_open(library.c_str(), &error), nullptr);
+  EXPECT_NE(error, nullptr);
+
+  unspool_table* table = unspool_open(scratch("f.uwt").c_str(), &error);
+  ASSERT_NE(table, nullptr) << error;
+  const Address f = address_of(Binary(map_file(library)), "f");
+  unspool_rule rule;
+  ASSERT_EQ(unspool_lookup(table, f + 1, &rule), UNSPOOL_RULE);
+  using testing::FieldsAre;
+  EXPECT_THAT(rule.cfa, FieldsAre(UNSPOOL_VALUE, 7, 16, 0));
+  EXPECT_THAT(rule.return_address, FieldsAre(UNSPOOL_MEMORY, UNSPOOL_CFA, -8, 0));
+  EXPECT_THAT(rule.registers[6], FieldsAre(UNSPOOL_MEMORY, UNSPOOL_CFA, -16, 0));
+  EXPECT_EQ(unspool_lookup(table, f - 1, nullptr), UNSPOOL_NONE);
+  unspool_close(table);
+}
+
+TEST(CApi, WalkingCallsNothingThatASignalHandlerMayNot) {
+  write_file("exports", "{ global: unspool_walk; unspool_lookup; unspool_registers_from_context; "
+                        "unspool_end_name; unspool_build_id; local: *; };");
+  const std::string imports = must_run(fmt::format(
+      R"(gcc -O2 -fPIC -shared -nostdlib -ffunction-sections -Wl,--gc-sections,--version-script=exports \
+      -I{0} {0}/runtime/*.c -o walk.so && nm -D -u -j walk.so)",
+      source_path("")));
+for (const llvm::StringRef name : llvm::split(llvm::StringRef(imports).trim(), '\n'))
+    EXPECT_THAT(name.str(), testing::ContainsRegex("^(|memcpy|memset|__stack_chk_fail)$"));
+}
+
+class CrashHandler : public OnTarget {};
+INSTANTIATE_TEST_SUITE_P(All, CrashHandler, each_target(), target_name);
+
+TEST_P(CrashHandler, WalksFromTheFaultThroughLibcToMain) {
+  const Target& target = GetParam();
+  const std::string pcs = must_run(fmt::format(
+      R"(mkdir include && cp /usr/include/xxhash.h include
+    {0}gcc -O1 -g -no-pie -funwind-tables -Iinclude -I{1} -I{1}/runtime {1}/runtime/*.c \
+      {1}/examples/crash-handler/crash.c -o crash
+    unspool compile crash >&2 && unspool compile {2}libc.so.6 --repair -o libc.so.6.uwt >&2
+    {3} -L {2}.. -E LD_LIBRARY_PATH={2} ./crash 2>stack
+    grep ^0x stack | {0}addr2line -f -e crash | sed -n 'p;n')",
+      target.gnu, source_path(""), target.libraries, target.qemu));
+  EXPECT_THAT(pcs, testing::ContainsRegex("^compare_badly\n(\\?\\?\n)+main\n"));
+}
+
+}  // namespace
+}  // namespace unspool::test
