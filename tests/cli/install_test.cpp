@@ -27,7 +27,7 @@ TEST_P(CmakeProject, GetsASidecarAndATestThatNamesTheLineAndTheFix) {
     cmake --build build --clean-first && ctest --test-dir build --output-on-failure)");
   EXPECT_NE(ran.exit, 0);
   EXPECT_THAT(ran.out, testing::ContainsRegex("twice.S:(8|16)"));
-  EXPECT_THAT(ran.out, testing::ContainsRegex("\\.cfi_(def_cfa_offset|adjust_cfa_offset) 16"));
+  EXPECT_THAT(ran.out, testing::ContainsRegex("add `\\.cfi_adjust_cfa_offset (8|16)`"));
 }
 
 TEST(Install, PkgConfigGivesALibraryThatNeedsOnlyLibc) {
