@@ -56,7 +56,7 @@ bool apply_gate(const Options& options, CheckedFile& file) {
 }
 
 Exit run(const Options& options, const std::string& format) {
-  if (options.min_proved && !(*options.min_proved >= 0 && *options.min_proved <= 100))
+  if (options.min_proved && std::clamp(*options.min_proved, 0.0, 100.0) != *options.min_proved)
     fail("--min-proved takes a percentage");
   for (const std::string& output : {options.write_baseline, options.html})
     refuse_to_overwrite(options.sidecar, output);

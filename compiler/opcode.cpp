@@ -38,7 +38,7 @@ bool lower_plain(const Arch& arch, const Row& row, RegisterSet restored, uwt_opc
       return false;
     }
   }
-plain.slots.ra = slot_of<uint16_t>(row.ra);
+  plain.slots.ra = slot_of<uint16_t>(row.ra);
   plain.command = UWT_FROM_STACK;
   if (plain.slots.ra == 0) {
     if (!is_plain(arch, row.ra, Kind::value) || row.ra.offset != 0) return false;

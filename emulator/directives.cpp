@@ -55,8 +55,7 @@ std::string for_register(const Arch& arch, Register reg, const Location& actual,
     return fmt::format(".cfi_register {}, {}", name, operand(arch, actual.base));
   const uint8_t number = column == kPc ? arch.dwarf_pc : arch.registers[column].older_dwarf;
   const uint8_t opcode = actual.kind == Kind::memory ? DW_CFA_expression : DW_CFA_val_expression;
-return escape(arch, {opcode, number},
-                actual, false);
+  return escape(arch, {opcode, number}, actual, false);
 }
 
 }  // namespace

@@ -145,9 +145,9 @@ void Examiner::examine_from(const State& initial, Examination& result) {
   }
   summarise(result);
   if (result.root.basis == Basis::speculation) {
-result.is_plausible = is_plausible();
-if (!result.is_plausible) return;
-}
+    result.is_plausible = is_plausible();
+    if (!result.is_plausible) return;
+  }
 
   // A path through a guess never makes a row wrong, but if every return adds up, it can repair one.
   const bool derives = brief_.derive != Brief::Derive::nothing;
@@ -270,6 +270,11 @@ Examination Examiner::examine(Root root) {
   rows_.trim(root.start.address);
   for (const auto& rows : claimed_rows_) {
     if (rows) rows->trim(root.start.address);
+  }
+  if (const Region region = image_.region_at(root.start.address);
+      region.is_exact() && region.range.begin == root.start.address) {
+    decoder_.prefetch(code_at(image_.elf, root.start.address), region.range.size(),
+                      root.start.thumb);
   }
   Examination result{.root = root};
   if (root.basis != Basis::first_row) {

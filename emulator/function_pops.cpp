@@ -49,7 +49,7 @@ Function::Balance Function::rebalance_pops() {
     if (is_unseen_call(node) && solver_.reached(node.block)) calls.push_back(&node);
   }
   suggested.reserve(calls.size());
-for (const Node* call : calls) suggested.push_back(call->assumed_pops);
+  for (const Node* call : calls) suggested.push_back(call->assumed_pops);
 
   size_t work = 0;
   const auto measure = [&] {

@@ -42,8 +42,8 @@ void list_instructions(const Binary& binary, Range range,
                next_wrong != wrong.end() && next_wrong->contains(located.address)});
       }
       if (located.end() < each->range.end) continue;
-++each;
-if (each == derived.end() || each->thumb != located.thumb) break;
+      ++each;
+      if (each == derived.end() || each->thumb != located.thumb) break;
     }
   }
 }

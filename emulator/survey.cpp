@@ -271,8 +271,8 @@ class Surveyor {
     std::erase_if(examined_, [&](const Examination& each) {
       const bool overran = !each.is_bounded && std::ranges::any_of(each.reached, [&](Range range) {
         auto next = std::ranges::lower_bound(starts, range.begin);
-const bool is_own = next != starts.end() && *next == each.root.start.address;
-if (is_own) ++next;
+        const bool is_own = next != starts.end() && *next == each.root.start.address;
+        if (is_own) ++next;
         return next != starts.end() && *next < range.end;
       });
       if (overran) again.push_back(each.root);

@@ -7,6 +7,9 @@ namespace {
 
 constexpr size_t kInitialSlots = 1 << 12;
 constexpr size_t kMaxCachedInstructions = 250'000;
+constexpr size_t kInstructionsInCpuCache = 10'000;
+constexpr size_t kMaxPrefetchedBytes = 16 << 10;
+constexpr size_t kMeasuredBytes = 32;  // what a lifter may read to measure an instruction
 
 std::unique_ptr<Lifter> make_lifter(const Arch& arch) {
   switch (arch.elf_machine) {
@@ -28,7 +31,8 @@ Decoder::Decoder(const Arch& arch)
 }
 
 Located Decoder::decode(Bytes code, CodeAddress at) {
-  std::array<uint8_t, 32> padded;  // NOLINT(*-member-init): filled only near the end of the code
+  std::array<uint8_t, kMeasuredBytes>
+      padded;  // NOLINT(*-member-init): filled only near the end of the code
   const uint8_t* bytes = code.data();
   if (code.size() < padded.size()) [[unlikely]] {
     std::ranges::fill(std::ranges::copy(code, padded.begin()).out, padded.end(), 0);
@@ -57,10 +61,25 @@ Located Decoder::decode(Bytes code, CodeAddress at) {
           size};
 }
 
-[[gnu::always_inline]] inline Decoder::Slot& Decoder::slot_for(const Key& key) {
+[[gnu::always_inline]] inline Decoder::Key::Key(const uint8_t* code, const Encoding& encoding,
+                                                bool thumb) {
+  __uint128_t bits = 0;
+  std::memcpy(&bits, code, sizeof bits);
+  bits &= (__uint128_t{1} << encoding.size * 8) - 1;
+  bits &= ~(__uint128_t{encoding.cleared_bits} << encoding.cleared_at * 8);
+  const uint64_t tag = encoding.size * 2U + (thumb ? 1 : 0);
+  low = static_cast<uint64_t>(bits);
+  high = static_cast<uint64_t>(bits >> 64) | tag << 56;
+}
+
+[[gnu::always_inline]] inline size_t Decoder::Key::hash() const {
   const __uint128_t product =
-      static_cast<__uint128_t>(key.low ^ 0x9e3779b97f4a7c15) * (key.high ^ 0xbf58476d1ce4e5b9);
-  for (size_t index = product ^ product >> 64;; ++index) {
+      static_cast<__uint128_t>(low ^ 0x9e3779b97f4a7c15) * (high ^ 0xbf58476d1ce4e5b9);
+  return product ^ product >> 64;
+}
+
+[[gnu::always_inline]] inline Decoder::Slot& Decoder::slot_for(const Key& key) {
+  for (size_t index = key.hash();; ++index) {
     Slot& slot = slots_[index & (slots_.size() - 1)];
     if (slot.key == key || slot.instruction == nullptr) return slot;
   }
@@ -69,14 +88,31 @@ Located Decoder::decode(Bytes code, CodeAddress at) {
 [[gnu::always_inline]] inline const Instruction* Decoder::find(const uint8_t* code,
                                                                const Encoding& encoding,
                                                                bool thumb) {
-  __uint128_t bits = 0;
-  std::memcpy(&bits, code, sizeof bits);
-  bits &= (__uint128_t{1} << encoding.size * 8) - 1;
-  bits &= ~(__uint128_t{encoding.cleared_bits} << encoding.cleared_at * 8);
-  const uint64_t tag = encoding.size * 2U + (thumb ? 1 : 0);
-  const Key key{static_cast<uint64_t>(bits), static_cast<uint64_t>(bits >> 64) | tag << 56};
+  const Key key(code, encoding, thumb);
   const Instruction* known = slot_for(key).instruction;
   return known != nullptr ? known : insert(key, encoding.size, thumb);
+}
+
+void Decoder::prefetch(Bytes code, size_t size, bool thumb) {
+  if (used_ < kInstructionsInCpuCache || code.size() < kMeasuredBytes) return;
+  size = std::min({size, code.size() - kMeasuredBytes, kMaxPrefetchedBytes});
+  // An instruction's address is in its slot, so it is fetched once that has had time to arrive.
+  std::array<const Slot*, 32> pending{};
+  const auto fetch_instruction = [](const Slot* slot) {
+    if (slot == nullptr) return;
+    __builtin_prefetch(slot->instruction);
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(slot->instruction) + 64));
+  };
+  for (size_t at = 0, count = 0; at < size; ++count) {
+    const Encoding encoding = lifter_->measure(&code[at], thumb);
+    const Slot* slot = &slots_[Key(&code[at], encoding, thumb).hash() & (slots_.size() - 1)];
+    __builtin_prefetch(slot);
+    __builtin_prefetch(&slot->instruction);
+    fetch_instruction(std::exchange(pending[count % pending.size()], slot));
+    at += std::max<size_t>(encoding.size, 1);
+  }
+  std::ranges::for_each(pending, fetch_instruction);
 }
 
 const Instruction* Decoder::insert(const Key& key, uint8_t size, bool thumb) {

@@ -15,6 +15,9 @@ class Decoder {
   // Bytes that are no instruction give Flow::undecodable.
   Located decode(Bytes code, CodeAddress at);
 
+  // Says that the first `size` bytes will be decoded soon. Their cache misses then overlap.
+  void prefetch(Bytes code, size_t size, bool thumb);
+
   // Bounds the memory in use. Earlier results are then no longer valid.
   void trim();
 
@@ -22,6 +25,9 @@ class Decoder {
   struct Key {
     uint64_t low = 0;
     uint64_t high = 0;  // its top byte has the size and the mode
+    Key() = default;
+    Key(const uint8_t* code, const Encoding& encoding, bool thumb);
+    size_t hash() const;
     bool operator==(const Key&) const = default;
   };
   struct Slot {

@@ -386,8 +386,8 @@ class Lifting {
       case X86_INS_OR:
         // Stack probes and fences touch memory without changing it.
         if (with_itself && is_word(first_)) break;
-if (by_constant && second_.imm == 0 && to == kNoRegister) break;
-return false;
+        if (by_constant && second_.imm == 0 && to == kNoRegister) break;
+        return false;
       case X86_INS_SHL:
       case X86_INS_SAL:
         if (by_constant && second_.imm == 0 && to == kNoRegister) break;

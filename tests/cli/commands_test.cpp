@@ -52,6 +52,20 @@ TEST(Compile, BadInputNamesTheFileAndTheCauseAndKeepsTheOldOutput) {
   EXPECT_EQ(read_file("out"), "old\n");
 }
 
+TEST(Manners, IsQuietOnAClosedPipe) {
+  EXPECT_EQ(run(std::string(kCopyLibc) + " && unspool dump libc.so | head -n 1").err, "");
+}
+
+TEST(Manners, ColoursOnlyATerminalThatWantsIt) {
+  const auto is_coloured = [](const std::string& command) {
+    return run(command).out.contains("\033[1");
+  };
+  must_run(kCopyLibc);
+  EXPECT_FALSE(is_coloured("unspool check libc.so"));
+  EXPECT_TRUE(is_coloured("TERM=xterm NO_COLOR= script -qc 'unspool check libc.so' /dev/null"));
+  EXPECT_FALSE(is_coloured("TERM=xterm NO_COLOR=1 script -qc 'unspool check libc.so' /dev/null"));
+}
+
 TEST(Compile, ABadInputDoesNotStopTheRest) {
   const Ran ran = run(std::string(kCopyLibc) + " && unspool compile missing libc.so --format json");
   EXPECT_EQ(ran.exit, 2);

@@ -38,6 +38,12 @@ TEST(Install, PkgConfigGivesALibraryThatNeedsOnlyLibc) {
             "libc.so.6\n");
 }
 
+TEST(Install, TheDebianPackageNamesItsLibraries) {
+  must_run("cpack --config " UNSPOOL_BUILD_DIR "/CPackConfig.cmake -B $PWD");
+  EXPECT_THAT(must_run("dpkg-deb -f unspool_*.deb Depends"), HasSubstr("libc6"));
+  must_run("dpkg-deb -x unspool_*.deb root && root/usr/bin/unspool budget /bin/ls");
+}
+
 TEST(Install, TheManPageAndCompletionKnowEachOption) {
   EXPECT_THAT(must_run("unspool manual man | tr -d '\\\\'"), HasSubstr("--write-baseline"));
   EXPECT_EQ(must_run(R"(bash -c 'source <(unspool manual bash)

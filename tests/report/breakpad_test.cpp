@@ -31,7 +31,7 @@ fault: .cfi_startproc
     unspool export program --to breakpad -o program.sym)");
 
   EXPECT_THAT(run("lldb-19 -x -b program -c core -o bt").out,
-testing::AllOf(HasSubstr("`fault"), testing::Not(HasSubstr("`middle"))));
+              testing::AllOf(HasSubstr("`fault"), testing::Not(HasSubstr("`middle"))));
   EXPECT_THAT(must_run("lldb-19 -x -b -o 'target create program -s program.sym -c core' -o bt"),
               testing::ContainsRegex("#1:[^\n]*`fault.*#2:[^\n]*`middle.*#3:[^\n]*`main"));
 }

@@ -71,8 +71,9 @@ TEST(Gate, FailsWithNothingToCheck) {
 }
 
 TEST(Gate, TightensOnRequest) {
-  link(".cfi_startproc\n ret\n .cfi_endproc\n.globl bare; .type bare,@function\nbare: push %rbx; "
-       "pop %rbx; ret\n.size bare,.-bare\n");
+  link(
+      ".cfi_startproc\n ret\n .cfi_endproc\n.globl bare; .type bare,@function\nbare: push %rbx; "
+      "pop %rbx; ret\n.size bare,.-bare\n");
   EXPECT_EQ(run("unspool check a.so --min-proved 100").exit, 0);
   EXPECT_EQ(run("unspool check a.so --fail-on wrong,no-cfi").exit, 1);
   link(faulty("f"));
@@ -92,7 +93,8 @@ TEST(Sarif, CarriesTheSourceLine) {
 
 TEST(Html, ShowsFindingsInABrowserAndKeepsNamesAsText) {
   link(faulty("f"));
-  const std::string page = must_run(R"(gcc -c a.s && objcopy --redefine-sym 'f=</script><i id=planted>' a.o
+  const std::string page =
+      must_run(R"(gcc -c a.s && objcopy --redefine-sym 'f=</script><i id=planted>' a.o
     gcc -shared -nostdlib a.o -o a.so
     unspool check a.so --html report.html >/dev/null
     chromium --headless $([ $(id -u) = 0 ] && echo --no-sandbox) --user-data-dir=profile \

@@ -31,13 +31,14 @@ f: .cfi_startproc
 }
 
 TEST(CApi, WalkingCallsNothingThatASignalHandlerMayNot) {
-  write_file("exports", "{ global: unspool_walk; unspool_lookup; unspool_registers_from_context; "
-                        "unspool_end_name; unspool_build_id; local: *; };");
+  write_file("exports",
+             "{ global: unspool_walk; unspool_lookup; unspool_registers_from_context; "
+             "unspool_end_name; unspool_build_id; local: *; };");
   const std::string imports = must_run(fmt::format(
       R"(gcc -O2 -fPIC -shared -nostdlib -ffunction-sections -Wl,--gc-sections,--version-script=exports \
       -I{0} {0}/runtime/*.c -o walk.so && nm -D -u -j walk.so)",
       source_path("")));
-for (const llvm::StringRef name : llvm::split(llvm::StringRef(imports).trim(), '\n'))
+  for (const llvm::StringRef name : llvm::split(llvm::StringRef(imports).trim(), '\n'))
     EXPECT_THAT(name.str(), testing::ContainsRegex("^(|memcpy|memset|__stack_chk_fail)$"));
 }
 
