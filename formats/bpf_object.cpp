@@ -179,6 +179,10 @@ class Linker {
   std::map<Place, uint32_t> starts_;
 };
 
+BpfMap describe_map(const bpf_map* map) {
+  return {bpf_map__name(map), bpf_map__type(map), bpf_map__key_size(map), bpf_map__value_size(map), bpf_map__max_entries(map)};
+}
+
 }  // namespace
 
 const BpfFunction& BpfProgram::function_at(uint32_t index) const {
@@ -206,13 +210,11 @@ BpfObject read_bpf_object(const File& file) {
   bpf_map* map = nullptr;
   bpf_object__for_each_map(map, library.get()) {
     if (bpf_map__is_internal(map)) continue;
-    const bpf_map* inner = bpf_map__inner_map(map);
-    object.maps.push_back({.name = bpf_map__name(map),
-                           .type = bpf_map__type(map),
-                           .key_size = bpf_map__key_size(map),
-                           .value_size = bpf_map__value_size(map),
-                           .max_entries = bpf_map__max_entries(map),
-                           .inner_value_size = inner == nullptr ? 0 : bpf_map__value_size(inner)});
+    object.maps.push_back(describe_map(map));
+    if (const bpf_map* inner = bpf_map__inner_map(map)) {
+      object.maps.back().inner = object.maps.size();
+      object.maps.push_back(describe_map(inner));
+    }
   }
   Linker linker(file.bytes, library.get(), object);
   bpf_program* program = nullptr;

@@ -3,6 +3,7 @@
 
 #include <linux/bpf.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,7 @@ struct BpfMap {
   uint32_t max_entries;
   std::vector<uint8_t> initial_value{};  // of a section of global variables
   bool frozen = false;                   // read-only, so that the verifier knows its contents
-  uint32_t inner_value_size = 0;         // of the maps in a map of maps
+  std::optional<uint32_t> inner{};       // the index of the template for a map of maps
 };
 
 struct BpfFunction {
@@ -60,6 +61,11 @@ struct BpfObject {
 BpfObject read_bpf_object(const File& file);
 
 constexpr bool is_wide(const bpf_insn& insn) { return insn.code == (BPF_LD | BPF_IMM | BPF_DW); }
+
+// Calls and exits too.
+constexpr bool is_jump(const bpf_insn& insn) {
+  return BPF_CLASS(insn.code) == BPF_JMP || BPF_CLASS(insn.code) == BPF_JMP32;
+}
 
 constexpr bool calls_function(const bpf_insn& insn) {
   return insn.code == (BPF_JMP | BPF_CALL) && insn.src_reg == BPF_PSEUDO_CALL;

@@ -78,7 +78,6 @@ UWT_INLINE const uint16_t* uwt_search(const uint16_t* key, uint64_t count, uint6
   }
 #define UWT_4_LEVELS(s, higher) \
   UWT_LEVEL(s, UWT_LEVEL((s) * 2, UWT_LEVEL((s) * 4, UWT_LEVEL((s) * 8, higher))))
-  if (UWT_RARELY(count == 0)) return key;
   UWT_4_LEVELS(1, UWT_4_LEVELS(16, UWT_4_LEVELS(256, key = uwt_probe(key, 1, bound))))
   return key;
 }

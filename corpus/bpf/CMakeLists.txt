@@ -1,0 +1,8 @@
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */*.bpf.c)
+file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/development" "${CMAKE_CURRENT_BINARY_DIR}/held-out")
+foreach(source IN LISTS sources)
+  string(REGEX REPLACE "c$" "o" object "${CMAKE_CURRENT_BINARY_DIR}/${source}")
+  unspool_bpf_object("${object}" "${CMAKE_CURRENT_SOURCE_DIR}/${source}")
+  list(APPEND objects "${object}")
+endforeach()
+add_custom_target(unspool_bpf_corpus DEPENDS ${objects})

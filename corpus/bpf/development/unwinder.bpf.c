@@ -1,0 +1,2 @@
+// Our unwinder, as it ships.
+#include "runtime/bpf/unwinder.bpf.c"

@@ -1,0 +1,122 @@
+#include "verifier/model/checkpoints.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "verifier/model/covering.h"
+
+namespace unspool::model {
+namespace {
+
+// A checkpoint has to be worth its memory: it comes only after both of these, or within a loop
+// after either of those.
+constexpr Effort kSpacing{8, 2};
+constexpr Effort kSpacingInLoops{100, 20};
+
+// It is dropped once it has missed this many times for each hit.
+constexpr uint32_t kPatience = 3;
+constexpr uint32_t kPatienceWithCallbacks = 64;
+
+// What follows the checkpoint would have followed this path, and would have left these marks.
+void inherit_marks(Path& old, Path& path) {
+  Places precise;
+  old.for_each_cell([&](Place place, const Cell& cell) {
+    if (!cell.read || path.find(place) == nullptr) return;
+    path.mark_read(place);
+    precise[place] = cell.precise;
+  });
+  path.mark_precise(precise);
+}
+
+void release_if_unused(Checkpoint& checkpoint) {
+  if (!checkpoint.evicted || checkpoint.open_branches > 0) return;
+  checkpoint.path.frames.clear();
+  checkpoint.path.flows = std::vector<Flow>();
+}
+
+}  // namespace
+
+std::vector<Checkpoint*>& Checkpoints::list_for(const Path& path) {
+  return lists_[uint64_t{path.pc} << 32 | path.frames.back().call_site];
+}
+
+bool Checkpoints::is_repeat(const Path& old, const Path& now) const {
+  const auto registers = [](const Path& path) {
+    return std::span(path.frames.back().cells).first(kRegisters);
+  };
+  return old.callbacks == now.callbacks &&
+         std::ranges::equal(registers(old), registers(now), {}, &Cell::value, &Cell::value) &&
+         covers(kernel_, old, now, kernel_.iterates_callbacks ? Match::identical : Match::marked);
+}
+
+Checkpoints::Arrival Checkpoints::arrive(Path& path, Effort effort, bool starts_callbacks) {
+  const Effort since{effort.instructions - at_last_checkpoint_.instructions,
+                     effort.jumps - at_last_checkpoint_.jumps};
+  const bool forced = starts_callbacks || path.history > kernel_.longest_history;
+  const bool too_soon_for_loops =
+      since.instructions < kSpacingInLoops.instructions && since.jumps < kSpacingInLoops.jumps;
+  bool wanted =
+      forced || (since.instructions >= kSpacing.instructions && since.jumps >= kSpacing.jumps);
+
+  std::vector<Checkpoint*>& list = list_for(path);
+  for (size_t i = list.size(); i-- > 0;) {
+    Checkpoint& old = *list[i];
+    const bool open = old.open_branches > 0;
+    if (open ? starts_callbacks && covers(kernel_, old.path, path, Match::within)
+             : covers(kernel_, old.path, path, Match::marked)) {
+      ++old.hits;
+      inherit_marks(old.path, path);
+      return Arrival::covered;
+    }
+    if (open && !starts_callbacks && is_repeat(old.path, path)) return Arrival::infinite_loop;
+    if (open && !forced && too_soon_for_loops) wanted = false;
+    if (wanted) ++old.misses;
+    const uint32_t patience = open && starts_callbacks ? kPatienceWithCallbacks : kPatience;
+    if (old.misses > (old.hits + 1) * patience) {
+      old.evicted = true;
+      release_if_unused(old);
+      list.erase(list.begin() + static_cast<ptrdiff_t>(i));
+    }
+  }
+  if (wanted) {
+    list.push_back(record(path));
+    at_last_checkpoint_ = effort;
+  }
+  return Arrival::go_on;
+}
+
+Checkpoint* Checkpoints::record(Path& path) {
+  Checkpoint& checkpoint = all_.emplace_back(path);
+  path.parent = &checkpoint;
+  path.flows.clear();
+  path.history = 0;
+  ++path.checkpoints;
+  path.for_each_cell([](Place place, Cell& cell) { cell.origin = place; });
+  return &checkpoint;
+}
+
+void Checkpoints::fork(const Path& path) {
+  if (path.parent != nullptr) ++path.parent->open_branches;
+}
+
+void Checkpoints::finish(const Path& path) {
+  for (Checkpoint* last = path.parent; last != nullptr && --last->open_branches == 0;
+       last = last->path.parent) {
+    release_if_unused(*last);
+  }
+}
+
+void Checkpoints::widen(Path& path) {
+  for (Checkpoint* old : std::views::reverse(list_for(path))) {
+    if (!same_calls(old->path, path) || old->path.checkpoints >= path.checkpoints) continue;
+    return path.for_each_cell([&](Place place, Cell& cell) {
+      const Cell* before = old->path.find(place);
+      if (before != nullptr && before->value.is_scalar() && cell.value.is_scalar() &&
+          !before->precise && before->value.number != cell.value.number) {
+        cell.value = Value::scalar();
+      }
+    });
+  }
+}
+
+}  // namespace unspool::model
