@@ -1,6 +1,6 @@
 add_executable(unspool
-  addresses.cpp arch.cpp budget.cpp check.cpp compile.cpp dump.cpp inputs.cpp lookup.cpp main.cpp output.cpp rows.cpp)
-target_link_libraries(unspool PRIVATE unspool_report unspool_verifier CLI11::CLI11)
+  addresses.cpp arch.cpp budget.cpp budget_load.cpp check.cpp compile.cpp dump.cpp inputs.cpp lookup.cpp main.cpp output.cpp rows.cpp)
+target_link_libraries(unspool PRIVATE unspool_report unspool_walker CLI11::CLI11)
 set_target_properties(unspool PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 # The disassemblers' tables hold many pointers, which a PIE would relocate at every start.
 target_link_options(unspool PRIVATE -no-pie -static-libstdc++ -static-libgcc -Wl,--gc-sections,--as-needed)

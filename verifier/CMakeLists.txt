@@ -1,5 +1,6 @@
 unspool_layer(verifier
-  SOURCES budget.cpp deployment.cpp frame_cost.cpp interpreter.cpp simulation.cpp synthetic_stack.cpp
+  SOURCES budget.cpp deployment.cpp frame_cost.cpp interpreter.cpp peer_budget.cpp profile.cpp
+          simulation.cpp synthetic_stack.cpp
           model/calls.cpp model/checkpoints.cpp model/comparison.cpp model/control_flow.cpp
           model/covering.cpp model/helpers.cpp model/kernel.cpp model/load.cpp model/memory.cpp
           model/path.cpp model/registers.cpp model/scalar.cpp

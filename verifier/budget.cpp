@@ -24,16 +24,18 @@ std::vector<CostlyFunction> costliest_of(std::vector<RowCost> rows, const Binary
 
 }  // namespace
 
-Budget budget_for(const Sidecar& sidecar, const Binary* binary) {
+Budget budget_for(const Sidecar& sidecar, const Binary* binary, const Kernel& kernel) {
   constexpr uint64_t kPageSize = 4096;
   const uint64_t bytes = Arena::bytes_for(sidecar);
   FrameCosts costs = measure_frame_costs(sidecar);
+  const BpfObject object = unwinder_object(bytes);
+  const BpfProgram& program = object.program("on_sample");
   return {.map_bytes = bytes + -bytes % kPageSize,
           .workspace_bytes = sizeof(uwt_workspace),
           .unsupported_rows = sidecar.header().unsupported_rows,
           .max_frames = UWT_MAX_FRAMES,
-          .program_insns = static_cast<uint32_t>(
-              unwinder_object(bytes).program("on_sample").instructions.size()),
+          .program_insns = static_cast<uint32_t>(program.instructions.size()),
+.load = estimate_load(kernel, object, program),
           .cold = costs.cold,
           .warm = costs.warm,
           .costliest = costliest_of(std::move(costs.rows), binary)};

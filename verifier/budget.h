@@ -3,6 +3,7 @@
 
 #include "formats/binary.h"
 #include "verifier/frame_cost.h"
+#include "verifier/model/load.h"
 
 namespace unspool {
 
@@ -18,12 +19,13 @@ struct Budget {
   uint32_t unsupported_rows;
   uint32_t max_frames;
   uint32_t program_insns;
+  LoadEstimate load;
   Cost cold;
   Cost warm;
   std::vector<CostlyFunction> costliest;
 };
 
 // `binary` only supplies names, and may be null.
-Budget budget_for(const Sidecar& sidecar, const Binary* binary);
+Budget budget_for(const Sidecar& sidecar, const Binary* binary, const Kernel& kernel);
 
 }  // namespace unspool

@@ -171,11 +171,10 @@ void run_return(const Machine& machine, Path& path) {
   const bool is_callback = path.frames.back().is_callback;
   const bool iterates = is_callback && machine.kernel.iterates_callbacks;
   const Place result = register_place(path.frames.size() - 2, BPF_REG_0);
-  if (iterates) {
+  if (is_callback) {
     path.read(BPF_REG_0);
     path.mark_precise(path.place_of(BPF_REG_0));
-  } else if (is_callback) {
-    path.at(result) = {Value::scalar()};
+    if (!iterates) path.at(result) = {Value::scalar()};
   } else {
     hand_over(path, result, path.place_of(BPF_REG_0));
   }

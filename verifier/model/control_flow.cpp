@@ -86,6 +86,9 @@ std::vector<Landmark> find_landmarks(const Kernel& kernel, const BpfProgram& pro
       const bool branches = jump_target(program, pc).has_value();
       if (branches || callee || insn.code == (BPF_JMP | BPF_CALL)) marks[next.back()] = {true, true};
       if (callee) marks[*callee] = {true, true};
+      if (kernel.compares_after_gotos && branches && next.size() == 1 && pc + 1 < marks.size()) {
+ marks[pc + 1].compares_states = true;
+}
       if (callee || next.size() == 2) marks[pc].compares_states = true;
       if (kernel.iterates_callbacks && calls_helper(insn, BPF_FUNC_loop)) marks[pc] = {true, true};
     }

@@ -98,8 +98,11 @@ class Explorer {
   // Returns a second path, if the instruction has two outcomes.
   std::optional<Path> step(Path& path, const bpf_insn& insn, Checkpoints& checkpoints) {
     if (!is_jump(insn)) {
+      std::optional<Path> other = split_mask(machine_.kernel, path, insn);
       step_straight(path, insn);
-    } else if (BPF_OP(insn.code) == BPF_CALL) {
+      return other;
+    }
+    if (BPF_OP(insn.code) == BPF_CALL) {
       return run_call(machine_, path, insn);
     } else if (BPF_OP(insn.code) == BPF_JA) {
       path.pc = *jump_target(machine_.program, path.pc);

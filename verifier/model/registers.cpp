@@ -98,6 +98,22 @@ void run_arithmetic(Machine& machine, Path& path, const bpf_insn& insn) {
   path.flows.back() = {Flow::Kind::combine, target, source};
 }
 
+std::optional<Path> split_mask(const Kernel& kernel, Path& path, const bpf_insn& insn) {
+  const bool wide = BPF_CLASS(insn.code) == BPF_ALU64;
+  if (!kernel.splits_masks || (!wide && BPF_CLASS(insn.code) != BPF_ALU) ||
+      (BPF_OP(insn.code) != BPF_AND && BPF_OP(insn.code) != BPF_OR)) {
+    return std::nullopt;
+  }
+  Value& mask = path.read(insn.dst_reg);
+  const bool is_mask = wide ? mask.number.whole.s == Interval<int64_t>(-1, 0)
+                            : mask.number.low.s == Interval<int32_t>(-1, 0);
+  if (!mask.is_scalar() || !is_mask || !read_operand(path, insn).number.is_constant()) return std::nullopt;
+  mask = Value::scalar(Scalar::constant(0));
+  Path other = path;
+  mask.number = Scalar::constant(-1);
+  return other;
+}
+
 void load_constant(const Machine& machine, Path& path, const bpf_insn* insn) {
   const auto value = [&] {
     const auto low = static_cast<uint32_t>(insn->imm);

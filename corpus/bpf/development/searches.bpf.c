@@ -55,3 +55,17 @@ PROGRAM(flat_unknown_count) {
   }
   return low;
 }
+
+// It has no branch, but 6.12 makes one of each mask.
+PROGRAM(flat_with_masks) {
+  const uint32_t zero = 0;
+  LOOKUP(const struct keys, table, flat, &zero);
+  const uint32_t* key = table->keys;
+#pragma unroll
+  for (uint32_t stride = 128; stride > 0; stride /= 2) {
+    int64_t mask = ((int64_t)key[stride] - table->count) >> 63;
+    __asm__ volatile("" : "+r"(mask));
+    key = (const uint32_t*)((const char*)key + (mask & stride * sizeof *key));
+  }
+  return *key;
+}

@@ -1,0 +1,7 @@
+set(baseline "${CMAKE_CURRENT_BINARY_DIR}/baseline.bpf.o")
+unspool_bpf_object("${baseline}" "${CMAKE_CURRENT_SOURCE_DIR}/baseline.bpf.c")
+add_executable(unspool_bench_ebpf walk.cpp)
+add_custom_target(unspool_baseline_walker DEPENDS "${baseline}")
+add_dependencies(unspool_bench_ebpf unspool_baseline_walker)
+target_compile_definitions(unspool_bench_ebpf PRIVATE UNSPOOL_BASELINE_OBJECT="${baseline}")
+target_link_libraries(unspool_bench_ebpf PRIVATE unspool_walker)
