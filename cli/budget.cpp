@@ -73,16 +73,18 @@ std::string describe_budget(const Kernel& kernel, const Budget& budget) {
   };
   std::string text = cost("a frame, cold", budget.cold) + cost("a frame, warm", budget.warm);
   text += labelled("helper calls", fmt::format("{:.2f} a frame", budget.cold.helper_calls));
-  text += labelled("map memory", fmt::format("{}, and {} for each CPU", counted(budget.map_bytes, "byte"),
-                                             counted(budget.workspace_bytes, "byte")));
+  text += labelled("map memory",
+                   fmt::format("{}, and {} for each CPU", counted(budget.map_bytes, "byte"),
+                               counted(budget.workspace_bytes, "byte")));
   text += labelled("unsupported rows", std::to_string(budget.unsupported_rows));
   for (const CostlyFunction& function : budget.costliest) {
     text += labelled(&function == budget.costliest.data() ? "costliest" : "",
                      fmt::format("{:>7} at {:#x} {}", function.instructions, function.address,
                                  demangled(function.name)));
   }
-  text += labelled("program", fmt::format("{}, up to {}", counted(budget.program_insns, "instruction"),
-                                          counted(budget.max_frames, "frame")));
+  text +=
+      labelled("program", fmt::format("{}, up to {}", counted(budget.program_insns, "instruction"),
+                                      counted(budget.max_frames, "frame")));
   return text + describe_load(kernel, budget.load);
 }
 
@@ -106,8 +108,9 @@ Outcome budget_ours(const Options& options, const File& file, bool as_json) {
               std::min(options.max_bytes.value_or(kMaxArenaLimit), kMaxArenaLimit));
   require_frames(judgement, budget.max_frames, options.min_frames);
   if (options.max_insns_per_frame && budget.cold.mean > *options.max_insns_per_frame) {
-    judgement.refuse(fmt::format("a frame takes a mean of {:.1f} instructions, over the limit of {}",
-                                 budget.cold.mean, *options.max_insns_per_frame));
+    judgement.refuse(
+        fmt::format("a frame takes a mean of {:.1f} instructions, over the limit of {}",
+                    budget.cold.mean, *options.max_insns_per_frame));
   }
   std::optional<Measurement> measured;
   if (options.measure) measured = measure_unwinder(budget.map_bytes);
@@ -143,19 +146,22 @@ std::string describe_peer(const Profile& profile, const PeerBudget& budget) {
   if (!budget.refusal.empty()) return "";
   std::string text = labelled("stacks", "up to " + counted(profile.max_frames, "frame"));
   if (budget.map_bytes) {
-    text += labelled("map memory", fmt::format("about {}, for {} of rows", counted(*budget.map_bytes, "byte"),
-                                               counted(*budget.table_bytes, "byte")));
+    text += labelled("map memory",
+                     fmt::format("about {}, for {} of rows", counted(*budget.map_bytes, "byte"),
+                                 counted(*budget.table_bytes, "byte")));
   }
   text += labelled("cannot unwind", fmt::format("{} in {}", counted(budget.unsupported_rows, "row"),
                                                 counted(budget.lost.size(), "function")));
   for (const LostFunction& function : budget.lost) {
-    text += labelled("", fmt::format("{:#x}{}{}: {}", function.address, function.name.empty() ? "" : " ",
-                                     demangled(function.name), function.reason));
+    text += labelled(
+        "", fmt::format("{:#x}{}{}: {}", function.address, function.name.empty() ? "" : " ",
+                        demangled(function.name), function.reason));
   }
   return text;
 }
 
-Outcome budget_peer(const Options& options, const File& file, const Profile& profile, bool as_json) {
+Outcome budget_peer(const Options& options, const File& file, const Profile& profile,
+                    bool as_json) {
   const PeerBudget budget = peer_budget_for(profile, open_binary(file, options.table.debug));
   Judgement judgement;
   if (!budget.refusal.empty()) judgement.refuse(budget.refusal);
@@ -163,7 +169,8 @@ Outcome budget_peer(const Options& options, const File& file, const Profile& pro
   limit_bytes(judgement, budget.map_bytes.value_or(0), options.max_bytes);
   const bool gate_unknown = options.max_insns_per_frame || (options.max_bytes && !budget.map_bytes);
   if (gate_unknown && judgement.exit == Exit::ok) {
-    judgement = {Exit::bad_input, std::nullopt, {"a limit was set on a figure that this profile lacks"}};
+    judgement = {
+        Exit::bad_input, std::nullopt, {"a limit was set on a figure that this profile lacks"}};
   }
   return {as_json ? profile_json(file, profile.name, judgement,
                                  [&](Json& json) { write_peer(json, profile, budget); })
@@ -198,10 +205,11 @@ Exit run(const Options& options, bool as_json) {
   }
   if (options.programs.empty()) {
     if (!options.against.empty()) fail("--against needs --program");
-    return for_each_input(options.inputs,
-                          [&](const File& file) { return budget_profiles(options, file, as_json); });
+    return for_each_input(
+        options.inputs, [&](const File& file) { return budget_profiles(options, file, as_json); });
   }
-  if (options.max_bytes || options.max_insns_per_frame || options.min_frames || !options.profiles.empty()) {
+  if (options.max_bytes || options.max_insns_per_frame || options.min_frames ||
+      !options.profiles.empty()) {
     fail("profiles and limits on tables apply to an INPUT, not to --program");
   }
   std::optional<BpfObject> old;
@@ -209,7 +217,8 @@ Exit run(const Options& options, bool as_json) {
     old = in_context(options.against, [&] { return read_bpf_object(map_file(options.against)); });
   }
   const ProgramRequest request{kernel, old ? &*old : nullptr, options.measure, as_json};
-  return for_each_input(options.programs, [&](const File& file) { return budget_programs(file, request); });
+  return for_each_input(options.programs,
+                        [&](const File& file) { return budget_programs(file, request); });
 }
 
 }  // namespace
@@ -225,10 +234,13 @@ Command budget_command() {
       .options =
           std::vector<Option>{
               {"INPUT", &options->inputs, "Binaries, sidecars, or directories of binaries"},
-              {"--profile", &options->profiles, "Whose unwinder; the default is ours", "", profiles},
-              {"--program", &options->programs, "Judge the programs in an eBPF object", "FILE.bpf.o"},
+              {"--profile", &options->profiles, "Whose unwinder; the default is ours", "",
+               profiles},
+              {"--program", &options->programs, "Judge the programs in an eBPF object",
+               "FILE.bpf.o"},
               {"--against", &options->against, "Show what changed since this object", "OLD.bpf.o"},
-              {"--kernel", &options->kernel, "The verifier to model; the default is " + options->kernel, "VERSION"},
+              {"--kernel", &options->kernel,
+               "The verifier to model; the default is " + options->kernel, "VERSION"},
               {"--measure", &options->measure, "Also load into the running kernel; needs root"},
               {"--max-bytes", &options->max_bytes, "Fail if the table takes more map memory", "N"},
               {"--max-insns-per-frame", &options->max_insns_per_frame,

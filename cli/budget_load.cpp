@@ -64,9 +64,10 @@ std::string as_text(const File& file, const ProgramRequest& request, const Progr
   text += describe_load(request.kernel, budget.load);
   if (budget.change) {
     const std::optional<int64_t> processed = budget.processed_change();
-    text += labelled("change",
-                     fmt::format("{:+} in size, {} processed", budget.insns() - budget.change->old_insns,
-                                 processed ? fmt::format("{:+}", *processed) : "an unknown number"));
+    text += labelled(
+        "change",
+        fmt::format("{:+} in size, {} processed", budget.insns() - budget.change->old_insns,
+                    processed ? fmt::format("{:+}", *processed) : "an unknown number"));
   } else if (request.old != nullptr) {
     text += labelled("change", "a new program");
   }
@@ -89,7 +90,8 @@ void Judgement::write(Json& json) const {
 std::string Judgement::text(std::string_view subject) const {
   std::string result = fmt::format("{}: {}\n", printable(subject),
                                    fits ? (*fits ? "fits" : "does not fit") : "cannot tell");
-  for (const std::string& reason : reasons) result += fmt::format("  error: {}\n", printable(reason));
+  for (const std::string& reason : reasons)
+    result += fmt::format("  error: {}\n", printable(reason));
   return result;
 }
 
@@ -151,22 +153,23 @@ std::string labelled(std::string_view label, std::string_view text) {
 
 std::string describe_load(const Kernel& kernel, const LoadEstimate& load) {
   if (!processed_of(load)) return "";
-  std::string text = labelled(
-      fmt::format("Linux {}", kernel.version),
-      fmt::format("processes {} of {}; memory safety is not judged", load.processed,
-                  counted(kProcessedLimit, "instruction")));
+  std::string text = labelled(fmt::format("Linux {}", kernel.version),
+                              fmt::format("processes {} of {}; memory safety is not judged",
+                                          load.processed, counted(kProcessedLimit, "instruction")));
   for (const Spender& spender : load.spenders) {
     const std::string loop =
         fmt::format(", {} of them in the loop at {}", spender.loop_processed, spender.loop);
     text += labelled("", fmt::format("{:>7} in {}{}", spender.processed, spender.function,
                                      spender.loop.empty() ? "" : loop));
   }
-  text += labelled("pending branches", fmt::format("{} of {}", load.pending_branches, kPendingBranchLimit));
+  text += labelled("pending branches",
+                   fmt::format("{} of {}", load.pending_branches, kPendingBranchLimit));
   text += labelled("stack", fmt::format("{} of {} bytes, {} of {} frames", load.stack_bytes,
                                         kStackLimit, load.call_frames, kCallFrameLimit));
   if (load.tail_call_sites == 0) return text;
-  return text + labelled("tail calls", fmt::format("from {}; one run can make {}",
-                                                   counted(load.tail_call_sites, "place"), kTailCallLimit));
+  return text + labelled("tail calls",
+                         fmt::format("from {}; one run can make {}",
+                                     counted(load.tail_call_sites, "place"), kTailCallLimit));
 }
 
 std::string describe_measured(const LoadReport& report, std::optional<double> ns_per_frame) {
@@ -195,7 +198,8 @@ Outcome budget_programs(const File& file, const ProgramRequest& request) {
   if (request.old == nullptr) return outcome;
   for (const BpfProgram& old : request.old->programs) {
     if (std::ranges::count(object.programs, old.name, &BpfProgram::name) > 0) continue;
-    outcome.warnings.push_back(fmt::format("program {} is only in {}", old.name, request.old->file.path));
+    outcome.warnings.push_back(
+        fmt::format("program {} is only in {}", old.name, request.old->file.path));
   }
   return outcome;
 }

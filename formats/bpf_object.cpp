@@ -180,7 +180,8 @@ class Linker {
 };
 
 BpfMap describe_map(const bpf_map* map) {
-  return {bpf_map__name(map), bpf_map__type(map), bpf_map__key_size(map), bpf_map__value_size(map), bpf_map__max_entries(map)};
+  return {bpf_map__name(map), bpf_map__type(map), bpf_map__key_size(map), bpf_map__value_size(map),
+          bpf_map__max_entries(map)};
 }
 
 }  // namespace

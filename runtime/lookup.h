@@ -57,8 +57,8 @@ UWT_INLINE uint32_t uwt_pattern_link(uint64_t pattern, uint64_t position) {
 }
 
 // Moves `stride` keys on, if the key there is below `bound`. It has no branch, which a CPU would
-// mispredict and which would double the verifier's paths. The mask is the high half of a difference:
-// given a mask that is known to be 0 or -1, Linux 6.12 tries both.
+// mispredict and which would double the verifier's paths. The mask is the high half of a
+// difference: given a mask that is known to be 0 or -1, Linux 6.12 tries both.
 UWT_INLINE const uint16_t* uwt_probe(const uint16_t* key, uint64_t stride, uint64_t bound) {
   uint64_t below = key[stride] - bound;
   UWT_OPAQUE(below);

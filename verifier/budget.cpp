@@ -35,7 +35,7 @@ Budget budget_for(const Sidecar& sidecar, const Binary* binary, const Kernel& ke
           .unsupported_rows = sidecar.header().unsupported_rows,
           .max_frames = UWT_MAX_FRAMES,
           .program_insns = static_cast<uint32_t>(program.instructions.size()),
-.load = estimate_load(kernel, object, program),
+          .load = estimate_load(kernel, object, program),
           .cold = costs.cold,
           .warm = costs.warm,
           .costliest = costliest_of(std::move(costs.rows), binary)};

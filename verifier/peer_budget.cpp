@@ -86,7 +86,8 @@ std::vector<Described> entries_of(const Profile& profile, const Binary& binary) 
     for (const Entry& entry : source->entries()) entries.push_back({source, entry});
   }
   std::ranges::stable_sort(entries, {}, [&](const Described& each) {
-    return std::pair(each.entry.range.begin, std::ranges::find(profile.sources, each.source->kind()));
+    return std::pair(each.entry.range.begin,
+                     std::ranges::find(profile.sources, each.source->kind()));
   });
   return entries;
 }
@@ -110,7 +111,8 @@ PeerBudget peer_budget_for(const Profile& profile, const Binary& binary) {
       ++budget.unsupported_rows;
       if (budget.lost.size() > lost_before) return;
       const Symbol* symbol = binary.function_at(address);
-      budget.lost.push_back({address, std::string(symbol == nullptr ? "" : symbol->name), std::move(reason)});
+      budget.lost.push_back(
+          {address, std::string(symbol == nullptr ? "" : symbol->name), std::move(reason)});
     };
     try {
       source->read_rows(entry, [&](Range range, const Row& row) {

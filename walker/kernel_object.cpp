@@ -13,7 +13,8 @@ namespace {
 std::optional<LoadReport> read_log(llvm::StringRef log, bool loaded) {
   LoadReport report{loaded, 0, ""};
   for (llvm::StringRef line : llvm::split(log, '\n')) {
-    if (line.consume_front("processed ") && !line.consumeInteger(10, report.processed)) return report;
+    if (line.consume_front("processed ") && !line.consumeInteger(10, report.processed))
+      return report;
     if (!loaded && !line.starts_with("verification time") && !line.starts_with("stack depth")) {
       report.complaint = line;
     }

@@ -43,7 +43,8 @@ KernelUnwinder::KernelUnwinder(Trigger trigger, uint64_t arena_limit)
       arena_(object_.share("arena")),
       workspaces_(object_.share("workspaces")),
       visit_(std::make_unique<Visit>()) {
-  stacks_.reset(ring_buffer__new(stacks_descriptor(), deliver, visit_.get(), nullptr));
+  stacks_.reset(
+      ring_buffer__new(bpf_map__fd(object_.map("stacks")), deliver, visit_.get(), nullptr));
   check_bpf(stacks_ ? 0 : -errno, "open the ring buffer");
 }
 
@@ -61,7 +62,8 @@ uint32_t KernelUnwinder::set_process(uint32_t pid, const Arch& arch,
 
 uint32_t KernelUnwinder::start_generation(uint32_t pid) {
   uwt_process process{};
-  check_bpf(bpf_map_lookup_elem(bpf_map__fd(object_.map("processes")), &pid, &process), "find a process in the unwinder");
+  check_bpf(bpf_map_lookup_elem(bpf_map__fd(object_.map("processes")), &pid, &process),
+            "find a process in the unwinder");
   return publish(pid, process);
 }
 

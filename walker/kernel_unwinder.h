@@ -21,16 +21,15 @@ class KernelUnwinder {
   // Returns the offset to give mappings_of().
   uint32_t add_table(const Sidecar& sidecar) { return arena_.add(sidecar.bytes()); }
 
-  // Says, or says anew, what a process has mapped. Returns the generation that its stacks will have.
+  // Says, or says anew, what a process has mapped. Returns the generation that its stacks will
+  // have.
   uint32_t set_process(uint32_t pid, const Arch& arch, std::vector<uwt_mapping> mappings);
   uint32_t start_generation(uint32_t pid);  // drops its cached rules
   void forget_process(uint32_t pid);
 
-  // Visits the stacks that are waiting. Each is cut off after its last frame.
+  // Visits the stacks that are waiting. Each is cut off after its last frame. Nothing signals them,
+  // so call this on a timer.
   void drain(FunctionRef<void(const uwt_stack&)> visit);
-
-  // Readable, for poll(), when a stack is waiting.
-  int stacks_descriptor() const { return bpf_map__fd(object_.map("stacks")); }
 
   uint64_t lost_samples() const;
 

@@ -25,9 +25,10 @@ template <unsigned kIndex>
 }
 
 Link link_at(unsigned depth) {
-  static constexpr auto kAll = []<unsigned... kIndices>(std::integer_sequence<unsigned, kIndices...>) {
-    return std::array<Link, kLinks>{link<kIndices>...};
-  }(std::make_integer_sequence<unsigned, kLinks>());
+  static constexpr auto kAll =
+      []<unsigned... kIndices>(std::integer_sequence<unsigned, kIndices...>) {
+        return std::array<Link, kLinks>{link<kIndices>...};
+      }(std::make_integer_sequence<unsigned, kLinks>());
   return kAll[depth % kLinks];
 }
 
@@ -69,7 +70,8 @@ std::vector<OwnModule> compile_own_modules() {
     const Binary binary(open_input(path.contains('/') ? path : "[vdso]"));
     const std::vector<Segment>& code = binary.elf().code();
     if (code.empty()) continue;
-    modules.push_back({compile(binary, {}).sidecar, bias,
+    modules.push_back({compile(binary, {}).sidecar,
+                       bias,
                        {code.front().range.begin + bias, code.back().range.end + bias}});
   }
   return modules;
@@ -94,8 +96,8 @@ void call_at_depth(unsigned depth, FunctionRef<void()> work) { link_at(depth)(de
   std::vector<uint64_t> pcs;
   uwt_memory memory{read_own_memory, nullptr};
   while (true) {
-    const auto module =
-        std::ranges::find_if(modules, [&](auto& each) { return each.mapped.contains(regs.pc - 1); });
+    const auto module = std::ranges::find_if(
+        modules, [&](auto& each) { return each.mapped.contains(regs.pc - 1); });
     if (module == modules.end()) return pcs;
     const uwt_table* table = &module->sidecar.table();
     const uwt_opcode* opcode = uwt_lookup(table, regs.pc - regs.after_call - module->bias);
@@ -112,7 +114,9 @@ void call_at_depth(unsigned depth, FunctionRef<void()> work) { link_at(depth)(de
     pcs.assign(stack.pcs, stack.pcs + (stack.end == UWT_ROOT ? stack.depth : 0));
   });
   if (pcs.empty()) {
-    fail("the unwinder did not reach the root of our own stack; it must run in the first PID namespace");
+    fail(
+        "the unwinder did not reach the root of our own stack; it must run in the first PID "
+        "namespace");
   }
   // The two walks leave this function from different calls.
   const std::vector<uint64_t> host = walk_own_stack(modules);
@@ -123,7 +127,8 @@ void call_at_depth(unsigned depth, FunctionRef<void()> work) { link_at(depth)(de
   return pcs;
 }
 
-[[gnu::noinline]] double nanoseconds_per_run(const KernelObject& object, FunctionRef<void()> reset) {
+[[gnu::noinline]] double nanoseconds_per_run(const KernelObject& object,
+                                             FunctionRef<void()> reset) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> times(1001);
   for (double& time : times) {

@@ -17,7 +17,8 @@ constexpr uint64_t kPageSize = 1 << BASELINE_PAGE_BITS;
 
 template <class Key, class Value>
 void insert(const bpf_map* map, const Key& key, const Value& value) {
-  check_bpf(bpf_map_update_elem(bpf_map__fd(map), &key, &value, BPF_ANY), "fill the baseline's map");
+  check_bpf(bpf_map_update_elem(bpf_map__fd(map), &key, &value, BPF_ANY),
+            "fill the baseline's map");
 }
 
 baseline_row lower(const uwt_opcode& op, Address address) {
@@ -33,7 +34,8 @@ baseline_row lower(const uwt_opcode& op, Address address) {
 void add_mapping(const KernelObject& baseline, Range range, baseline_mapping mapping) {
   while (!range.empty()) {
     const int bits = std::min<int>(std::countr_zero(range.begin), std::bit_width(range.size()) - 1);
-    const baseline_address key{96U - bits, std::byteswap<uint32_t>(getpid()), std::byteswap(range.begin)};
+    const baseline_address key{96U - bits, std::byteswap<uint32_t>(getpid()),
+                               std::byteswap(range.begin)};
     insert(baseline.map("mappings"), key, mapping);
     range.begin += uint64_t{1} << bits;
   }
@@ -53,12 +55,14 @@ KernelObject load_baseline(std::span<const OwnModule> modules) {
   std::vector<baseline_row> rows;
   for (uint64_t id = 0; const auto& [sidecar, bias, mapped] : modules) {
     add_mapping(baseline, {mapped.begin & -4096, llvm::alignTo(mapped.end, 4096)}, {++id, bias});
-    for (Address page = (mapped.begin - bias) & -kPageSize; page < mapped.end - bias; page += kPageSize) {
+    for (Address page = (mapped.begin - bias) & -kPageSize; page < mapped.end - bias;
+         page += kPageSize) {
       const auto first = static_cast<uint32_t>(rows.size());
       rows.push_back({});
-      sidecar.for_each_row({page, page + kPageSize}, [&, &table = sidecar](Range range, uint32_t opcode) {
-        rows.push_back(lower(table.opcodes()[opcode], range.begin));
-      });
+      sidecar.for_each_row({page, page + kPageSize},
+                           [&, &table = sidecar](Range range, uint32_t opcode) {
+                             rows.push_back(lower(table.opcodes()[opcode], range.begin));
+                           });
       insert(baseline.map("pages"), baseline_page{id, page / kPageSize},
              baseline_rows{first, static_cast<uint32_t>(rows.size())});
     }
@@ -80,17 +84,23 @@ void run() {
     const std::vector<uint64_t> pcs = sample_and_compare(ours, modules);
     const auto frames = static_cast<double>(pcs.size());
     const double slow = nanoseconds_per_run(baseline, [] {}) / frames;
-    if (theirs.depth != pcs.size() || !std::equal(pcs.end() - kDepth, pcs.end(), theirs.pcs + pcs.size() - kDepth)) {
+    if (theirs.depth != pcs.size() ||
+        !std::equal(pcs.end() - kDepth, pcs.end(), theirs.pcs + pcs.size() - kDepth)) {
       fail("the baseline found other frames");
     }
     const double warm = nanoseconds_per_run(ours.object(), drain) / frames;
-    const double cold = nanoseconds_per_run(ours.object(), [&] {
-      drain();
-      ours.start_generation(getpid());
-    }) / frames;
-    fmt::print("Linux {}, {} frames, the same as the host runtime's; medians, system call included\n",
-               running_kernel_release(), pcs.size());
-    for (const auto& [name, time] : {std::pair("baseline walker", slow), {"unspool, cold cache", cold}, {"unspool, warm cache", warm}}) {
+    const double cold = nanoseconds_per_run(ours.object(),
+                                            [&] {
+                                              drain();
+                                              ours.start_generation(getpid());
+                                            }) /
+                        frames;
+    fmt::print(
+        "Linux {}, {} frames, the same as the host runtime's; medians, system call included\n",
+        running_kernel_release(), pcs.size());
+    for (const auto& [name, time] : {std::pair("baseline walker", slow),
+                                     {"unspool, cold cache", cold},
+                                     {"unspool, warm cache", warm}}) {
       fmt::print("{:<20}{:>7.1f} ns a frame, {:.2f} of the baseline\n", name, time, time / slow);
     }
   });
@@ -99,9 +109,7 @@ void run() {
 }  // namespace
 }  // namespace unspool
 
-int main() try {
-  unspool::run();
-} catch (const std::exception& error) {
+int main() try { unspool::run(); } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   std::fputc('\n', stderr);
   return 2;

@@ -51,7 +51,7 @@ INLINE struct trace* current_trace(void) {
   return bpf_map_lookup_elem(&traces, &zero);
 }
 
-#define BEGIN_TRACE(name)                \
+#define BEGIN_TRACE(name)               \
   struct trace* name = current_trace(); \
   if (!name) return 0
 

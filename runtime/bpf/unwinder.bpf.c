@@ -276,7 +276,9 @@ UWT_INLINE int sample(void) {
 
   uint64_t size = offsetof(struct uwt_stack, pcs) + work->stack.depth * sizeof(uint64_t);
   UWT_OPAQUE(size);
-  if (size > sizeof work->stack || bpf_ringbuf_output(&stacks, &work->stack, size, 0))
+  // Waking the reader takes an interrupt, which costs more than a whole walk. It uses a timer.
+  if (size > sizeof work->stack ||
+      bpf_ringbuf_output(&stacks, &work->stack, size, BPF_RB_NO_WAKEUP))
     ++work->lost_samples;
   return 0;
 }

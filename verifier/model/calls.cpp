@@ -20,6 +20,7 @@ void note_call_boundary(const Machine& machine, Path& path) {
 }
 
 void push_frame(Path& path, uint32_t start) {
+  if (path.frames.size() == kCallFrameLimit) fail("a callback takes its calls too deep");
   path.frames.push_back({.call_site = path.pc});
   path.at(path.place_of(BPF_REG_10)).value = Value::pointer(Type::stack, path.frames.size() - 1);
   path.pc = start;
@@ -48,7 +49,8 @@ void call_function(Machine& machine, Path& path, const BpfFunction& callee) {
     for (unsigned reg = BPF_REG_1; const Argument& argument : callee.arguments) {
       // The kernel looks at the type of an argument without counting that as a read.
       if (reg > BPF_REG_5) fail("{} has too many arguments", callee.name);
-      pass_memory(machine, path, Value(path.at(path.place_of(reg++)).value), argument.size, Use::reads);
+      pass_memory(machine, path, Value(path.at(path.place_of(reg++)).value), argument.size,
+                  Use::reads);
     }
     finish_call(path, Value::scalar());
   } else {
@@ -63,7 +65,8 @@ void call_function(Machine& machine, Path& path, const BpfFunction& callee) {
 
 Value look_up(Machine& machine, const Value& map) {
   const std::optional<uint32_t> inner = machine.object.maps[map.target].inner;
-  return inner ? nullable(machine, Type::map, *inner) : nullable(machine, Type::map_value, map.target);
+  return inner ? nullable(machine, Type::map, *inner)
+               : nullable(machine, Type::map_value, map.target);
 }
 
 // Takes the arguments, and returns the result.
@@ -141,7 +144,8 @@ Path enter_program(Machine& machine, const BpfFunction& function) {
   for (unsigned reg = BPF_REG_1; const Argument& argument : function.arguments) {
     Value value = Value::scalar();
     if (argument.kind == Argument::Kind::context) value = Value::pointer(Type::context);
-    if (argument.kind == Argument::Kind::memory) value = nullable(machine, Type::memory, argument.size);
+    if (argument.kind == Argument::Kind::memory)
+      value = nullable(machine, Type::memory, argument.size);
     path.write(reg++, value);
   }
   return path;

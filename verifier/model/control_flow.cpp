@@ -39,7 +39,8 @@ class ChainSearch {
 
     const auto used = stack_bytes_.find(function.start);
     const uint32_t bytes = used == stack_bytes_.end() ? 0 : used->second;
-    const uint32_t own = llvm::alignTo(std::max(bytes, kernel_.smallest_frame), kernel_.frame_alignment);
+    const uint32_t own =
+        llvm::alignTo(std::max(bytes, kernel_.smallest_frame), kernel_.frame_alignment);
     CallChains worst{1, own};
     for (uint32_t pc = function.start; pc < function.end; ++pc) {
       if (calls_helper(program_.instructions[pc], BPF_FUNC_tail_call)) {
@@ -79,16 +80,18 @@ std::vector<Landmark> find_landmarks(const Kernel& kernel, const BpfProgram& pro
       const bpf_insn& insn = program.instructions[pc];
       const auto next = successors(program, pc);
       const std::optional<uint32_t> callee = callee_of(program, pc);
-      if (std::ranges::any_of(next, [&](uint32_t to) { return to < function.start || to >= function.end; }) ||
+      if (std::ranges::any_of(
+              next, [&](uint32_t to) { return to < function.start || to >= function.end; }) ||
           (callee && program.function_at(*callee).start != *callee)) {
         fail("control runs out of {}", function.name);
       }
       const bool branches = jump_target(program, pc).has_value();
-      if (branches || callee || insn.code == (BPF_JMP | BPF_CALL)) marks[next.back()] = {true, true};
+      if (branches || callee || insn.code == (BPF_JMP | BPF_CALL))
+        marks[next.back()] = {true, true};
       if (callee) marks[*callee] = {true, true};
       if (kernel.compares_after_gotos && branches && next.size() == 1 && pc + 1 < marks.size()) {
- marks[pc + 1].compares_states = true;
-}
+        marks[pc + 1].compares_states = true;
+      }
       if (callee || next.size() == 2) marks[pc].compares_states = true;
       if (kernel.iterates_callbacks && calls_helper(insn, BPF_FUNC_loop)) marks[pc] = {true, true};
     }

@@ -19,11 +19,11 @@ struct Kernel {
   uint32_t frame_alignment;  // of each function's stack, when a chain of calls is added up
   uint32_t smallest_frame;
   bool compares_after_gotos;  // also at the instruction that follows an unconditional jump
-  bool iterates_callbacks;   // until their states converge, rather than once
+  bool iterates_callbacks;    // until their states converge, rather than once
   bool skips_unused_globals;
-  bool compares_ranges;      // with each other, and not only with constants
-  bool combines_ranges;      // in |, ^ and *, and not only in +, - and &
-  bool splits_masks;  // tries both values of a number that is 0 or -1, at & or | with a constant
+  bool compares_ranges;  // with each other, and not only with constants
+  bool combines_ranges;  // in |, ^ and *, and not only in +, - and &
+  bool splits_masks;     // tries both values of a number that is 0 or -1, at & or | with a constant
   bool spills_any_scalar;    // keeps zero, unbounded and partly reloaded scalars on the stack
   bool links_scalars;        // through spills, 32-bit copies and added constants, and when pruning
   bool traces_across_calls;  // rather than making every scalar precise at a call

@@ -151,7 +151,8 @@ std::vector<Spender> find_spenders(const BpfProgram& program, std::span<const ui
     const uint32_t hottest = std::ranges::max_element(own) - visits.begin();
     for (const uint32_t pc : loop_around(program, hottest)) {
       spender.loop_processed += visits[pc];
-      if (jump_target(program, pc).value_or(UINT32_MAX) <= pc) spender.loop = describe_place(program, pc);
+      if (jump_target(program, pc).value_or(UINT32_MAX) <= pc)
+        spender.loop = describe_place(program, pc);
     }
     spenders.push_back(spender);
   }
@@ -187,7 +188,8 @@ std::string describe_limit(Limit limit) {
   }
 }
 
-LoadEstimate follow_program(const Kernel& kernel, const BpfObject& object, const BpfProgram& program) {
+LoadEstimate follow_program(const Kernel& kernel, const BpfObject& object,
+                            const BpfProgram& program) {
   if (!program.unresolved.empty()) fail("{}", program.unresolved);
   Explorer explorer(kernel, object, program);
   LoadEstimate estimate;
@@ -228,11 +230,13 @@ LoadEstimate follow_program(const Kernel& kernel, const BpfObject& object, const
 }  // namespace
 
 std::string_view name_of(Limit limit) {
-  constexpr std::array kNames{"processed", "branches", "stack", "frames", "tail-call-stack", "loop"};
+  constexpr std::array kNames{"processed", "branches",        "stack",
+                              "frames",    "tail-call-stack", "loop"};
   return kNames.at(std::to_underlying(limit));
 }
 
-LoadEstimate estimate_load(const Kernel& kernel, const BpfObject& object, const BpfProgram& program) {
+LoadEstimate estimate_load(const Kernel& kernel, const BpfObject& object,
+                           const BpfProgram& program) {
   try {
     return follow_program(kernel, object, program);
   } catch (const Error& error) {

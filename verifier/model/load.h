@@ -34,6 +34,7 @@ struct LoadEstimate {
   std::vector<Spender> spenders{};  // the most costly first
 };
 
-LoadEstimate estimate_load(const Kernel& kernel, const BpfObject& object, const BpfProgram& program);
+LoadEstimate estimate_load(const Kernel& kernel, const BpfObject& object,
+                           const BpfProgram& program);
 
 }  // namespace unspool

@@ -26,7 +26,8 @@ struct Machine {
 
 // registers.cpp
 void run_arithmetic(Machine& machine, Path& path, const bpf_insn& insn);
-// Before an instruction runs. Returns the path on which the mask is zero, if the kernel splits here.
+// Before an instruction runs. Returns the path on which the mask is zero, if the kernel splits
+// here.
 std::optional<Path> split_mask(const Kernel& kernel, Path& path, const bpf_insn& insn);
 void load_constant(const Machine& machine, Path& path, const bpf_insn* insn);
 

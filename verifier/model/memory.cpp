@@ -107,7 +107,8 @@ void load_from_stack(Machine& machine, Path& path, const Extent& extent, unsigne
 
 // Constant data is as good as an immediate, and so can make code dead.
 Scalar load_elsewhere(const Machine& machine, const Value& pointer, int64_t offset, unsigned size) {
-  if (pointer.type != Type::map_value || !pointer.number.is_constant()) return Scalar::of_size(size);
+  if (pointer.type != Type::map_value || !pointer.number.is_constant())
+    return Scalar::of_size(size);
   const BpfMap& map = machine.object.maps[pointer.target];
   if (!map.frozen) return Scalar::of_size(size);
   uint64_t value = 0;
@@ -127,8 +128,7 @@ Value read_address(Path& path, unsigned reg) {
 
 void run_atomic(Machine& machine, Path& path, const bpf_insn& insn, const Value& pointer) {
   const unsigned size = access_size(insn.code);
-  pass_memory(machine, path, pointer,
-              size, Use::reads);
+  pass_memory(machine, path, pointer, size, Use::reads);
   if (insn.imm == BPF_CMPXCHG) path.read(BPF_REG_0);
   if ((insn.imm & BPF_FETCH) == 0) return;
   path.write(insn.imm == BPF_CMPXCHG ? 0 : insn.src_reg, Value::scalar(Scalar::of_size(size)));
@@ -165,8 +165,8 @@ void run_store(Machine& machine, Path& path, const bpf_insn& insn) {
   pointer.offset += insn.off;
   if (BPF_MODE(insn.code) == BPF_ATOMIC) return run_atomic(machine, path, insn, pointer);
   if (pointer.type != Type::stack) return;
-  store_to_stack(machine, path, reach_stack(machine, path, pointer, 0, access_size(insn.code)), value,
-                 from_register ? path.place_of(insn.src_reg) : kNowhere);
+  store_to_stack(machine, path, reach_stack(machine, path, pointer, 0, access_size(insn.code)),
+                 value, from_register ? path.place_of(insn.src_reg) : kNowhere);
 }
 
 void pass_memory(Machine& machine, Path& path, const Value& pointer, uint64_t size, Use use) {

@@ -51,7 +51,9 @@ struct Value {
   uint32_t id = 0;         // shared by copies, so that a test of one teaches about all
   Scalar number{};         // a scalar, or the variable part of a pointer
 
-  static Value scalar(const Scalar& number = {}) { return {.type = Type::scalar, .number = number}; }
+  static Value scalar(const Scalar& number = {}) {
+    return {.type = Type::scalar, .number = number};
+  }
   static Value pointer(Type type, uint32_t target = 0, int64_t offset = 0) {
     return {.type = type, .target = target, .offset = offset, .number = Scalar::constant(0)};
   }

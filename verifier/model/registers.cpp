@@ -107,7 +107,8 @@ std::optional<Path> split_mask(const Kernel& kernel, Path& path, const bpf_insn&
   Value& mask = path.read(insn.dst_reg);
   const bool is_mask = wide ? mask.number.whole.s == Interval<int64_t>(-1, 0)
                             : mask.number.low.s == Interval<int32_t>(-1, 0);
-  if (!mask.is_scalar() || !is_mask || !read_operand(path, insn).number.is_constant()) return std::nullopt;
+  if (!mask.is_scalar() || !is_mask || !read_operand(path, insn).number.is_constant())
+    return std::nullopt;
   mask = Value::scalar(Scalar::constant(0));
   Path other = path;
   mask.number = Scalar::constant(-1);
@@ -140,8 +141,9 @@ std::optional<Path> run_branch(Machine& machine, Path& path, const bpf_insn& ins
   const bool numbers = a.is_scalar() && b.is_scalar();
   const bool tests_null = !a.is_scalar() && b.is_scalar() && b.number.is_zero() &&
                           (comparison.condition == BPF_JEQ || comparison.condition == BPF_JNE);
-  const bool never_null = !a.nullable && (a.type == Type::map_value ||
-                                          (a.type == Type::memory && machine.kernel.compares_ranges));
+  const bool never_null =
+      !a.nullable &&
+      (a.type == Type::map_value || (a.type == Type::memory && machine.kernel.compares_ranges));
 
   std::optional<bool> outcome;
   if (numbers) outcome = decide(machine.kernel, comparison, a.number, b.number);

@@ -168,8 +168,9 @@ Scalar calculate(const Kernel& kernel, unsigned operation, bool wide, const Scal
     result.low = combine_bounds(operation, a.low, b.low);
   }
   if (!wide) {
-    result.bits = combine_bits<uint32_t>(operation, a.bits.masked(kLowHalf), b.bits.masked(kLowHalf))
-                      .masked(kLowHalf);
+    result.bits =
+        combine_bits<uint32_t>(operation, a.bits.masked(kLowHalf), b.bits.masked(kLowHalf))
+            .masked(kLowHalf);
     return result.tighten();
   }
   result.bits = combine_bits<uint64_t>(operation, a.bits, b.bits);

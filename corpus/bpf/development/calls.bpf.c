@@ -44,11 +44,13 @@ PROGRAM(tail_calls) {
   return 0;
 }
 
-#define LINK(name, bytes, next)              \
-  static __noinline int name(int value) {    \
-    volatile uint8_t buffer[bytes]; uint64_t start = (uint64_t)buffer;          \
-    __asm__ volatile("" : "+r"(start)); *(volatile uint8_t*)start = value;                     \
-    return next(value + 1) + buffer[0];      \
+#define LINK(name, bytes, next)           \
+  static __noinline int name(int value) { \
+    volatile uint8_t buffer[bytes];       \
+    uint64_t start = (uint64_t)buffer;    \
+    __asm__ volatile("" : "+r"(start));   \
+    *(volatile uint8_t*)start = value;    \
+    return next(value + 1) + buffer[0];   \
   }
 LINK(deep_1, 8, )
 LINK(deep_2, 8, deep_1)

@@ -1,0 +1,2 @@
+// The walker that the benchmark compares ours with.
+#include "bench/ebpf/baseline.bpf.c"

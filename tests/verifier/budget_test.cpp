@@ -1,0 +1,131 @@
+#include "tests/support/tools.h"
+
+namespace unspool::test {
+namespace {
+
+using testing::HasSubstr;
+
+void build_object(const std::string& name, const std::string& code) {
+  write_file(name + ".c", "#include \"corpus/bpf/common.h\"\n" + code);
+  must_run(
+      fmt::format("clang --target=bpf -mcpu=v3 -O2 -g -ffreestanding -I'{0}' -idirafter "
+                  "/usr/include/$(cc -dumpmachine) -c {1}.c -o {1}.o",
+                  source_path(""), name));
+}
+
+// Each turn takes four instructions.
+std::string counting_to(int turns) {
+  return fmt::format(R"(PROGRAM(count) {{
+      asm volatile("r1 = 0; 1: r1 += 1; r2 = r1; r2 = r1; if r1 < {} goto 1b" : : : "r1", "r2");
+      return 0;
+    }})",
+                     turns);
+}
+
+std::pair<int, llvm::json::Object> budget(const std::string& arguments) {
+  const Ran ran = run("unspool budget --format json " + arguments);
+  return {ran.exit, parse_json_lines(ran.out).at(0)};
+}
+
+class Budget : public OnTarget {};
+INSTANTIATE_TEST_SUITE_P(All, Budget, each_target(), target_name);
+
+TEST_P(Budget, AFrameOfTheSystemLibrariesIsCheap) {
+  const auto budgets =
+      unspool_json(fmt::format("budget {0}/libc.so.6 {0}/libstdc++.so.6", GetParam().libraries));
+  ASSERT_EQ(budgets.size(), 2);
+  for (const auto& each : budgets) {
+    EXPECT_EQ(each.getBoolean("fits"), true);
+    EXPECT_LE(number_at(object_at(each, "insns_per_frame"), "mean"), 210);
+    EXPECT_LE(number_at(object_at(each, "insns_per_frame_warm"), "mean"), 70);
+    EXPECT_LE(number_at(each, "helper_calls_per_frame"), 1);
+    EXPECT_GE(number_at(each, "max_frames"), 512);
+    EXPECT_LT(number_at(each, "processed_insns"), number_at(each, "processed_limit") / 4);
+  }
+}
+
+TEST(BudgetProgram, NearTheLimitIsTooCloseToCallAndPastItNamesTheLoop) {
+  build_object("near", counting_to(230'000));
+  const auto [near_exit, near] = budget("--program near.o");
+  EXPECT_EQ(near_exit, 1);
+  EXPECT_TRUE(near.get("fits")->getAsNull());
+
+  build_object("past", counting_to(260'000));
+  const auto [past_exit, past] = budget("--program past.o --kernel 6.12.3-amd64");
+  EXPECT_EQ(past_exit, 1);
+  EXPECT_EQ(past.getBoolean("fits"), false);
+  EXPECT_EQ(text_at(past, "kernel"), "6.12");
+  EXPECT_EQ(text_at(objects_at(past, "spenders").at(0), "loop"), "past.c:3");
+}
+
+TEST(BudgetProgram, AgainstGivesTheChange) {
+  build_object("old", counting_to(100));
+  build_object("new", counting_to(150));
+  const auto [exit, result] = budget("--program new.o --against old.o");
+  EXPECT_EQ(exit, 0);
+  EXPECT_EQ(number_at(object_at(result, "against"), "program_insns_change"), 0);
+  EXPECT_EQ(number_at(object_at(result, "against"), "processed_insns_change"), 50 * 4);
+}
+
+TEST(BudgetProgram, WhatTheModelCannotFollowHasNoVerdict) {
+  build_object("odd", "PROGRAM(odd) { return ((long (*)(void))9999)(); }");
+  const auto [exit, result] = budget("--program odd.o");
+  EXPECT_EQ(exit, 2);
+  EXPECT_TRUE(result.get("fits")->getAsNull());
+  EXPECT_TRUE(result.get("processed_insns")->getAsNull());
+  EXPECT_THAT(text_at(result, "reason"), HasSubstr("helper 9999"));
+}
+
+TEST(BudgetProgram, BadUsageAndBadInputSayWhy) {
+  build_object("good", counting_to(1));
+  must_run("head -c 300 good.o > cut.o");
+  for (const auto& [arguments, message] :
+       {std::pair("", "either an INPUT or --program"),
+        {"--program cut.o", "cut.o: "},
+        {"--program good.c", "not an eBPF object"},
+        {"--program good.o --against cut.o", "cut.o: "},
+        {"--program good.o --kernel 6.10", "choose from 6.1, 6.12"},
+        {"--program good.o --max-bytes 1", "apply to an INPUT"}}) {
+    const Ran ran = run(fmt::format("unspool budget {}", arguments));
+    EXPECT_EQ(ran.exit, 2) << arguments;
+    EXPECT_THAT(ran.err, HasSubstr(message));
+  }
+}
+
+TEST(BudgetProfile, NamesTheFunctionsThatEachPeerLoses) {
+  std::string source;
+  for (const auto& [name, directive] : {std::pair("plain", "def_cfa_offset 16"),
+                                        {"in_r11", "def_cfa %r11, 8"},
+                                        {"in_rbx", "def_cfa %rbx, 8"},
+                                        {"huge", "def_cfa_offset 70000"}}) {
+    source += fmt::format(
+        ".globl {0}; .type {0}, @function; {0}: .cfi_startproc; nop; .cfi_{1}; ret; "
+        ".cfi_endproc; .size {0}, . - {0}\n",
+        name, directive);
+  }
+  const auto results =
+      unspool_json("budget --profile otel,lightswitch " + assemble(target("x86_64"), source));
+  const auto lost = [&](size_t index) {
+    std::vector<std::string> names;
+    for (const auto& each : objects_at(results.at(index), "cannot_unwind"))
+      names.push_back(text_at(each, "function"));
+    return names;
+  };
+  EXPECT_THAT(lost(0), testing::ElementsAre("in_rbx"));
+  EXPECT_THAT(lost(1), testing::ElementsAre("in_r11", "in_rbx", "huge"));
+  EXPECT_EQ(number_at(results[0], "map_bytes"), 256 * 8);
+  EXPECT_EQ(number_at(results[1], "map_bytes"), (4 * 2 + 1) * 8);
+}
+
+TEST(BudgetProfile, AnArchitectureOrADepthThatAPeerLacksDoesNotFit) {
+  const auto [exit, result] =
+      budget("--profile otel " + target("riscv64").libraries + "/libc.so.6");
+  EXPECT_EQ(exit, 1);
+  EXPECT_THAT(text_at(result, "reason"), HasSubstr("riscv64"));
+  const std::string libc = target("x86_64").libraries + "/libc.so.6";
+  EXPECT_EQ(budget("--profile lightswitch --min-frames 200 " + libc).first, 0);
+  EXPECT_EQ(budget("--profile lightswitch --min-frames 201 " + libc).first, 1);
+}
+
+}  // namespace
+}  // namespace unspool::test
