@@ -179,6 +179,22 @@ class Linker {
   std::map<Place, uint32_t> starts_;
 };
 
+// Some loaders accept a program that is a static function, but libbpf does not.
+std::vector<uint8_t> with_global_programs(Bytes bytes) {
+  std::vector<uint8_t> copy(bytes.begin(), bytes.end());
+  const auto elf = parse_elf<Layout>(copy);
+  for (const Layout::Shdr& table : value_or_fail(elf.sections())) {
+    if (table.sh_type != SHT_SYMTAB) continue;
+    for (const Layout::Sym& symbol : value_or_fail(elf.symbols(&table))) {
+      if (symbol.getType() != STT_FUNC || symbol.getBinding() != STB_LOCAL) continue;
+      const Layout::Shdr* section = value_or_fail(elf.getSection(symbol.st_shndx));
+      if (value_or_fail(elf.getSectionName(*section)) == ".text") continue;
+      const_cast<Layout::Sym&>(symbol).setBinding(STB_GLOBAL);
+    }
+  }
+  return copy;
+}
+
 BpfMap describe_map(const bpf_map* map) {
   return {bpf_map__name(map), bpf_map__type(map), bpf_map__key_size(map), bpf_map__value_size(map),
           bpf_map__max_entries(map)};
@@ -206,7 +222,8 @@ BpfObject read_bpf_object(const File& file) {
   if (!has_elf_magic(file.bytes) || parse_elf<Layout>(file.bytes).getHeader().e_machine != EM_BPF) {
     fail("not an eBPF object; build one with clang --target=bpf -O2 -g -c");
   }
-  const LibbpfObject library = open_with_libbpf(file.bytes);
+  const std::vector<uint8_t> acceptable = with_global_programs(file.bytes);
+  const LibbpfObject library = open_with_libbpf(acceptable);
   BpfObject object{file, {}, {}};
   bpf_map* map = nullptr;
   bpf_object__for_each_map(map, library.get()) {

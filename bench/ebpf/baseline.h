@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+// NOLINTBEGIN(modernize-*,performance-enum-size): this is C.
+
 enum { BASELINE_PAGE_BITS = 16, BASELINE_MAX_FRAMES = 256 };
 
 struct baseline_config {
@@ -46,3 +48,4 @@ struct baseline_stack {
   uint64_t depth;
   uint64_t pcs[BASELINE_MAX_FRAMES];
 };
+// NOLINTEND(modernize-*,performance-enum-size)

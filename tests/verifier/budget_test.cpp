@@ -76,6 +76,11 @@ TEST(BudgetProgram, WhatTheModelCannotFollowHasNoVerdict) {
   EXPECT_THAT(text_at(result, "reason"), HasSubstr("helper 9999"));
 }
 
+TEST(BudgetProgram, AProgramCanBeAStaticFunction) {
+  build_object("local", "static " + counting_to(100));
+  EXPECT_GT(number_at(budget("--program local.o").second, "processed_insns"), 400);
+}
+
 TEST(BudgetProgram, BadUsageAndBadInputSayWhy) {
   build_object("good", counting_to(1));
   must_run("head -c 300 good.o > cut.o");

@@ -1,8 +1,15 @@
 // The unwinder in the running kernel, on this process's own stack.
+#include <linux/perf_event.h>
+#include <llvm/ADT/ScopeExit.h>
+#include <spawn.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 
+#include "compiler/compile.h"
 #include "tests/support/tools.h"
 #include "walker/own_stack.h"
 
@@ -68,6 +75,64 @@ TEST_F(InKernel, CachedRulesDoNotOutliveTheirMappings) {
 
 TEST_F(InKernel, ThePerfEventProgramLoadsWithTheLargestArena) {
   EXPECT_TRUE(KernelUnwinder(KernelUnwinder::Trigger::perf_event, kMaxArenaLimit).report().loaded);
+}
+
+// The first stack of a program that has got as far as `depth` frames, or none within five seconds.
+std::vector<uint64_t> sample_child(std::string path, const Sidecar& sidecar, unsigned depth) {
+  KernelUnwinder unwinder(KernelUnwinder::Trigger::perf_event, 1 << 20);
+  const uint32_t offset = unwinder.add_table(sidecar);
+  pid_t child = 0;
+  const std::array<char*, 2> arguments{path.data(), nullptr};
+  if (posix_spawn(&child, path.c_str(), nullptr, nullptr, arguments.data(), environ) != 0) {
+    fail("cannot run {}", path);
+  }
+  const auto stop = llvm::make_scope_exit([&] {
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+  });
+  unwinder.set_process(child, sidecar.arch(), mappings_of(sidecar, offset, 0));
+
+  perf_event_attr clock{};
+  clock.type = PERF_TYPE_SOFTWARE;
+  clock.size = sizeof clock;
+  clock.config = PERF_COUNT_SW_CPU_CLOCK;
+  clock.sample_period = 1'000'000;
+  const int event = syscall(SYS_perf_event_open, &clock, child, -1, -1, 0);
+  EXPECT_EQ(ioctl(event, PERF_EVENT_IOC_SET_BPF, unwinder.object().program_descriptor()), 0);
+  std::vector<uint64_t> pcs;
+  for (int attempt = 0; attempt < 500 && pcs.empty(); ++attempt) {
+    usleep(10'000);
+    unwinder.drain([&](const uwt_stack& stack) {
+      if (stack.end == UWT_ROOT && stack.depth == depth) pcs.assign(stack.pcs, stack.pcs + depth);
+    });
+  }
+  close(event);
+  return pcs;
+}
+
+TEST_F(InKernel, SamplesAnotherProcessOfEitherWordSize) {
+  write_file("spin.c", R"(
+    void descend(int depth) {
+      if (depth > 0) descend(depth - 1);
+      for (;;) {}
+    }
+    void _start(void) {
+      __asm__(".cfi_undefined " RETURN_ADDRESS);
+      descend(40);
+    })");
+  for (const auto& [name, pc] : {std::pair("x86_64", "rip"), {"i386", "eip"}}) {
+    must_run(fmt::format(R"(clang --target={} -DRETURN_ADDRESS='"{}"' -O0 -fomit-frame-pointer )"
+                         "-fasynchronous-unwind-tables -static -nostdlib -fuse-ld=lld spin.c -o {}",
+                         target(name).triple, pc, name));
+    const Binary binary(map_file(scratch(name)));
+    std::vector<std::string> expected(41, "descend");
+    expected.emplace_back("_start");
+    std::vector<std::string> names;
+    for (const uint64_t address : sample_child(scratch(name), compile(binary, {}).sidecar, 42)) {
+      names.emplace_back(binary.function_at(address)->name);
+    }
+    EXPECT_EQ(names, expected) << name;
+  }
 }
 
 TEST_F(InKernel, MeasureReportsALoadAndATime) {
