@@ -186,7 +186,7 @@ Outcome budget_programs(const File& file, const ProgramRequest& request) {
   for (const BpfProgram& program : object.programs) {
     ProgramBudget budget{program, estimate_load(request.kernel, object, program),
                          find_old(request, program.name)};
-    if (request.measure) budget.measured = KernelObject(file.bytes).load(program.name);
+    if (request.measure) budget.measured = KernelObject(object.file.bytes).load(program.name);
     const Judgement judgement = judge(budget.load);
     if (judgement.exit == Exit::bad_input) {
       outcome.warnings.push_back(program.name + ": " + judgement.reasons.front());

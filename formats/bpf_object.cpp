@@ -1,7 +1,7 @@
 #include "formats/bpf_object.h"
 
 #include <llvm/DebugInfo/BTF/BTFParser.h>
-#include <llvm/Object/ELFObjectFile.h>
+#include <llvm/Object/ObjectFile.h>
 
 #include <map>
 
@@ -24,27 +24,27 @@ using Place = std::pair<uint32_t /*section*/, uint64_t /*byte offset*/>;
 class Linker {
  public:
   Linker(Bytes bytes, const bpf_object* library, BpfObject& object)
-      : elf_(value_or_fail(llvm::object::ELF64LEObjectFile::create({as_text(bytes), ""}))),
-        sections_(value_or_fail(elf_.getELFFile().sections())),
+      : elf_(parse_elf<Layout>(bytes)),
+        sections_(value_or_fail(elf_.sections())),
         types_(bpf_object__btf(library)),
         object_(object) {
-    const auto& file = elf_.getELFFile();
     const auto* table =
         llvm::find_if(sections_, [](auto& each) { return each.sh_type == SHT_SYMTAB; });
     if (table == sections_.end()) fail("it has no symbol table");
-    symbols_ = value_or_fail(file.symbols(table));
-    strings_ = value_or_fail(file.getStringTableForSymtab(*table));
+    symbols_ = value_or_fail(elf_.symbols(table));
+    strings_ = value_or_fail(elf_.getStringTableForSymtab(*table));
     for (const Layout::Sym& symbol : symbols_) {
       if (symbol.getType() == STT_FUNC) functions_[{symbol.st_shndx, symbol.st_value}] = &symbol;
     }
     for (const Layout::Shdr& section : sections_) {
       if (section.sh_type != SHT_REL) continue;
-      for (const Layout::Rel& entry : value_or_fail(file.rels(section))) {
+      for (const Layout::Rel& entry : value_or_fail(elf_.rels(section))) {
         relocations_[{section.sh_info, entry.r_offset}] = entry.getSymbol(false);
       }
     }
-    if (llvm::BTFParser::hasBTFSections(elf_)) {
-      consumeError(notes_.parse(elf_, {.LoadLines = true, .LoadRelocs = true}));
+    container_ = value_or_fail(llvm::object::ObjectFile::createELFObjectFile({as_text(bytes), ""}));
+    if (llvm::BTFParser::hasBTFSections(*container_)) {
+      consumeError(notes_.parse(*container_, {.LoadLines = true, .LoadRelocs = true}));
     }
   }
 
@@ -70,7 +70,7 @@ class Linker {
   }
 
   Bytes contents_of(uint32_t section) const {
-    return bytes_of(value_or_fail(elf_.getELFFile().getSectionContents(section_at(section))));
+    return bytes_of(value_or_fail(elf_.getSectionContents(section_at(section))));
   }
 
   // Returns where the function starts. Like libbpf, puts each callee after all that came before it.
@@ -144,7 +144,7 @@ class Linker {
 
   void refer_to_data(bpf_insn* insn, const Layout::Sym& symbol) {
     const Layout::Shdr& section = section_at(symbol.st_shndx);
-    const std::string name = value_or_fail(elf_.getELFFile().getSectionName(section)).str();
+    const std::string name = value_or_fail(elf_.getSectionName(section)).str();
     if (name == ".maps") {
       insn->src_reg = BPF_PSEUDO_MAP_IDX;
       insn->imm = static_cast<int32_t>(object_.map_index(name_of(symbol)));
@@ -165,7 +165,8 @@ class Linker {
     insn[0].imm = static_cast<int32_t>(object_.map_index(name));
   }
 
-  llvm::object::ELF64LEObjectFile elf_;
+  llvm::object::ELFFile<Layout> elf_;
+  std::unique_ptr<llvm::object::ObjectFile> container_;  // the same, as `notes_` wants it
   llvm::ArrayRef<Layout::Shdr> sections_;
   llvm::ArrayRef<Layout::Sym> symbols_;
   llvm::StringRef strings_;
@@ -222,9 +223,9 @@ BpfObject read_bpf_object(const File& file) {
   if (!has_elf_magic(file.bytes) || parse_elf<Layout>(file.bytes).getHeader().e_machine != EM_BPF) {
     fail("not an eBPF object; build one with clang --target=bpf -O2 -g -c");
   }
-  const std::vector<uint8_t> acceptable = with_global_programs(file.bytes);
-  const LibbpfObject library = open_with_libbpf(acceptable);
-  BpfObject object{file, {}, {}};
+  const auto copy = std::make_shared<std::vector<uint8_t>>(with_global_programs(file.bytes));
+  BpfObject object{{file.path, *copy, copy}, {}, {}};
+  const LibbpfObject library = open_with_libbpf(object.file.bytes);
   bpf_map* map = nullptr;
   bpf_object__for_each_map(map, library.get()) {
     if (bpf_map__is_internal(map)) continue;

@@ -49,7 +49,7 @@ struct BpfProgram {
 };
 
 struct BpfObject {
-  File file;
+  File file;  // in a form that libbpf accepts
   std::vector<BpfMap> maps;
   std::vector<BpfProgram> programs;
 

@@ -14,7 +14,8 @@ bool is_unconditional(const bpf_insn& insn) {
 // The function that an instruction calls, or takes the address of.
 std::optional<uint32_t> callee_of(const BpfProgram& program, uint32_t pc) {
   const bpf_insn& insn = program.instructions[pc];
-  if (!calls_function(insn) && !(is_wide(insn) && insn.src_reg == BPF_PSEUDO_FUNC)) return {};
+  const bool takes_address = is_wide(insn) && insn.src_reg == BPF_PSEUDO_FUNC;
+  if (!calls_function(insn) && !takes_address) return {};
   return pc + 1 + insn.imm;
 }
 

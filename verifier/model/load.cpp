@@ -102,9 +102,8 @@ class Explorer {
       step_straight(path, insn);
       return other;
     }
-    if (BPF_OP(insn.code) == BPF_CALL) {
-      return run_call(machine_, path, insn);
-    } else if (BPF_OP(insn.code) == BPF_JA) {
+    if (BPF_OP(insn.code) == BPF_CALL) return run_call(machine_, path, insn);
+    if (BPF_OP(insn.code) == BPF_JA) {
       path.pc = *jump_target(machine_.program, path.pc);
     } else if (BPF_OP(insn.code) == BPF_EXIT) {
       if (path.frames.size() == 1) fail("it has an instruction that is not valid");
