@@ -33,8 +33,9 @@ TEST_P(Page, RunsAsWritten) {
   }
   write_file("page.sh", script);
   const Ran ran = run("cmake --install " UNSPOOL_BUILD_DIR R"( --prefix $PWD/prefix &&
+    mkdir build && ln -s )" UNSPOOL_BUILD_DIR R"( build/release && ln -s )" UNSPOOL_SOURCE_DIR R"(/scripts . &&
     cp -r prefix/share/doc/unspool/examples . && lib=$(dirname $(find $PWD/prefix -name libunspool.a)) &&
-    CMAKE_PREFIX_PATH=$PWD/prefix PKG_CONFIG_PATH=$lib/pkgconfig LD_LIBRARY_PATH=$lib bash -ex page.sh)");
+    HOME=$PWD CMAKE_PREFIX_PATH=$PWD/prefix PKG_CONFIG_PATH=$lib/pkgconfig LD_LIBRARY_PATH=$lib bash -ex page.sh)");
   EXPECT_EQ(ran.exit, 0) << ran.err;
 }
 
