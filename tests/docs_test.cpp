@@ -32,10 +32,15 @@ TEST_P(Page, RunsAsWritten) {
     }
   }
   write_file("page.sh", script);
-  const Ran ran = run("cmake --install " UNSPOOL_BUILD_DIR R"( --prefix $PWD/prefix &&
-    mkdir build && ln -s )" UNSPOOL_BUILD_DIR R"( build/release && ln -s )" UNSPOOL_SOURCE_DIR R"(/scripts . &&
-    cp -r prefix/share/doc/unspool/examples . && lib=$(dirname $(find $PWD/prefix -name libunspool.a)) &&
-    HOME=$PWD CMAKE_PREFIX_PATH=$PWD/prefix PKG_CONFIG_PATH=$lib/pkgconfig LD_LIBRARY_PATH=$lib bash -ex page.sh)");
+  const Ran ran = run(fmt::format(R"(set -e
+    cmake --install {0} --prefix $PWD/prefix
+    cp -r prefix/share/doc/unspool/examples .
+    mkdir -p build {0}/../kernels
+    ln -s {0} build/release; ln -s {0}/../kernels build/kernels; ln -s {1} scripts
+    lib=$(dirname $(find $PWD/prefix -name libunspool.a))
+    export HOME=$PWD CMAKE_PREFIX_PATH=$PWD/prefix PKG_CONFIG_PATH=$lib/pkgconfig LD_LIBRARY_PATH=$lib
+    bash -ex page.sh)",
+                                  UNSPOOL_BUILD_DIR, source_path("scripts")));
   EXPECT_EQ(ran.exit, 0) << ran.err;
 }
 
