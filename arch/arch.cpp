@@ -69,7 +69,8 @@ size_t Arch::padding_length(Bytes code) const {
       return filler[0] == rest[0] && rest.starts_with(filler);
     });
     if (found == padding.end()) break;
-    rest.remove_prefix(found->size());
+    const size_t run = found->size() == 1 ? rest.find_first_not_of(rest[0]) : found->size();
+    rest.remove_prefix(std::min(run, rest.size()));
   }
   return code.size() - rest.size();
 }

@@ -26,7 +26,11 @@ class Surveyor {
       : image_(image), arch_(image.arch), brief_(brief), scope_(scope) {}
 
   Survey run() {
-    add_symbols();
+    // Every worker would soon wait for the relocations.
+    parallel_for(2, [&](size_t task, unsigned) {
+      if (task == 0) add_symbols();
+      if (task == 1) image_.elf.relocations();
+    });
     examine_entries();
     examine_pending();
     insist_on_doubted_jumps();

@@ -152,7 +152,10 @@ void ElfFile::read_relocations() const {
       if (section.type == SHT_REL) reader.read(section.bytes, DT_REL);
     }
   }
-  std::ranges::stable_sort(relocations_, {}, &Relocation::place);
+  // Linkers put the relative ones first and in order, and those are nearly all.
+  const auto rest = std::ranges::is_sorted_until(relocations_, {}, &Relocation::place);
+  std::ranges::stable_sort(rest, relocations_.end(), {}, &Relocation::place);
+  std::ranges::inplace_merge(relocations_, rest, {}, &Relocation::place);
 }
 
 const std::vector<Symbol>& ElfFile::symbols() const {

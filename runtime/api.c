@@ -8,8 +8,8 @@
 #include "runtime/table.h"
 #include "runtime/unspool.h"
 
-_Static_assert((int)UNSPOOL_ROOT == UWT_ROOT && (int)UNSPOOL_NO_MODULE == UWT_NO_MODULE &&
-                   (int)UNSPOOL_DEPTH_LIMIT == UWT_DEPTH_LIMIT,
+_Static_assert((long)UNSPOOL_ROOT == UWT_ROOT && (long)UNSPOOL_NO_MODULE == UWT_NO_MODULE &&
+                   (long)UNSPOOL_DEPTH_LIMIT == UWT_DEPTH_LIMIT,
                "an end is a status");
 
 struct unspool_table {
