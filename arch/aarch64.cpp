@@ -47,6 +47,7 @@ const Arch& aarch64_arch() {
       .relocations = {R_AARCH64_ABS64, R_AARCH64_RELATIVE, R_AARCH64_IRELATIVE, R_AARCH64_GLOB_DAT,
                       R_AARCH64_JUMP_SLOT},
       .padding = {"\x1f\x20\x03\xd5"sv, "\x00\x00\x00\x00"sv, "\xd4\xd4\xd4\xd4"sv},
+      .plain_return = "\xc0\x03\x5f\xd6",
       .perf_mask = 0x1ffffffff,
       .perf_registers = kernel_order,
       .core_registers_offset = 112,

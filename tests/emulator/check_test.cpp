@@ -64,6 +64,15 @@ TEST(Check, AFindingNamesTheLineAndTheFix) {
               testing::ContainsRegex("> .*popq %rbx +cfa=rsp\\+8 .* cfa=rsp\\+16"));
 }
 
+TEST(Check, AnUnreachedReturnIsProvedOnlyUnderTheEntryRow) {
+  const auto with = [](const std::string& directive) {
+    return findings_in("riscv64",
+                       "f: .cfi_startproc; ret; " + directive + "; dead: ret; .cfi_endproc");
+  };
+  EXPECT_THAT(with(""), IsEmpty());
+  EXPECT_THAT(with(".cfi_def_cfa_offset 16"), ElementsAre("unproven at dead"));
+}
+
 TEST(Check, AColdPartStartsFromTheStateOfItsJump) {
   const auto with_cold_offset = [](int offset) {
     return findings_in("x86_64", fmt::format(R"(
