@@ -6,4 +6,4 @@ unspool_layer(report
 file(READ page.html page)
 file(CONFIGURE OUTPUT page.html.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
-target_include_directories(unspool_report PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(unspool_report PRIVATE "${PROJECT_BINARY_DIR}")

@@ -6,7 +6,7 @@ namespace unspool {
 namespace {
 
 constexpr std::string_view kPage =
-#include "page.html.inc"
+#include "report/page.html.inc"
     ;
 
 void write_fault(Json& json, const ReportedFault& reported) {

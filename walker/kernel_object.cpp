@@ -34,7 +34,7 @@ std::string missing_bpf_privileges() {
                        std::generic_category().message(-program));
   }
   close(program);
-  return "";
+  return libbpf_num_possible_cpus() < 0 ? "loading eBPF programs needs access to /sys" : "";
 }
 
 std::string running_kernel_release() {

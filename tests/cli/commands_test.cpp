@@ -62,6 +62,8 @@ TEST(Manners, ColoursOnlyATerminalThatWantsIt) {
   };
   must_run(kCopyLibc);
   EXPECT_FALSE(is_coloured("unspool check libc.so"));
+  if (run("script -qec true /dev/null").err.contains("pseudo-terminal"))
+    GTEST_SKIP() << "needs access to /dev/pts";
   EXPECT_TRUE(is_coloured("TERM=xterm NO_COLOR= script -qc 'unspool check libc.so' /dev/null"));
   EXPECT_FALSE(is_coloured("TERM=xterm NO_COLOR=1 script -qc 'unspool check libc.so' /dev/null"));
 }
