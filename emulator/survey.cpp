@@ -273,12 +273,13 @@ class Surveyor {
 
     std::vector<Root> again;
     std::erase_if(examined_, [&](const Examination& each) {
-      const bool overran = !each.is_bounded && std::ranges::any_of(each.reached, [&](Range range) {
+      const auto holds_another_start = [&](Range range) {
         auto next = std::ranges::lower_bound(starts, range.begin);
-        const bool is_own = next != starts.end() && *next == each.root.start.address;
-        if (is_own) ++next;
+        if (next != starts.end() && *next == each.root.start.address) ++next;
         return next != starts.end() && *next < range.end;
-      });
+      };
+      const bool overran =
+          !each.is_bounded && std::ranges::any_of(each.reached, holds_another_start);
       if (overran) again.push_back(each.root);
       return overran;
     });

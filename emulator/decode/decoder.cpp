@@ -99,16 +99,15 @@ void Decoder::prefetch(Bytes code, size_t size, bool thumb) {
   // An instruction's address is in its slot, so it is fetched once that has had time to arrive.
   std::array<const Slot*, 32> pending{};
   const auto fetch_instruction = [](const Slot* slot) {
-    if (slot == nullptr) return;
+    if (slot == nullptr || slot->instruction == nullptr) return;
     __builtin_prefetch(slot->instruction);
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(slot->instruction) + 64));
+    __builtin_prefetch(reinterpret_cast<const char*>(slot->instruction) + 64);  // its effects
   };
   for (size_t at = 0, count = 0; at < size; ++count) {
     const Encoding encoding = lifter_->measure(&code[at], thumb);
     const Slot* slot = &slots_[Key(&code[at], encoding, thumb).hash() & (slots_.size() - 1)];
     __builtin_prefetch(slot);
-    __builtin_prefetch(&slot->instruction);
+    __builtin_prefetch(slot + 1);
     fetch_instruction(std::exchange(pending[count % pending.size()], slot));
     at += std::max<size_t>(encoding.size, 1);
   }

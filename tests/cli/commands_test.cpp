@@ -96,7 +96,7 @@ TEST(Lookup, NeedsOnlyTheSidecarAndTakesAddressesAsPeopleTypeThem) {
                                  llvm::StringRef(address).upper(), address.substr(2)));
   EXPECT_EQ(must_run("rm libc.so && unspool lookup table <list"), expected + expected + expected);
 
-  const Ran bad = run("printf '10\\nxyz\\n20\\n' | unspool lookup table");
+  const Ran bad = run(R"(printf '10\nxyz\n20\n' | unspool lookup table)");
   EXPECT_EQ(bad.exit, 2);
   EXPECT_EQ(bad.out, "0x10  none\n0x20  none\n");
   EXPECT_THAT(bad.err, HasSubstr("line 2: \"xyz\""));

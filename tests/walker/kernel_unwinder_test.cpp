@@ -145,8 +145,9 @@ TEST_F(InKernel, MeasureReportsALoadAndATime) {
 }
 
 TEST(Measure, WithoutPrivilegesSaysWhatIsNeeded) {
-  const std::string drop =
-      missing_bpf_privileges().empty() ? "setpriv --bounding-set -all --inh-caps -all " : "";
+  const std::string drop = missing_bpf_privileges().contains("CAP_BPF")
+                               ? ""
+                               : "setpriv --bounding-set -all --inh-caps -all ";
   const Ran ran = run(drop + "unspool budget --measure /proc/self/exe");
   EXPECT_EQ(ran.exit, 2);
   EXPECT_THAT(ran.err, testing::HasSubstr("CAP_BPF"));
