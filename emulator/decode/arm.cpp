@@ -12,12 +12,6 @@ namespace {
 
 using Op = Effect::Op;
 
-struct Transfer {
-  bool loads;
-  uint16_t size = 0;  // of each register's part, unless it is the whole register
-  bool is_signed = false;
-};
-
 std::optional<Transfer> transfer_of(unsigned id) {
   switch (id) {
     case ARM_INS_LDR:

@@ -103,4 +103,11 @@ std::unique_ptr<Lifter> make_aarch64_lifter(const Arch& arch);
 std::unique_ptr<Lifter> make_arm_lifter(const Arch& arch);
 std::unique_ptr<Lifter> make_riscv_lifter(const Arch& arch);
 
+// What a load or a store of registers moves.
+struct Transfer {
+  bool loads;
+  uint16_t size = 0;  // of each register's part, unless it is the whole register
+  bool is_signed = false;
+};
+
 }  // namespace unspool
