@@ -132,9 +132,8 @@ void assume(const Kernel& kernel, Comparison comparison, bool outcome, Scalar& a
   const bool related = outcome != relation.negated;
   const auto narrow = [&](auto left, auto right) {
     const bool has_constant = left.is_constant() || right.is_constant();
-    if (!kernel.compares_ranges && !has_constant && !(relation.kind == equal && comparison.wide)) {
-      return;
-    }
+    const bool whole_equality = relation.kind == equal && comparison.wide;
+    if (!kernel.compares_ranges && !has_constant && !whole_equality) return;
     if (relation.kind == less) return assume_less(related, left.bounds.u, right.bounds.u);
     if (relation.kind == signed_less) return assume_less(related, left.bounds.s, right.bounds.s);
     learn_from(kernel, relation.kind, related, left, right);
