@@ -1,3 +1,1 @@
-unspool_layer(arch
-  SOURCES aarch64.cpp arch.cpp arm.cpp riscv64.cpp row.cpp x86.cpp
-  USES unspool_base)
+unspool_layer(arch unspool_base)

@@ -1,5 +1,3 @@
-unspool_layer(base
-  SOURCES error.cpp file.cpp json.cpp parallel.cpp text.cpp
-  USES LLVMSupport LLVMDemangle fmt::fmt-header-only Threads::Threads)
+unspool_layer(base LLVMSupport LLVMDemangle fmt::fmt-header-only Threads::Threads)
 target_include_directories(unspool_base SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
 target_compile_definitions(unspool_base PUBLIC UNSPOOL_VERSION="${PROJECT_VERSION}")

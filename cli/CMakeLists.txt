@@ -1,6 +1,5 @@
-add_executable(unspool
-addresses.cpp arch.cpp budget.cpp budget_load.cpp check.cpp compile.cpp diff.cpp dump.cpp
-  export.cpp inputs.cpp lookup.cpp main.cpp manual.cpp output.cpp rows.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(unspool ${sources})
 target_link_libraries(unspool PRIVATE unspool_report unspool_walker CLI11::CLI11)
 set_target_properties(unspool PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 # The disassemblers' tables hold many pointers, which a PIE would relocate at every start.

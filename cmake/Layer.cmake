@@ -6,9 +6,10 @@ if(UNSPOOL_SANITIZERS)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()
 
-# unspool_layer(name SOURCES files... USES libraries...): the library for one folder.
+# unspool_layer(name libraries...): the library of every source under one folder.
 function(unspool_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
-  add_library(unspool_${name} STATIC ${arg_SOURCES})
-  target_link_libraries(unspool_${name} PUBLIC ${arg_USES})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.cpp)
+  list(FILTER sources EXCLUDE REGEX "\\.bpf\\.c$")
+  add_library(unspool_${name} STATIC ${sources})
+  target_link_libraries(unspool_${name} PUBLIC ${ARGN})
 endfunction()

@@ -1,7 +1,4 @@
-unspool_layer(report
-  SOURCES baseline.cpp breakpad.cpp checked_file.cpp difference.cpp findings_json.cpp
-          findings_text.cpp html.cpp sarif.cpp
-  USES unspool_compiler)
+unspool_layer(report unspool_compiler)
 
 file(READ page.html page)
 file(CONFIGURE OUTPUT page.html.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)

@@ -1,5 +1,5 @@
-set(sources api.c context.c open.c table.c)
-unspool_layer(runtime SOURCES ${sources})
+unspool_layer(runtime)
+get_target_property(sources unspool_runtime SOURCES)
 add_library(unspool_shared SHARED ${sources})
 set_target_properties(unspool_runtime unspool_shared PROPERTIES
   OUTPUT_NAME unspool POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
