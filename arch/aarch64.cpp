@@ -40,6 +40,7 @@ const Arch& aarch64_arch() {
                     {"d8", 72, true},  {"d9", 73, true},  {"d10", 74, true}, {"d11", 75, true},
                     {"d12", 76, true}, {"d13", 77, true}, {"d14", 78, true}, {"d15", 79, true}},
       .general_count = 32,
+      .frame_record = {.ends_frame = false},
       .pc_name = "pc",
       .dwarf_pc = 32,
       .dwarf_vector_granules = 46,

@@ -16,6 +16,12 @@ Arch complete(Arch arch) {
   }
   number(arch.dwarf_pc, kPc);
   arch.link_register = arch.find_register(arch.link_register_name);
+  for (const auto& [names, order] : {std::pair(&arch.perf_registers, &arch.perf_order),
+                                     {&arch.core_registers, &arch.core_order},
+                                     {&arch.signal_registers, &arch.signal_order}}) {
+    for (const std::string_view name : *names)
+      order->push_back(arch.find_register(name).value_or(kNoRegister));
+  }
   return arch;
 }
 
@@ -46,15 +52,14 @@ std::optional<RangedRow> Arch::signal_trampoline_row(Address address, Bytes code
     Row row;
     row.signal_frame = true;
     int64_t offset = trampoline.registers_offset;
-    for (const std::string_view saved : signal_registers) {
+    for (const Register reg : signal_order) {
       const Location slot = Location::memory(kSp, std::exchange(offset, offset + word_size));
-      const std::optional<Register> reg = find_register(saved);
       if (reg == kPc) {
         row.ra = slot;
       } else if (reg == kSp) {
         row.cfa = slot;
-      } else if (reg) {
-        row.set(*reg, slot);
+      } else if (reg != kNoRegister) {
+        row.set(reg, slot);
       }
     }
     return RangedRow{{address, address + trampoline.holds_for}, row};

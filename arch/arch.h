@@ -27,6 +27,15 @@ struct SignalTrampoline {
   size_t holds_for = code.size();  // the bytes of `code` at which that offset is right
 };
 
+// Where code that keeps a frame pointer leaves its caller's state, in words from that pointer.
+struct FrameRecord {
+  Register pointer = kFp;
+  int8_t link = 0;  // the caller's frame pointer
+  int8_t return_address = 1;
+  int8_t end = 2;
+  bool ends_frame = true;  // otherwise the CFA may be anywhere above `end`
+};
+
 struct RelocationTypes {
   uint32_t absolute, relative, irelative, global_data, jump_slot;
 };
@@ -52,6 +61,7 @@ struct Arch {
   std::vector<RegisterInfo> registers;
   uint8_t general_count;
   uint8_t frame_pointer_count = 1;
+  FrameRecord frame_record{};
   std::string_view pc_name;
   uint16_t dwarf_pc;
   std::optional<uint16_t> dwarf_vector_granules{};
@@ -72,6 +82,9 @@ struct Arch {
   std::vector<std::string_view> signal_registers;
   std::vector<SignalTrampoline> signal_trampolines;
 
+  // What follows the call of a thread's function, where the C library does not mark it outermost.
+  std::vector<std::string_view> thread_exits{};
+
   // The 64-bit kernel that can also run this architecture, and `core_registers` as that one has
   // them.
   std::string_view compat_kernel{};
@@ -81,6 +94,9 @@ struct Arch {
   std::optional<Register> link_register{};
   RegisterSet callee_saved{};  // without the stack pointer and the link register
   std::vector<Register> by_dwarf{};
+  std::vector<Register> perf_order{};  // the lists of names, with kNoRegister for ""
+  std::vector<Register> core_order{};
+  std::vector<Register> signal_order{};
 
   RegisterSet all() const { return RegisterSet::first(registers.size()); }
   RegisterSet general() const { return RegisterSet::first(general_count); }

@@ -41,6 +41,7 @@ const Arch& riscv64_arch() {
                     {"fs5", 53, true}, {"fs6", 54, true},  {"fs7", 55, true}, {"fs8", 56, true},
                     {"fs9", 57, true}, {"fs10", 58, true}, {"fs11", 59, true}},
       .general_count = 31,
+      .frame_record = {.link = -2, .return_address = -1, .end = 0},
       .pc_name = "pc",
       .dwarf_pc = 64,  // the "alternate frame return column"; the psABI gives the PC no number
       .dwarf_vector_granules = 0x1c22,  // vlenb
