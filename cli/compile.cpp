@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
+#include "compiler/safepoint_table.h"
 #include "compiler/store.h"
 
 namespace unspool::cli {
@@ -40,6 +41,8 @@ std::string as_json(const std::string& file, const Stored& stored) {
     json.attribute("rows", header.rows);
     json.attribute("unsupported_rows", header.unsupported_rows);
     json.attribute("repaired_functions", header.repaired_functions);
+    json.attribute("safepoints", safepoint_count(sidecar));
+    json.attribute("safepoint_bytes", safepoint_bytes(sidecar));
     json.attribute("reused", stored.reused);
   });
 }
@@ -54,6 +57,8 @@ std::string as_text(const Stored& stored) {
     text += ", " + counted(header.unsupported_rows, "unsupported row");
   if (header.repaired_functions > 0)
     text += ", " + counted(header.repaired_functions, "repaired function");
+  if (const size_t count = safepoint_count(stored.compiled.sidecar); count > 0)
+    text += ", " + counted(count, "stack-map record");
   return text + (stored.reused ? ", already in the store\n" : "\n");
 }
 

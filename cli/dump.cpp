@@ -5,6 +5,7 @@
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "cli/rows.h"
+#include "compiler/safepoint_table.h"
 #include "emulator/listing.h"
 
 namespace unspool::cli {
@@ -41,15 +42,16 @@ std::vector<Range> ranges_to_dump(const Options& options, const TableInput& inpu
 }
 
 void print_stats(const std::string& path, const Sidecar& sidecar, bool json) {
-  constexpr std::array<const char*, UWT_SECTION_KINDS> kSectionNames{
+  constexpr std::array<const char*, UWT_SAFEPOINTS> kSectionNames{
       "build_id", "spans", "pages", "keys", "tails", "patterns", "chains", "opcodes", "moves"};
   const uwt_header& header = sidecar.header();
   std::vector<std::pair<const char*, uint64_t>> parts{{"header", header.size}};
-  for (unsigned kind = 0; kind < UWT_SECTION_KINDS; ++kind) {
+  for (unsigned kind = 0; kind < kSectionNames.size(); ++kind) {
     parts.emplace_back(kSectionNames[kind],
                        sidecar.section(static_cast<uwt_section_kind>(kind)).size());
-    parts.front().second -= parts.back().second;
   }
+  if (safepoint_bytes(sidecar) > 0) parts.emplace_back("safepoints", safepoint_bytes(sidecar));
+  for (const auto& [name, size] : parts | std::views::drop(1)) parts.front().second -= size;
   std::map<std::string_view, uint64_t> unsupported;
   sidecar.for_each_row(kEveryAddress, [&](Range /*range*/, uint32_t id) {
     const uwt_opcode& opcode = sidecar.opcodes()[id];
@@ -82,7 +84,7 @@ void print_stats(const std::string& path, const Sidecar& sidecar, bool json) {
                     counted(sidecar.opcodes().size(), "opcode"), counted(page_bytes, "byte")));
   parts.emplace_back("total", header.size);
   for (const auto& [name, size] : parts) {
-    print(fmt::format("  {:<9}{:>10} bytes {:>5.1f}%\n", name, size,
+    print(fmt::format("  {:<10}{:>10} bytes {:>5.1f}%\n", name, size,
                       100.0 * static_cast<double>(size) / header.size));
   }
   for (const auto& [reason, count] : unsupported) {

@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include "compiler/encode.h"
+#include "compiler/safepoint_table.h"
 #include "emulator/repair.h"
 
 namespace unspool {
@@ -10,32 +11,8 @@ namespace {
 // serving the old ones.
 constexpr uint64_t kCompilerRevision = 1;
 
-}  // namespace
-
-std::vector<uint8_t> identity_of(const ElfFile& elf) {
-  if (const Bytes id = elf.build_id(); !id.empty()) return {id.begin(), id.end()};
-  XXH128_canonical_t hash;
-  XXH128_canonicalFromHash(&hash, XXH3_128bits(elf.file().bytes.data(), elf.file().bytes.size()));
-  return {std::begin(hash.digest), std::end(hash.digest)};
-}
-
-uint64_t recipe_for(const Binary& binary, const CompileOptions& options) {
-  std::vector<uint64_t> facts{kCompilerRevision, binary.arch().elf_machine, options.all_registers,
-                              options.repair};
-  for (const auto& source : binary.sources()) {
-    facts.push_back(hash_bytes(source->contents(), std::to_underlying(source->kind())));
-    facts.push_back(source->entries().empty() ? 0 : source->entries().front().range.begin);
-  }
-  if (options.repair) {
-    // Repair reads the code, and any symbol may lead it to more.
-    facts.push_back(hash_bytes(binary.elf().file().bytes));
-    facts.push_back(binary.symbols().size());
-  }
-  return hash_bytes(bytes_of(facts), hash_bytes(bytes_of(UNSPOOL_VERSION)));
-}
-
-Compiled compile_sources(const ElfFile& elf, std::span<const RowSource* const> sources,
-                         RegisterSet tracked, uwt_header header) {
+Compiled compile_with(const ElfFile& elf, std::span<const RowSource* const> sources,
+                      RegisterSet tracked, uwt_header header, Sections sections) {
   const Arch& arch = elf.arch();
   header.machine = arch.elf_machine;
   header.word_size = arch.word_size;
@@ -54,7 +31,59 @@ Compiled compile_sources(const ElfFile& elf, std::span<const RowSource* const> s
   for (const RowSource* source : sources) {
     runs.damage.insert(runs.damage.end(), source->damage().begin(), source->damage().end());
   }
-  return {Sidecar(encode_sidecar(runs, header, identity_of(elf))), std::move(runs.damage)};
+  const std::vector<uint8_t> identity = identity_of(elf);
+  sections[UWT_BUILD_ID] = identity;
+  return {Sidecar(encode_sidecar(runs, header, sections)), std::move(runs.damage)};
+}
+
+// Any frame may spill a root that a caller keeps in a register, though that caller is in another
+// module. So a module with safepoints tracks every register that can hold one.
+RegisterSet registers_for_roots(const Arch& arch, const StackMap& map) {
+  RegisterSet registers;
+  std::vector<bool> seen(map.root_sets.size());
+  for (const MapRecord& record : map.records) {
+    if (record.is_statepoint) registers |= arch.callee_saved;
+    if (record.keeps_c_registers() || seen[record.roots]) continue;
+    seen[record.roots] = true;
+    for (const MapRoot& root : map.root_sets[record.roots]) {
+      for (const MapValue& value : {root.base, root.derived}) {
+        if (value.kind == MapValue::Kind::in_register)
+          registers.insert(arch.from_dwarf(value.dwarf).value_or(kSp));
+      }
+    }
+  }
+  return (registers & arch.general()) - RegisterSet::of(kSp);
+}
+
+}  // namespace
+
+std::vector<uint8_t> identity_of(const ElfFile& elf) {
+  if (const Bytes id = elf.build_id(); !id.empty()) return {id.begin(), id.end()};
+  XXH128_canonical_t hash;
+  XXH128_canonicalFromHash(&hash, XXH3_128bits(elf.file().bytes.data(), elf.file().bytes.size()));
+  return {std::begin(hash.digest), std::end(hash.digest)};
+}
+
+uint64_t recipe_for(const Binary& binary, const CompileOptions& options) {
+  std::vector<uint64_t> facts{kCompilerRevision, binary.arch().elf_machine, options.all_registers,
+                              options.repair};
+  for (const auto& source : binary.sources()) {
+    facts.push_back(hash_bytes(source->contents(), std::to_underlying(source->kind())));
+    facts.push_back(source->entries().empty() ? 0 : source->entries().front().range.begin);
+  }
+  for (const Section* section : stack_map_sections(binary.elf()))
+    facts.push_back(hash_bytes(section->bytes));
+  if (options.repair) {
+    // Repair reads the code, and any symbol may lead it to more.
+    facts.push_back(hash_bytes(binary.elf().file().bytes));
+    facts.push_back(binary.symbols().size());
+  }
+  return hash_bytes(bytes_of(facts), hash_bytes(bytes_of(UNSPOOL_VERSION)));
+}
+
+Compiled compile_sources(const ElfFile& elf, std::span<const RowSource* const> sources,
+                         RegisterSet tracked, uwt_header header) {
+  return compile_with(elf, sources, tracked, header, {});
 }
 
 Compiled compile(const Binary& binary, const CompileOptions& options) {
@@ -68,9 +97,23 @@ Compiled compile(const Binary& binary, const CompileOptions& options) {
     header.repaired_functions = repairs.functions;
     sources.insert(sources.begin(), repairs.rows.get());
   }
-  const RegisterSet tracked =
+  RegisterSet tracked =
       options.all_registers ? arch.callee_saved & arch.general() : arch.frame_pointers();
-  return compile_sources(binary.elf(), sources, tracked, header);
+  SafepointSections safepoints;
+  std::optional<Damage> damage;
+  try {
+    const StackMap map = read_stack_map(binary.elf());
+    tracked |= registers_for_roots(arch, map);
+    safepoints = encode_safepoints(arch, map);
+  } catch (const Error& error) {
+    header.flags |= UWT_STACK_MAP_DAMAGED;
+    damage = {0, fmt::format("{}; the table has no safepoints", error.what())};
+  }
+  Sections sections;
+  std::ranges::copy(safepoints, sections.begin());
+  Compiled compiled = compile_with(binary.elf(), sources, tracked, header, sections);
+  if (damage) compiled.damage.insert(compiled.damage.begin(), *damage);
+  return compiled;
 }
 
 }  // namespace unspool

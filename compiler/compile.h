@@ -12,7 +12,8 @@ struct CompileOptions {
 
 struct Compiled {
   Sidecar sidecar;
-  std::vector<Damage> damage;  // corrupt entries, each of which cost one function
+  std::vector<Damage>
+      damage;  // corrupt entries, each of which cost one function, or the safepoints
 };
 
 Compiled compile(const Binary& binary, const CompileOptions& options);

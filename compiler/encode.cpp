@@ -134,10 +134,9 @@ void count_rows(const Runs& runs, const std::vector<uwt_opcode>& opcodes, uwt_he
   }
 }
 
-std::vector<uint8_t> assemble(uwt_header header,
-                              const std::array<Bytes, UWT_SECTION_KINDS>& sections) {
-  std::array<uwt_section, UWT_SECTION_KINDS> directory{};
-  uint64_t size = sizeof header + sizeof directory;
+std::vector<uint8_t> assemble(uwt_header header, std::span<const Bytes> sections) {
+  std::vector<uwt_section> directory(sections.size());
+  uint64_t size = sizeof header + bytes_of(directory).size();
   for (size_t kind = 0; kind < sections.size(); ++kind) {
     size += -size % UWT_SECTION_ALIGNMENT;
     directory[kind] = {static_cast<uint32_t>(size), static_cast<uint32_t>(sections[kind].size())};
@@ -151,7 +150,7 @@ std::vector<uint8_t> assemble(uwt_header header,
   header.section_count = directory.size();
   std::vector<uint8_t> file(size);
   std::memcpy(file.data(), &header, sizeof header);
-  std::memcpy(file.data() + sizeof header, &directory, sizeof directory);
+  std::ranges::copy(bytes_of(directory), file.begin() + sizeof header);
   for (size_t kind = 0; kind < sections.size(); ++kind) {
     std::ranges::copy(sections[kind], file.begin() + directory[kind].offset);
   }
@@ -162,7 +161,7 @@ std::vector<uint8_t> assemble(uwt_header header,
 
 }  // namespace
 
-std::vector<uint8_t> encode_sidecar(const Runs& runs, uwt_header header, Bytes build_id) {
+std::vector<uint8_t> encode_sidecar(const Runs& runs, uwt_header header, Sections sections) {
   const PatternRanking ranking(runs);
   header.code_shift = runs.code_shift;
   header.page_shift = choose_page_shift(runs, ranking);
@@ -171,8 +170,6 @@ std::vector<uint8_t> encode_sidecar(const Runs& runs, uwt_header header, Bytes b
   const Opcodes opcodes = place_opcodes(runs);
   count_rows(runs, opcodes.opcodes, header);
 
-  std::array<Bytes, UWT_SECTION_KINDS> sections;
-  sections[UWT_BUILD_ID] = build_id;
   sections[UWT_SPANS] = bytes_of(index.spans);
   sections[UWT_PAGES] = bytes_of(index.pages);
   sections[UWT_KEYS] = bytes_of(index.keys);
@@ -181,7 +178,8 @@ std::vector<uint8_t> encode_sidecar(const Runs& runs, uwt_header header, Bytes b
   sections[UWT_CHAINS] = bytes_of(patterns.chains.elements());
   sections[UWT_OPCODES] = bytes_of(opcodes.opcodes);
   sections[UWT_MOVES] = bytes_of(opcodes.moves.elements());
-  return assemble(header, sections);
+  const bool has_safepoints = !sections[UWT_SAFEPOINTS].empty();
+  return assemble(header, {sections.data(), has_safepoints ? UWT_SECTION_KINDS : UWT_SAFEPOINTS});
 }
 
 }  // namespace unspool

@@ -6,7 +6,9 @@
 
 namespace unspool {
 
-// `header` comes with what the runs do not say; the rest of it is filled in here.
-std::vector<uint8_t> encode_sidecar(const Runs& runs, uwt_header header, Bytes build_id);
+using Sections = std::array<Bytes, UWT_SECTION_KINDS>;
+
+// `header` and `sections` come with what the runs do not say; the rest is filled in here.
+std::vector<uint8_t> encode_sidecar(const Runs& runs, uwt_header header, Sections sections);
 
 }  // namespace unspool

@@ -1,21 +1,15 @@
-// The public library, in terms of runtime/table.h.
+// The public library: opening tables, and describing their rules.
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/table.h"
-#include "runtime/unspool.h"
+#include "runtime/cursor.h"
 
 _Static_assert((long)UNSPOOL_ROOT == UWT_ROOT && (long)UNSPOOL_NO_MODULE == UWT_NO_MODULE &&
                    (long)UNSPOOL_DEPTH_LIMIT == UWT_DEPTH_LIMIT,
                "an end is a status");
-
-struct unspool_table {
-  struct uwt_table table;
-  size_t mapped_size;  // zero if the bytes are the caller's
-};
 
 static unspool_table* refuse(const char** error, const char* cause) {
   if (error) *error = cause;
@@ -61,30 +55,25 @@ const uint8_t* unspool_build_id(const unspool_table* table, size_t* size) {
   return (const uint8_t*)table->table.header + section.offset;
 }
 
-static uint8_t dwarf_number(const struct uwt_header* header, unsigned index) {
-  if (index == UWT_CFA || index == UWT_PC) return index == UWT_CFA ? UNSPOOL_CFA : UNSPOOL_PC;
-  return header->dwarf_numbers[index] % UNSPOOL_REGISTER_COUNT;
-}
-
 static void describe(const struct uwt_table* table, const struct uwt_opcode* op,
                      unspool_rule* rule) {
   const struct uwt_header* header = table->header;
   for (unsigned index = 0; index < header->register_count; ++index) {
-    const uint8_t number = dwarf_number(header, index);
+    const uint8_t number = uwt_dwarf_number(header, index);
     if (op->kept >> index & 1)
       rule->registers[number] =
           (unspool_location){UNSPOOL_VALUE, index == UWT_SP ? UNSPOOL_CFA : number, 0, 0};
   }
-  rule->cfa = (unspool_location){UNSPOOL_VALUE, dwarf_number(header, op->base), op->offset, 0};
+  rule->cfa = (unspool_location){UNSPOOL_VALUE, uwt_dwarf_number(header, op->base), op->offset, 0};
   struct uwt_move moves[UWT_MAX_MOVES];
   const unsigned count = uwt_moves_of(table, op, moves);
   for (const struct uwt_move* move = moves; move < moves + count; ++move) {
     unspool_location* target = move->target == UWT_CFA ? &rule->cfa
                                : move->target == UWT_PC
                                    ? &rule->return_address
-                                   : &rule->registers[dwarf_number(header, move->target)];
+                                   : &rule->registers[uwt_dwarf_number(header, move->target)];
     *target = (unspool_location){move->load ? UNSPOOL_MEMORY : UNSPOOL_VALUE,
-                                 dwarf_number(header, move->base), move->offset, move->addend};
+                                 uwt_dwarf_number(header, move->base), move->offset, move->addend};
   }
 }
 
@@ -103,61 +92,6 @@ unspool_kind unspool_lookup(const unspool_table* table, uint64_t address, unspoo
                          .repaired = kind != UNSPOOL_NONE && (op->flags & UWT_SOURCE_MASK) == 0};
   if (kind == UNSPOOL_RULE || kind == UNSPOOL_SIGNAL) describe(&table->table, op, rule);
   return kind;
-}
-
-static const unspool_module* find_module(const unspool_space* space, uint64_t address) {
-  const unspool_module* module = space->modules;
-  for (size_t count = space->module_count; count > 1; count -= count / 2) {
-    if (module[count / 2].start <= address) module += count / 2;
-  }
-  return space->module_count > 0 && module->start <= address && address < module->end ? module
-                                                                                      : NULL;
-}
-
-static void load_registers(const struct uwt_header* header, const unspool_registers* from,
-                           struct uwt_registers* regs) {
-  regs->pc_mask = header->pc_mask;
-  regs->pc &= regs->pc_mask;
-  for (unsigned index = 0; index < header->register_count; ++index) {
-    const uint8_t number = dwarf_number(header, index);
-    regs->values[index] = from->values[number];
-    regs->valid |= (from->known >> number & 1) << index;
-  }
-}
-
-size_t unspool_walk(const unspool_space* space, const unspool_registers* registers, uint64_t* pcs,
-                    size_t capacity, unspool_end* end) {
-  struct uwt_memory memory = {space->read, space->context};
-  struct uwt_registers regs = {.pc = registers->pc};
-  const unspool_module* module = NULL;
-  const struct uwt_opcode* opcode = NULL;
-  uint64_t opcode_address = 0;
-  enum uwt_status status = UWT_OK;
-  size_t depth = 0;
-  while (status == UWT_OK && depth < capacity) {
-    const uint64_t address = regs.pc - regs.after_call;
-    if (!module || address - module->start >= module->end - module->start)
-      module = find_module(space, address);
-    if (module && module->table && depth == 0)
-      load_registers(module->table->table.header, registers, &regs);
-    const uint64_t pc = pcs[depth++] = regs.pc;
-    const uint64_t sp = regs.values[UWT_SP];
-    if (!module || !module->table) {
-      status = module ? UWT_NO_RULE : UWT_NO_MODULE;
-    } else if ((regs.valid & 1U << UWT_SP) == 0) {
-      status = UWT_REGISTER_UNKNOWN;
-    } else {
-      // Recursion returns to the same place again and again.
-      if (!opcode || address != opcode_address)
-        opcode = uwt_lookup(&module->table->table, address - module->bias);
-      opcode_address = address;
-      status = uwt_step(&module->table->table, opcode, &regs, &memory);
-    }
-    if (status == UWT_OK && regs.pc == pc && regs.values[UWT_SP] == sp) status = UWT_CORRUPT_STACK;
-    if (status == UWT_OK && regs.pc == 0 && regs.after_call) status = UWT_ROOT;
-  }
-  if (end) *end = (unspool_end)(status == UWT_OK ? UWT_DEPTH_LIMIT : status);
-  return depth;
 }
 
 const char* unspool_end_name(unspool_end end) {

@@ -32,6 +32,15 @@ enum uwt_section_kind {
   UWT_CHAINS,    // uint16_t: opcode ids
   UWT_OPCODES,   // struct uwt_opcode
   UWT_MOVES,     // struct uwt_move
+  // Only a binary with stack maps has the rest.
+  UWT_SAFEPOINTS,       // struct uwt_safepoint_header
+  UWT_SAFEPOINT_SPANS,  // struct uwt_span
+  UWT_SAFEPOINT_PAGES,  // uint32_t: the index of the first record from the page on
+  UWT_SAFEPOINT_KEYS,   // uint16_t for each record: its offset in the page
+  UWT_SAFEPOINT_SETS,   // for each record, 1 + the id of its root set, or 0 if it is no statepoint
+  UWT_ROOT_STARTS,      // uint32_t: where each root set starts, and where the last one ends
+  UWT_ROOTS,            // bytes: each set is a count, then values; see enum uwt_value_tag
+  UWT_RECORD_DETAILS,   // bytes: all else about the records, which no walk needs
   UWT_SECTION_KINDS,
 };
 
@@ -42,6 +51,7 @@ struct uwt_section {
 
 enum uwt_header_flags {
   UWT_ID_IS_CONTENT_HASH = 1,  // the binary has no build id
+  UWT_STACK_MAP_DAMAGED = 2,   // the binary has safepoints that the table lacks
 };
 
 // A directory of `section_count` sections follows, indexed by kind. Readers skip unknown kinds.
@@ -116,4 +126,30 @@ struct uwt_move {
   uint16_t load;
   int32_t offset;
   int32_t addend;
+};
+
+struct uwt_safepoint_header {
+  uint8_t page_shift;  // a page is 1 << page_shift bytes
+  uint8_t set_size;    // of an element of UWT_SAFEPOINT_SETS: 2 or 4
+};
+
+enum uwt_value_kind { UWT_IN_REGISTER, UWT_SUM, UWT_IN_MEMORY, UWT_CONSTANT };
+
+// When a walk visits a root's slot. A base must not move before what is derived from it has.
+enum uwt_turn {
+  UWT_NEVER,  // a constant, or a slot that the set has named before
+  UWT_DERIVED,
+  UWT_DERIVED_BASE,  // derived in one root, and the base of another
+  UWT_BASE,
+};
+
+// A value is one of these bytes, then LEB128 numbers: a DWARF register and a size where the tag
+// says so, and last a signed offset or constant. A root is its base, then perhaps a derived value.
+enum uwt_value_tag {
+  UWT_KIND_MASK = 3,
+  UWT_HAS_REGISTER = 4,  // else it is the stack pointer, or for a constant none
+  UWT_HAS_SIZE = 8,      // else it is 8
+  UWT_IN_WORDS = 16,     // the last number is to be multiplied by 8
+  UWT_HAS_DERIVED = 32,
+  UWT_TURN_SHIFT = 6,
 };

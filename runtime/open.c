@@ -5,7 +5,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "runtime/table.h"
+#include "runtime/safepoints.h"
 
 struct array {
   const void* items;
@@ -22,6 +22,14 @@ static const uint8_t item_sizes[UWT_SECTION_KINDS] = {
     [UWT_CHAINS] = sizeof(uint16_t),
     [UWT_OPCODES] = sizeof(struct uwt_opcode),
     [UWT_MOVES] = sizeof(struct uwt_move),
+    [UWT_SAFEPOINTS] = sizeof(struct uwt_safepoint_header),
+    [UWT_SAFEPOINT_SPANS] = sizeof(struct uwt_span),
+    [UWT_SAFEPOINT_PAGES] = sizeof(uint32_t),
+    [UWT_SAFEPOINT_KEYS] = sizeof(uint16_t),
+    [UWT_SAFEPOINT_SETS] = 1,
+    [UWT_ROOT_STARTS] = sizeof(uint32_t),
+    [UWT_ROOTS] = 1,
+    [UWT_RECORD_DETAILS] = 1,
 };
 
 static struct array array_of(const struct uwt_header* header, enum uwt_section_kind kind) {
@@ -51,17 +59,17 @@ static bool header_is_sound(const struct uwt_header* header) {
          (uint64_t)header->tracked >> header->register_count == 0;
 }
 
-static bool spans_are_sound(const struct uwt_table* table) {
+static bool spans_are_sound(struct array spans, unsigned page_bits, struct array pages) {
   uint64_t lowest = 0;
   uint64_t next_page = 0;
-  for (const struct uwt_span* span = table->spans; span < table->spans + table->span_count;
-       ++span) {
+  for (uint32_t i = 0; i < spans.count; ++i) {
+    const struct uwt_span* span = (const struct uwt_span*)spans.items + i;
     if (span->start < lowest || span->first_page != next_page) return false;
-    lowest = span->start + uwt_span_size(table, span);
+    lowest = span->start + ((uint64_t)span->page_count << page_bits);
     next_page += span->page_count;
     if (lowest < span->start) return false;
   }
-  return next_page + 1 == array_of(table->header, UWT_PAGES).count;
+  return next_page + 1 == pages.count;
 }
 
 static bool pages_are_sound(const struct uwt_table* table) {
@@ -131,6 +139,69 @@ static bool opcodes_are_sound(const struct uwt_header* header) {
   return sound;
 }
 
+static bool safepoint_pages_are_sound(const struct uwt_table* table) {
+  const struct uwt_safepoints* index = &table->safepoints;
+  const struct array pages = array_of(table->header, UWT_SAFEPOINT_PAGES);
+  const uint32_t key_count = array_of(table->header, UWT_SAFEPOINT_KEYS).count;
+  const unsigned page_shift = index->header.page_shift;
+  if (page_shift > 16 ||
+      !spans_are_sound(array_of(table->header, UWT_SAFEPOINT_SPANS), page_shift, pages) ||
+      index->pages[0] != 0 || index->pages[pages.count - 1] != key_count) {
+    return false;
+  }
+  bool sound = true;
+  for (const uint32_t* page = index->pages; page + 1 < index->pages + pages.count; ++page) {
+    if (page[0] > page[1] || page[1] > key_count) return false;
+    uint32_t last = 0;
+    for (uint32_t i = page[0]; i < page[1]; last = index->keys[i++])
+      sound &= last <= index->keys[i];
+    sound &= last >> page_shift == 0;
+  }
+  return sound;
+}
+
+static bool root_sets_are_sound(const struct uwt_table* table) {
+  const struct uwt_safepoints* index = &table->safepoints;
+  const uint32_t key_count = array_of(table->header, UWT_SAFEPOINT_KEYS).count;
+  const uint32_t start_count = array_of(table->header, UWT_ROOT_STARTS).count;
+  const uint32_t size = array_of(table->header, UWT_ROOTS).count;
+  const uint64_t set_size = index->header.set_size;
+  if ((set_size != 2 && set_size != 4) ||
+      array_of(table->header, UWT_SAFEPOINT_SETS).count != key_count * set_size) {
+    return false;
+  }
+  for (uint32_t i = 0; i < key_count; ++i) {
+    if (uwt_set_of(index, i) >= start_count) return false;
+  }
+  for (uint32_t set = 1; set < start_count; ++set) {
+    if (index->root_starts[set - 1] > index->root_starts[set] || index->root_starts[set] > size)
+      return false;
+    struct uwt_root root;
+    struct uwt_root_set roots = uwt_root_set_at(table, set);
+    while (uwt_next_root(&roots, &root)) {
+    }
+    if (roots.bytes.failed || roots.bytes.next != roots.bytes.end) return false;
+  }
+  return true;
+}
+
+static bool open_safepoints(struct uwt_table* table) {
+  const struct uwt_header* header = table->header;
+  const struct array own_header = array_of(header, UWT_SAFEPOINTS);
+  if (own_header.count == 0) return array_of(header, UWT_SAFEPOINT_KEYS).count == 0;
+  table->safepoints = (struct uwt_safepoints){
+      .spans = array_of(header, UWT_SAFEPOINT_SPANS).items,
+      .pages = array_of(header, UWT_SAFEPOINT_PAGES).items,
+      .keys = array_of(header, UWT_SAFEPOINT_KEYS).items,
+      .sets = array_of(header, UWT_SAFEPOINT_SETS).items,
+      .root_starts = array_of(header, UWT_ROOT_STARTS).items,
+      .roots = array_of(header, UWT_ROOTS).items,
+      .span_count = array_of(header, UWT_SAFEPOINT_SPANS).count,
+      .header = *(const struct uwt_safepoint_header*)own_header.items,
+  };
+  return safepoint_pages_are_sound(table) && root_sets_are_sound(table);
+}
+
 static struct uwt_view view_of(const struct uwt_header* header) {
   const uint32_t opcode_count = array_of(header, UWT_OPCODES).count;
   const unsigned id_bits = 16 - header->page_shift;
@@ -165,9 +236,12 @@ const char* uwt_open(struct uwt_table* table, const void* bytes, size_t size) {
   if (!header_is_sound(header)) return "damaged sidecar: bad header";
 
   const struct array spans = array_of(header, UWT_SPANS);
-  *table = (struct uwt_table){header, spans.items, spans.count, view_of(header)};
-  if (!spans_are_sound(table) || !pages_are_sound(table)) return "damaged sidecar: bad page index";
+  *table = (struct uwt_table){header, spans.items, spans.count, view_of(header), {0}};
+  if (!spans_are_sound(spans, table->view.page_bits, array_of(header, UWT_PAGES)) ||
+      !pages_are_sound(table))
+    return "damaged sidecar: bad page index";
   if (!ids_are_sound(table)) return "damaged sidecar: an id is out of range";
   if (!opcodes_are_sound(header)) return "damaged sidecar: bad opcode";
+  if (!open_safepoints(table)) return "damaged sidecar: bad safepoint table";
   return NULL;
 }

@@ -1,4 +1,5 @@
-// The C library of unspool: open a sidecar, look up an address, and walk a stack.
+// The C library of unspool: open a sidecar, look up an address, walk a stack, and find the
+// roots on it for a garbage collector.
 //
 // Opening and closing allocate. Every other function is async-signal-safe: it takes no lock, makes
 // no system call and allocates nothing. Threads may share a table.
@@ -29,9 +30,10 @@ const uint8_t* unspool_build_id(const unspool_table* table, size_t* size);
 enum { UNSPOOL_REGISTER_COUNT = 32, UNSPOOL_CFA = 254, UNSPOOL_PC = 255 };
 
 typedef enum unspool_place {
-  UNSPOOL_UNKNOWN,  // the table does not track the register, or its value is gone
-  UNSPOOL_VALUE,    // base + offset
-  UNSPOOL_MEMORY,   // the word at base + offset, plus addend
+  UNSPOOL_UNKNOWN,   // the table does not track the register, or its value is gone
+  UNSPOOL_VALUE,     // base + offset
+  UNSPOOL_MEMORY,    // the word at base + offset, plus addend
+  UNSPOOL_CONSTANT,  // only of a root: a constant such as null, which no collector moves
 } unspool_place;
 
 typedef struct unspool_location {
@@ -82,7 +84,8 @@ typedef struct unspool_module {
 typedef struct unspool_space {
   const unspool_module* modules;  // sorted by `start`
   size_t module_count;
-  // Copies `size` bytes from `address`, or returns false if they cannot be read.
+  // Copies `size` bytes from `address`, or returns false if they cannot be read. If this is null,
+  // the stack is in this process, is trusted, and is read directly.
   bool (*read)(void* context, uint64_t address, void* buffer, size_t size);
   void* context;
 } unspool_space;
@@ -102,6 +105,41 @@ typedef enum unspool_end {
 // Writes the PC and then each return address to `pcs`, and returns how many. `end` may be null.
 size_t unspool_walk(const unspool_space* space, const unspool_registers* registers, uint64_t* pcs,
                     size_t capacity, unspool_end* end);
+
+// Where a root is at a safepoint. `derived` points into, or near, the object at `base`.
+typedef struct unspool_root_rule {
+  unspool_location base;
+  unspool_location derived;
+} unspool_root_rule;
+
+// The safepoint whose return address is the link-time `address`. Sets `*count` to the number of its
+// roots, and writes up to `capacity` of them. Returns UNSPOOL_RULE, UNSPOOL_NONE, or
+// UNSPOOL_UNSUPPORTED if the stack map was damaged or has records here that disagree.
+unspool_kind unspool_lookup_safepoint(const unspool_table* table, uint64_t address,
+                                      unspool_root_rule* roots, size_t capacity, size_t* count);
+
+// Where a pointer is kept: at `address`, or if that is zero, still in the register `reg` of those
+// that the walk started from.
+typedef struct unspool_slot {
+  uint64_t address;
+  uint8_t reg;
+} unspool_slot;
+
+typedef struct unspool_root {
+  unspool_slot slot;  // the pointer to update
+  unspool_slot base;  // the pointer to its object, not yet visited; the same unless it is derived
+  uint64_t pc;        // the safepoint
+  uint16_t size;      // of the pointer, in bytes
+  bool is_alloca;     // `slot` is the start of a variable, whose layout the stack map does not give
+} unspool_root;
+
+// Visits each slot on a stack that holds a root, once. The walk stops after the frame that holds
+// the address `stack_end`, or if that is zero, at the outermost frame. Unless it returns
+// UNSPOOL_ROOT, some roots were missed. With a null `visit`, it only finds that out.
+unspool_end unspool_visit_roots(const unspool_space* space, const unspool_registers* registers,
+                                uint64_t stack_end,
+                                void (*visit)(void* context, const unspool_root* root),
+                                void* context);
 
 // "root", "no-rule" and so on.
 const char* unspool_end_name(unspool_end end);

@@ -1,0 +1,74 @@
+// A position on a stack that crosses modules: what the library's two walks share.
+#pragma once
+
+#include "runtime/host_step.h"
+#include "runtime/unspool.h"
+
+struct unspool_table {
+  struct uwt_table table;
+  size_t mapped_size;  // zero if the bytes are the caller's
+};
+
+struct uwt_cursor {
+  const unspool_space* space;
+  const unspool_module* module;  // of the current frame, or null
+  struct uwt_memory memory;
+  struct uwt_registers regs;
+};
+
+UWT_INLINE uint8_t uwt_dwarf_number(const struct uwt_header* header, unsigned index) {
+  if (index == UWT_CFA || index == UWT_PC) return index == UWT_CFA ? UNSPOOL_CFA : UNSPOOL_PC;
+  return header->dwarf_numbers[index] % UNSPOOL_REGISTER_COUNT;
+}
+
+UWT_INLINE const unspool_module* uwt_find_module(const unspool_space* space, uint64_t address) {
+  const unspool_module* module = space->modules;
+  for (size_t count = space->module_count; count > 1; count -= count / 2) {
+    if (module[count / 2].start <= address) module += count / 2;
+  }
+  return space->module_count > 0 && module->start <= address && address < module->end ? module
+                                                                                      : NULL;
+}
+
+UWT_INLINE void uwt_start(struct uwt_cursor* cursor, const unspool_space* space,
+                          const unspool_registers* from) {
+  struct uwt_registers* regs = &cursor->regs;
+  *cursor = (struct uwt_cursor){
+      space, uwt_find_module(space, from->pc), {space->read, space->context}, {.pc = from->pc}};
+  if (!cursor->module || !cursor->module->table) return;
+  const struct uwt_header* header = cursor->module->table->table.header;
+  regs->pc_mask = header->pc_mask;
+  regs->pc &= regs->pc_mask;
+  for (unsigned index = 0; index < header->register_count; ++index) {
+    const uint8_t number = uwt_dwarf_number(header, index);
+    regs->values[index] = from->values[number];
+    regs->valid |= (from->known >> number & 1) << index;
+  }
+}
+
+// Finds the current frame's module, and says whether a step can be tried.
+UWT_INLINE enum uwt_status uwt_enter_frame(struct uwt_cursor* cursor) {
+  const uint64_t address = cursor->regs.pc - cursor->regs.after_call;
+  const unspool_module* module = cursor->module;
+  if (!module || address - module->start >= module->end - module->start)
+    module = cursor->module = uwt_find_module(cursor->space, address);
+  if (!module || !module->table) return module ? UWT_NO_RULE : UWT_NO_MODULE;
+  return cursor->regs.valid & 1U << UWT_SP ? UWT_OK : UWT_REGISTER_UNKNOWN;
+}
+
+// The link-time address whose row holds in the current frame.
+UWT_INLINE uint64_t uwt_row_address(const struct uwt_cursor* cursor) {
+  return cursor->regs.pc - cursor->regs.after_call - cursor->module->bias;
+}
+
+UWT_INLINE enum uwt_status uwt_leave_frame(struct uwt_cursor* cursor, const struct uwt_opcode* op,
+                                           struct uwt_pending* pending) {
+  struct uwt_registers* regs = &cursor->regs;
+  const uint64_t pc = regs->pc;
+  const uint64_t sp = regs->values[UWT_SP];
+  const enum uwt_status status =
+      uwt_host_step(&cursor->module->table->table, op, regs, &cursor->memory, pending);
+  if (status != UWT_OK) return status;
+  if (regs->pc == pc && regs->values[UWT_SP] == sp) return UWT_CORRUPT_STACK;
+  return regs->pc == 0 && regs->after_call ? UWT_ROOT : UWT_OK;
+}
