@@ -40,7 +40,9 @@ Command diff_command();
 Command dump_command();
 Command export_command();
 Command lookup_command();
+Command record_command();
 Command safepoints_command();
+Command unwind_command();
 
 // Describes `commands`, which outlive it, as a man page or for the shell.
 Command manual_command(const std::vector<Command>& commands);

@@ -34,9 +34,9 @@ void add_option(CLI::App& app, const Option& option) {
 }
 
 Exit run(int argc, char** argv) {
-  std::vector commands{compile_command(), lookup_command(),     dump_command(),
-                       check_command(),   budget_command(),     diff_command(),
-                       export_command(),  safepoints_command(), arch_command()};
+  std::vector commands{compile_command(), lookup_command(),     dump_command(),   check_command(),
+                       budget_command(),  diff_command(),       export_command(), unwind_command(),
+                       record_command(),  safepoints_command(), arch_command()};
   commands.push_back(manual_command(commands));
   std::string format = "text";
   unsigned threads = 0;

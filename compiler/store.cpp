@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/hash.h"
 #include "base/text.h"
 
 namespace unspool {
@@ -14,6 +15,13 @@ std::optional<Sidecar> open_if_sound(const std::string& path, Bytes identity, ui
   return matches ? std::optional(sidecar) : std::nullopt;
 } catch (const Error&) {
   return std::nullopt;
+}
+
+void write_into_store(const std::filesystem::path& path, Bytes contents) {
+  std::error_code error;
+  std::filesystem::create_directories(path.parent_path(), error);
+  if (error) fail("cannot create the store {}: {}", path.parent_path().string(), error.message());
+  write_atomically(path, contents);
 }
 
 }  // namespace
@@ -29,11 +37,32 @@ Stored compile_into_store(const std::string& directory, const Binary& binary,
   if (auto sidecar = open_if_sound(path, identity, recipe)) return {{*sidecar, {}}, path, true};
 
   Compiled compiled = compile(binary, options);
-  std::error_code error;
-  std::filesystem::create_directories(directory, error);
-  if (error) fail("cannot create the store {}: {}", directory, error.message());
-  write_atomically(path, compiled.sidecar.bytes());
+  write_into_store(path, compiled.sidecar.bytes());
   return {std::move(compiled), path, false};
+}
+
+// A damaged file needs no checksum: its hashes match nothing.
+SoundFunctions::SoundFunctions(const ElfFile& elf, const std::string& sidecar_path) : elf_(elf) {
+  if (sidecar_path.empty()) return;
+  const std::filesystem::path sidecar = sidecar_path;
+  path_ = sidecar.parent_path() / "sound" / sidecar.stem();
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path_, ignored)) return;
+  const File file = in_context(path_, [&] { return map_file(path_); });
+  for (ByteReader reader(file.bytes); reader.remaining() >= sizeof(uint64_t);)
+    hashes_.insert(reader.u64());
+}
+
+uint64_t SoundFunctions::hash_of(Range function) const {
+  const Bytes code = elf_.bytes_at(function.begin);
+  return hash_bytes(code.first(std::min<uint64_t>(code.size(), function.size())), function.begin);
+}
+
+void SoundFunctions::save() const {
+  if (path_.empty() || !has_grown_) return;
+  std::vector<uint64_t> sorted(hashes_.begin(), hashes_.end());
+  std::ranges::sort(sorted);
+  write_into_store(path_, bytes_of(sorted));
 }
 
 }  // namespace unspool

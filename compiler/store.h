@@ -1,6 +1,8 @@
 // A directory of sidecars that many jobs can share.
 #pragma once
 
+#include <unordered_set>
+
 #include "compiler/compile.h"
 
 namespace unspool {
@@ -16,5 +18,25 @@ struct Stored {
 // need no lock.
 Stored compile_into_store(const std::string& directory, const Binary& binary,
                           const CompileOptions& options);
+
+// The functions of one binary that have been found to need no repair, so that a later run need not
+// look again. They are kept beside the binary's sidecar, as hashes of their addresses and code.
+class SoundFunctions {
+ public:
+  // With no `sidecar_path`, they are only remembered.
+  SoundFunctions(const ElfFile& elf, const std::string& sidecar_path);
+
+  bool contains(Range function) const { return hashes_.contains(hash_of(function)); }
+  void insert(Range function) { has_grown_ |= hashes_.insert(hash_of(function)).second; }
+  void save() const;
+
+ private:
+  uint64_t hash_of(Range function) const;
+
+  const ElfFile& elf_;
+  std::string path_;
+  std::unordered_set<uint64_t> hashes_;
+  bool has_grown_ = false;
+};
 
 }  // namespace unspool

@@ -58,6 +58,7 @@ std::vector<RangedRow> special_rows(const Image& image, const Survey& found, Ran
     const RangedRow* own = stated.at(range.begin);
     if (!range.empty() && (own == nullptr || own->row.calls_only)) rows.push_back({range, row});
   }
+  llvm::DenseSet<Address> ends;
   for (const Segment& code : image.elf.code()) {
     const Range range = code.range.clipped_to(scope);
     if (range.empty()) continue;
@@ -81,11 +82,11 @@ std::vector<RangedRow> special_rows(const Image& image, const Survey& found, Ran
           continue;
         // Only a return leads here, and an unwinder looks just before a return address.
         const Address lead_in = address - image.arch.instruction_alignment;
-        const bool follows_trampoline = std::ranges::any_of(
-            rows, [&](const RangedRow& each) { return each.range.contains(lead_in); });
+        const bool follows_trampoline = ends.contains(address);
         if (!follows_trampoline && image.is_code(lead_in) &&
             image.past_padding(lead_in, address) == address)
           truth->range.begin = lead_in;
+        ends.insert(truth->range.end);
         rows.push_back(*truth);
       }
     }
@@ -161,7 +162,45 @@ Repairs repair(const Binary& binary, Range scope) {
   }
   for (; next_special != special.end(); ++next_special) add(next_special->range, next_special->row);
   repairs.rows = std::move(rows);
+  for (const Finding& finding : found.findings) {
+    if (finding.cause == Cause::wrong_value) repairs.wrong.push_back(finding.range);
+  }
+  join_ranges(image, repairs.wrong);
   return repairs;
+}
+
+SpotCheck::SpotCheck(const Binary& binary)
+    : image_(binary), judging_{{{&image_.pieces, binary.arch().callee_saved}}} {}
+
+std::optional<Range> SpotCheck::function_at(Address address) const {
+  // An entry does not say which instruction set its code is in.
+  if (image_.arch.has_thumb) return std::nullopt;
+  const Region region = image_.region_at(address);
+  return region.is_exact() ? std::optional(region.range) : std::nullopt;
+}
+
+bool SpotCheck::is_sound(Range function, unsigned worker) {
+  Examiner& examiner = judges_.get(worker, image_, judging_);
+  const Address start = image_.first_instruction(function);
+  examiner.rows().trim(start);
+  const RangedRow* first = examiner.rows().at(start);
+  if (first == nullptr || first->row.signal_frame) return false;
+  const bool is_entry = is_entry_row(image_.arch, first->row);
+  const Examination result =
+      examiner.examine({{start}, is_entry ? Root::Basis::entry : Root::Basis::first_row});
+  std::vector<Range> known(result.reached.begin(), result.reached.end());
+  known.insert(known.end(), result.data.begin(), result.data.end());
+  join_ranges(image_, known);
+  const auto is_doubtful = [](const Finding& finding) {
+    return finding.cause == Cause::wrong_value || finding.cause == Cause::unknown_entry_state;
+  };
+  return std::ranges::none_of(result.findings, is_doubtful) && result.doubted_targets.empty() &&
+         holes_in(image_, function, known).empty();
+}
+
+std::vector<DerivedRange> SpotCheck::derive_rows(const Symbol& function) {
+  if (!deriver_) deriver_ = std::make_unique<Examiner>(image_, deriving_);
+  return reconcile(deriver_->examine({{function.range.begin, function.thumb}}).derived);
 }
 
 }  // namespace unspool

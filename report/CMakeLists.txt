@@ -1,6 +1,8 @@
-unspool_layer(report unspool_compiler)
+unspool_layer(report unspool_walker)
 
-file(READ page.html page)
-file(CONFIGURE OUTPUT page.html.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
+foreach(name page.html flame_graph.svg)
+  file(READ ${name} text)
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"text(@text@)text\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name})
+endforeach()
 target_include_directories(unspool_report PRIVATE "${PROJECT_BINARY_DIR}")

@@ -17,7 +17,8 @@ TEST(Layers, IncludesPointOneWay) {
       {"compiler", {"base", "arch", "formats", "runtime", "emulator"}},
       {"verifier", {"base", "arch", "formats", "runtime", "compiler"}},
       {"walker", {"base", "arch", "formats", "runtime", "emulator", "compiler", "verifier"}},
-      {"report", {"base", "arch", "formats", "runtime", "emulator", "compiler", "verifier"}},
+      {"report",
+       {"base", "arch", "formats", "runtime", "emulator", "compiler", "verifier", "walker"}},
   };
   size_t seen = 0;
   for (const auto& [layer, allowed] : may_include) {

@@ -21,7 +21,7 @@ File unwinder_object_file() {
 
 BpfObject unwinder_object(uint64_t arena_limit) {
   BpfObject object = read_bpf_object(unwinder_object_file());
-  const std::array config{uwt_config{arena_limit}};
+  const std::array config{uwt_config{arena_limit, 0, 0}};
   std::ranges::copy(bytes_of(config),
                     object.maps[object.map_index(".rodata")].initial_value.begin());
   object.maps[object.map_index("arena")].value_size = arena_limit + UWT_ARENA_SLACK;

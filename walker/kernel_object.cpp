@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <llvm/ADT/StringExtras.h>
 #include <sys/mman.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 namespace unspool {
@@ -35,12 +34,6 @@ std::string missing_bpf_privileges() {
   }
   close(program);
   return libbpf_num_possible_cpus() < 0 ? "loading eBPF programs needs access to /sys" : "";
-}
-
-std::string running_kernel_release() {
-  utsname names{};
-  uname(&names);
-  return names.release;
 }
 
 void check_bpf(int result, std::string_view action) {

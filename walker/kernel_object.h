@@ -5,14 +5,12 @@
 #include <vector>
 
 #include "formats/libbpf.h"
+#include "walker/host.h"
 
 namespace unspool {
 
 // Why this process may not load eBPF programs, or empty if it may.
 std::string missing_bpf_privileges();
-
-// As `uname -r` prints it.
-std::string running_kernel_release();
 
 // What the running kernel's verifier made of a program.
 struct LoadReport {

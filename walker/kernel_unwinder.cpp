@@ -1,16 +1,29 @@
 #include "walker/kernel_unwinder.h"
 
 #include <bpf/bpf.h>
-#include <sys/utsname.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 namespace unspool {
 namespace {
 
 using Visit = FunctionRef<void(const uwt_stack&)>;
 
+// A list that was replaced is not reused until every walk that could have read it is long over.
+constexpr auto kRestingTime = std::chrono::milliseconds(200);
+
+uwt_config config_for(uint64_t arena_limit) {
+  constexpr ino_t kFirstPidNamespace = 0xeffffffc;
+  struct stat own{};
+  if (stat("/proc/self/ns/pid", &own) != 0 || own.st_ino == kFirstPidNamespace)
+    return {arena_limit, 0, 0};
+  // The kernel's own encoding of a device is not that of stat().
+  return {arena_limit, uint64_t{major(own.st_dev)} << 20 | minor(own.st_dev), own.st_ino};
+}
+
 LoadReport configure_and_load(KernelObject& object, const char* program, uint64_t arena_limit) {
   if (arena_limit > kMaxArenaLimit) fail("an eBPF map cannot hold {} bytes of tables", arena_limit);
-  const uwt_config config{arena_limit};
+  const uwt_config config = config_for(arena_limit);
   const int cpus = libbpf_num_possible_cpus();
   check_bpf(cpus, "count the CPUs");
   check_bpf(bpf_map__set_initial_value(object.map(".rodata"), &config, sizeof config),
@@ -29,18 +42,11 @@ int deliver(void* visit, void* record, size_t /*size*/) {
 
 }  // namespace
 
-const Arch& kernel_arch() {
-  utsname names{};
-  uname(&names);
-  const Arch* arch = find_arch(names.machine);
-  if (arch == nullptr) fail("the running kernel is for {}, which is not supported", names.machine);
-  return *arch;
-}
-
 KernelUnwinder::KernelUnwinder(Trigger trigger, uint64_t arena_limit)
     : report_(configure_and_load(object_, trigger == Trigger::request ? "on_request" : "on_sample",
                                  arena_limit)),
-      arena_(object_.share("arena")),
+      arena_bytes_(object_.share("arena")),
+      arena_(arena_bytes_),
       workspaces_(object_.share("workspaces")),
       visit_(std::make_unique<Visit>()) {
   stacks_.reset(
@@ -55,9 +61,29 @@ uint32_t KernelUnwinder::set_process(uint32_t pid, const Arch& arch,
   }
   std::ranges::sort(mappings, {}, &uwt_mapping::start);
   uwt_process process = process_record(arch, kernel_arch());
-  process.mappings = arena_.add(bytes_of(mappings));
+  process.mappings = store_list(pid, bytes_of(mappings));
   process.mapping_count = mappings.size();
   return publish(pid, process);
+}
+
+uint32_t KernelUnwinder::store_list(uint32_t pid, Bytes list) {
+  Slot slot{0, std::bit_ceil(list.size()), {}};
+  std::deque<Slot>& retired = retired_[slot.size];
+  if (!retired.empty() && Clock::now() - retired.front().retired_at > kRestingTime) {
+    slot.offset = retired.front().offset;
+    retired.pop_front();
+  } else {
+    slot.offset = arena_.add(std::vector<uint8_t>(slot.size));
+  }
+  std::ranges::copy(list, arena_bytes_.begin() + slot.offset);
+  retire_list(pid);
+  lists_[pid] = slot;
+  return slot.offset;
+}
+
+void KernelUnwinder::retire_list(uint32_t pid) {
+  if (const auto old = lists_.extract(pid))
+    retired_[old.mapped().size].push_back({old.mapped().offset, old.mapped().size, Clock::now()});
 }
 
 uint32_t KernelUnwinder::start_generation(uint32_t pid) {
@@ -76,6 +102,7 @@ uint32_t KernelUnwinder::publish(uint32_t pid, uwt_process process) {
 
 void KernelUnwinder::forget_process(uint32_t pid) {
   bpf_map_delete_elem(bpf_map__fd(object_.map("processes")), &pid);
+  retire_list(pid);
 }
 
 void KernelUnwinder::drain(Visit visit) {

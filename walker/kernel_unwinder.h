@@ -1,6 +1,10 @@
 // Our eBPF unwinder in the running kernel, and the tables and processes that it knows.
 #pragma once
 
+#include <chrono>
+#include <deque>
+#include <map>
+
 #include "verifier/deployment.h"
 #include "walker/kernel_object.h"
 
@@ -34,18 +38,29 @@ class KernelUnwinder {
   uint64_t lost_samples() const;
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  // Room in the arena for a list of mappings.
+  struct Slot {
+    uint32_t offset;
+    size_t size;
+    Clock::time_point retired_at;
+  };
+
+  uint32_t store_list(uint32_t pid, Bytes list);
+  void retire_list(uint32_t pid);
   uint32_t publish(uint32_t pid, uwt_process process);
 
   KernelObject object_{unwinder_object_file().bytes};
   LoadReport report_;
+  std::span<uint8_t> arena_bytes_;
   Arena arena_;
+  std::map<uint32_t, Slot> lists_;              // by process
+  std::map<size_t, std::deque<Slot>> retired_;  // by size
   std::span<const uint8_t> workspaces_;
   std::unique_ptr<FunctionRef<void(const uwt_stack&)>> visit_;
   std::unique_ptr<ring_buffer, decltype(&ring_buffer__free)> stacks_{nullptr, ring_buffer__free};
   uint32_t generation_ = 0;
 };
-
-// The architecture of the running kernel.
-const Arch& kernel_arch();
 
 }  // namespace unspool

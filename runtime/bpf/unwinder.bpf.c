@@ -254,8 +254,16 @@ UWT_INLINE void walk_stack(const struct walk* walk, const struct uwt_process* pr
   }
 }
 
+// The process in the high half, and the thread in the low one.
+UWT_INLINE uint64_t current_ids(void) {
+  if (config.namespace_inode == 0) return bpf_get_current_pid_tgid();
+  struct bpf_pidns_info ids;
+  bpf_get_ns_current_pid_tgid(config.namespace_device, config.namespace_inode, &ids, sizeof ids);
+  return (uint64_t)ids.tgid << 32 | ids.pid;
+}
+
 UWT_INLINE int sample(void) {
-  const uint64_t ids = bpf_get_current_pid_tgid();
+  const uint64_t ids = current_ids();
   const uint32_t pid = ids >> 32;
   const uint32_t cpu = bpf_get_smp_processor_id();
   const uint32_t zero = 0;

@@ -26,6 +26,9 @@ enum {
 // The read-only data of the program, set before it is loaded.
 struct uwt_config {
   uint64_t arena_limit;
+  // The PID namespace in which processes are numbered, or zeros for the first.
+  uint64_t namespace_device;
+  uint64_t namespace_inode;
 };
 
 // One span of one table, where a process has it. Lists of these lie in the arena, by address.

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "arch/arch.h"
+
+namespace unspool {
+
+// A thread's user registers, as a sample or a core holds them.
+struct ThreadState {
+  uint32_t pid = 0;
+  uint32_t tid = 0;
+  uint64_t time = 0;           // in nanoseconds
+  const Arch* arch = nullptr;  // null if even the recording does not say
+  std::optional<uint64_t> pc{};
+  RegisterSet known{};
+  std::array<uint64_t, kMaxGeneralRegisters> values{};
+
+  // Also takes kPc, and ignores kNoRegister.
+  void set(Register reg, uint64_t value) {
+    value = low_bits(value, arch->word_size * 8);
+    if (reg == kPc) pc = value;
+    if (reg >= kMaxGeneralRegisters) return;
+    values[reg] = value;
+    known.insert(reg);
+  }
+};
+
+// Something that a process has mapped.
+struct Mapped {
+  Range range;
+  uint64_t file_offset = 0;
+  bool executable = true;
+  std::string_view path{};
+  Bytes build_id{};
+};
+
+}  // namespace unspool

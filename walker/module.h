@@ -1,0 +1,87 @@
+// Something that processes map as code: a binary, a page of the kernel's, or a JIT's memory.
+#pragma once
+
+#include <functional>
+
+#include "formats/perf_map.h"
+#include "walker/lazy_table.h"
+#include "walker/stack.h"
+
+namespace unspool {
+
+class Module;
+
+// A place, and what the walker has learnt of it.
+struct Site {
+  Place place;
+  Module* module = nullptr;
+  Address row_address = 0;  // just before a return address, or else the address itself
+  const Symbol* symbol = nullptr;
+  Bytes code{};  // from the address on, if the file is at hand
+  const SignalTrampoline* trampoline = nullptr;
+  std::optional<Rule> rule{};
+  std::optional<uint32_t> code_classes{};  // of a runtime layout
+};
+
+// Reads nothing until it has to.
+class Module {
+ public:
+  // Finds the binary for a process of this architecture. Throws, with the cause, if it cannot.
+  using Finder = std::function<File(const Arch&)>;
+
+  Module(std::string path, Finder finder, const TablePolicy& policy, const DebugSearch& debug);
+
+  // Anonymous memory. `names` is the path of a perf map, which need not exist.
+  explicit Module(std::string names) : names_path_(std::move(names)) {}
+
+  const std::string& path() const { return path_; }
+  bool is_anonymous() const { return path_.empty(); }
+  bool is_from_kernel() const { return path_.starts_with('['); }
+
+  // Null if the binary is not at hand. Only the first call's `arch` counts.
+  const ElfFile* elf(const Arch& arch);
+  const Binary* binary(const Arch& arch);
+  LazyTable* table(const Arch& arch);
+
+  // `offset` is in the file, or for anonymous memory, the address itself.
+  Site& site(const Arch& arch, uint64_t offset, bool after_call);
+
+  std::optional<Address> find_symbol(const Arch& arch, std::string_view name);
+
+  // The size of the stretch around `address` that no entry describes, or zero.
+  uint64_t undescribed_size(Address address) const;
+
+  // Why some stack had to do without this module's table, or empty.
+  std::string_view problem() const { return sites_.empty() ? std::string_view() : problem_; }
+
+  void save() const;
+
+ private:
+  void name_from_symbols(Site& site);
+  void name_from_perf_map(Site& site);
+
+  std::string path_;
+  Finder finder_;
+  const TablePolicy* policy_ = nullptr;
+  const DebugSearch* debug_ = nullptr;
+  std::string names_path_;
+  std::string problem_;
+
+  std::unique_ptr<ElfFile> elf_;
+  std::unique_ptr<Binary> binary_;
+  std::unique_ptr<LazyTable> table_;
+  std::optional<PerfMap> perf_map_;
+
+  llvm::DenseMap<uint64_t, Site*> site_index_;
+  std::deque<Site> sites_;
+  std::unordered_map<const Symbol*, std::string> demangled_;
+  std::map<std::string, std::optional<Address>, std::less<>> found_symbols_;
+};
+
+// The link-time address of a byte of the file, if that is loaded.
+std::optional<Address> address_of_offset(const ElfFile& elf, uint64_t offset);
+
+// The signal trampoline that `code` starts with, or null.
+const SignalTrampoline* find_trampoline(const Arch& arch, Bytes code);
+
+}  // namespace unspool
