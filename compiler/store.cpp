@@ -17,6 +17,11 @@ std::optional<Sidecar> open_if_sound(const std::string& path, Bytes identity, ui
   return std::nullopt;
 }
 
+std::string name_in_store(Bytes identity, uint64_t recipe) {
+  constexpr size_t kMostDigitsInName = 128;
+  return fmt::format("{}-{:016x}", to_hex(identity).substr(0, kMostDigitsInName), recipe);
+}
+
 void write_into_store(const std::filesystem::path& path, Bytes contents) {
   std::error_code error;
   std::filesystem::create_directories(path.parent_path(), error);
@@ -28,12 +33,10 @@ void write_into_store(const std::filesystem::path& path, Bytes contents) {
 
 Stored compile_into_store(const std::string& directory, const Binary& binary,
                           const CompileOptions& options) {
-  constexpr size_t kMostDigitsInName = 128;
   const std::vector<uint8_t> identity = identity_of(binary.elf());
   const uint64_t recipe = recipe_for(binary, options);
-  const std::string name =
-      fmt::format("{}-{:016x}.uwt", to_hex(identity).substr(0, kMostDigitsInName), recipe);
-  const std::string path = std::filesystem::path(directory) / name;
+  const std::string path =
+      std::filesystem::path(directory) / (name_in_store(identity, recipe) + ".uwt");
   if (auto sidecar = open_if_sound(path, identity, recipe)) return {{*sidecar, {}}, path, true};
 
   Compiled compiled = compile(binary, options);
@@ -42,10 +45,11 @@ Stored compile_into_store(const std::string& directory, const Binary& binary,
 }
 
 // A damaged file needs no checksum: its hashes match nothing.
-SoundFunctions::SoundFunctions(const ElfFile& elf, const std::string& sidecar_path) : elf_(elf) {
-  if (sidecar_path.empty()) return;
-  const std::filesystem::path sidecar = sidecar_path;
-  path_ = sidecar.parent_path() / "sound" / sidecar.stem();
+SoundFunctions::SoundFunctions(const Binary& binary, const std::string& directory)
+    : elf_(binary.elf()) {
+  if (directory.empty()) return;
+  path_ = std::filesystem::path(directory) / "sound" /
+          name_in_store(identity_of(elf_), recipe_for(binary, {}));
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path_, ignored)) return;
   const File file = in_context(path_, [&] { return map_file(path_); });

@@ -20,11 +20,11 @@ Stored compile_into_store(const std::string& directory, const Binary& binary,
                           const CompileOptions& options);
 
 // The functions of one binary that have been found to need no repair, so that a later run need not
-// look again. They are kept beside the binary's sidecar, as hashes of their addresses and code.
+// look again. A store keeps them in DIR/sound, as hashes of their addresses and code.
 class SoundFunctions {
  public:
-  // With no `sidecar_path`, they are only remembered.
-  SoundFunctions(const ElfFile& elf, const std::string& sidecar_path);
+  // With no `directory`, they are only remembered.
+  SoundFunctions(const Binary& binary, const std::string& directory);
 
   bool contains(Range function) const { return hashes_.contains(hash_of(function)); }
   void insert(Range function) { has_grown_ |= hashes_.insert(hash_of(function)).second; }

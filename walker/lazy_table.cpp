@@ -1,5 +1,7 @@
 #include "walker/lazy_table.h"
 
+#include "emulator/repair.h"
+
 namespace unspool {
 namespace {
 
@@ -12,69 +14,92 @@ constexpr uint64_t kMargin = 32 << 10;
 
 constexpr uint64_t kLongestEntryCode = 256;
 
-Stored obtain_table(const Binary& binary, const TablePolicy& policy) {
-  const CompileOptions options{.all_registers = true, .repair = policy.repair == Repair::at_once};
-  if (!policy.store.empty()) return compile_into_store(policy.store, binary, options);
-  return {compile(binary, options), {}, false};
-}
-
 Rule look_up(const Sidecar& sidecar, Address address) {
   return {&sidecar.table(), uwt_lookup(&sidecar.table(), address)};
+}
+
+bool holds_at_calls(Rule rule) {
+  return rule.exists() && (rule.opcode->flags & UWT_CALLS_ONLY) != 0 &&
+         rule.opcode->command != UWT_UNSUPPORTED;
 }
 
 }  // namespace
 
 LazyTable::LazyTable(const Binary& binary, const TablePolicy& policy)
     : binary_(binary),
-      repair_(policy.repair),
-      stored_(obtain_table(binary, policy)),
-      check_(binary),
-      sound_(binary.elf(), stored_.path) {}
+      policy_(policy),
+      check_(std::make_unique<SpotCheck>(binary)),
+      sound_(binary, policy.repair == Repair::lazily ? policy.store : "") {}
 
-Rule LazyTable::stated_rule(Address address) const { return look_up(sidecar(), address); }
+LazyTable::~LazyTable() = default;
+
+const Sidecar& LazyTable::sidecar(Tracking tracking) {
+  std::optional<Sidecar>& known = sidecars_[std::to_underlying(tracking)];
+  if (known) return *known;
+  const CompileOptions options{tracking == Tracking::all_registers,
+                               policy_.repair == Repair::at_once};
+  return known.emplace(in_context(binary_.elf().file().path, [&] {
+    return policy_.store.empty()
+               ? compile(binary_, options).sidecar
+               : compile_into_store(policy_.store, binary_, options).compiled.sidecar;
+  }));
+}
+
+Rule LazyTable::compiled_rule(Address address, Tracking tracking) {
+  return look_up(sidecar(tracking), address);
+}
 
 Rule LazyTable::Patch::rule(Address address) const {
   // A table runs on over padding, and a nop may have a right row of its own.
-  if (!sidecar || find_containing(repairs.rows->entries(), address) == nullptr) return {};
-  return look_up(*sidecar, address);
+  return find_containing(repaired, address) == nullptr ? Rule() : look_up(*sidecar, address);
 }
 
-Rule LazyTable::rule(Address address, bool at_call) {
-  const Rule stated = stated_rule(address);
-  if (repair_ == Repair::never && !stated.exists()) {
-    // The entry point is outermost whether or not it says so.
-    const Address entry = binary_.elf().entry() & binary_.arch().code_address_mask;
-    const Range entry_code{entry, entry + kLongestEntryCode};
-    const Rule found = entry_code.contains(address) ? patch_for(entry_code).rule(address) : Rule();
-    if (found.exists() && found.opcode->command == UWT_END) return found;
-  }
-  if (repair_ != Repair::lazily) return stated;
+// It is outermost whether or not it says so.
+Rule LazyTable::rule_of_entry_point(Address address) {
+  const Address entry = binary_.elf().entry() & binary_.arch().code_address_mask;
+  const Range code{entry, entry + kLongestEntryCode};
+  const Rule found = code.contains(address) ? patch_for(code).rule(address) : Rule();
+  return found.exists() && found.opcode->command == UWT_END ? found : Rule();
+}
 
-  if (const auto function = unexamined_function(address))
-    remember(*function, examine(*function, 0));
-  const std::optional<Range> function = check_.function_at(address);
-  if (function && verdicts_.try_emplace(function->begin, true).first->second) return stated;
+Rule LazyTable::rule(Address address, bool at_call, Tracking tracking) {
+  const Rule stated = compiled_rule(address, tracking);
+  if (policy_.repair == Repair::never && !stated.exists()) return rule_of_entry_point(address);
+  if (policy_.repair != Repair::lazily || is_sound(address)) return stated;
 
   const Patch& patch = patch_for(scope_around(address));
-  const bool holds_as_stated =
-      at_call && stated.exists() && (stated.opcode->flags & UWT_CALLS_ONLY) != 0 &&
-      stated.opcode->command != UWT_UNSUPPORTED &&
-      std::ranges::none_of(patch.repairs.wrong,
-                           [&](Range range) { return range.contains(address); });
+  if (const std::optional<Range> function = check_->function_at(address);
+      function && problem_.empty()) {
+    const auto next = first_ending_after(patch.repaired, function->begin);
+    if (next == patch.repaired.end() || next->range.begin >= function->end)
+      remember(*function, true);
+  }
+  const auto wrong = std::ranges::upper_bound(patch.wrong, address, {}, &Range::end);
+  const bool is_wrong = wrong != patch.wrong.end() && wrong->contains(address);
   const Rule repaired = patch.rule(address);
-  const auto& entries = patch.repairs.rows->entries();
-  const auto next = function ? first_ending_after(entries, function->begin) : entries.end();
-  if (function && (next == entries.end() || next->range.begin >= function->end))
-    remember(*function, true);
-  return repaired.exists() && !holds_as_stated ? repaired : stated;
+  return !repaired.exists() || (at_call && holds_at_calls(stated) && !is_wrong) ? stated : repaired;
 }
 
-std::optional<Range> LazyTable::unexamined_function(Address address) const {
-  if (repair_ != Repair::lazily) return std::nullopt;
-  const std::optional<Range> function = check_.function_at(address);
-  if (!function || verdicts_.contains(function->begin) || sound_.contains(*function))
-    return std::nullopt;
-  return function;
+bool LazyTable::is_sound(Address address) {
+  if (const auto function = unexamined_function(address))
+    remember(*function, examine(*function, 0));
+  const std::optional<Range> function = check_->function_at(address);
+  return function && verdicts_.at(function->begin);
+}
+
+std::optional<Range> LazyTable::unexamined_function(Address address) {
+  if (policy_.repair != Repair::lazily) return std::nullopt;
+  const std::optional<Range> function = check_->function_at(address);
+  if (!function || verdicts_.contains(function->begin)) return std::nullopt;
+  if (!sound_.contains(*function)) return function;
+  verdicts_[function->begin] = true;
+  return std::nullopt;
+}
+
+bool LazyTable::examine(Range function, unsigned worker) try {
+  return check_->is_sound(function, worker);
+} catch (const Error&) {
+  return false;  // its patch will fail too, and say why
 }
 
 void LazyTable::remember(Range function, bool is_sound) {
@@ -86,27 +111,41 @@ Range LazyTable::scope_around(Address address) const {
   const std::vector<Segment>& code = binary_.elf().code();
   if (code.empty() || code.back().range.end - code.front().range.begin <= kWindow)
     return kEveryAddress;
-  if (const std::optional<Range> function = check_.function_at(address)) return *function;
+  if (const std::optional<Range> function = check_->function_at(address)) return *function;
   const Address start = address & -kWindow;
   return {start - std::min(start, kMargin), start + std::min(~start, kWindow + kMargin)};
 }
 
 const LazyTable::Patch& LazyTable::patch_for(Range scope) {
-  if (const auto found = patches_.find(scope); found != patches_.end()) return found->second;
-  Patch patch{repair(binary_, scope), std::nullopt};
-  if (patch.repairs.functions > 0) {
-    const std::array<const RowSource*, 1> sources{patch.repairs.rows.get()};
-    patch.sidecar = compile_sources(binary_.elf(), sources, sidecar().tracked()).sidecar;
+  const auto [known, is_new] = patches_.try_emplace(scope);
+  if (!is_new || !problem_.empty()) return known->second;
+  try {
+    const Repairs repairs = repair(binary_, scope);
+    if (repairs.functions == 0) return known->second;
+    const std::array<const RowSource*, 1> sources{repairs.rows.get()};
+    const RegisterSet tracked = binary_.arch().callee_saved & binary_.arch().general();
+    known->second = {repairs.rows->entries(), repairs.wrong,
+                     compile_sources(binary_.elf(), sources, tracked).sidecar};
+  } catch (const Error& error) {
+    problem_ = fmt::format("its rows are not repaired: {}", error.what());
   }
-  return patches_.emplace(scope, std::move(patch)).first->second;
+  return known->second;
 }
 
-const DerivedRow* LazyTable::derived_row(const Symbol& function, Address address) {
-  if (repair_ == Repair::never) return nullptr;
-  const auto [rows, is_new] = derived_.try_emplace(function.range.begin);
-  if (is_new) rows->second = check_.derive_rows(function);
-  const DerivedRange* found = find_containing(rows->second, address);
-  return found != nullptr && found->row.is_complete() ? &found->row : nullptr;
+std::optional<Row> LazyTable::frameless_row(const Symbol& function, Address address) {
+  if (policy_.repair == Repair::never) return std::nullopt;
+  const auto [rows, is_new] = frameless_.try_emplace(function.range.begin);
+  for (const auto& [range, row, thumb] :
+       is_new ? check_->derive_rows(function) : std::vector<DerivedRange>()) {
+    if (row.is_complete() && row.rule_for(binary_.arch().frame_record.pointer) == Location())
+      rows->second.push_back({range, row.cfa, row.ra});
+  }
+  const FramelessRow* found = find_containing(rows->second, address);
+  if (found == nullptr) return std::nullopt;
+  Row row;
+  row.cfa = found->cfa;
+  row.ra = found->return_address;
+  return row;
 }
 
 }  // namespace unspool

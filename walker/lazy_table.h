@@ -2,16 +2,21 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "compiler/store.h"
-#include "emulator/repair.h"
 
 namespace unspool {
+
+class SpotCheck;
 
 struct TablePolicy {
   std::string store;  // empty to keep tables in memory only
   enum class Repair : uint8_t { never, lazily, at_once } repair = Repair::lazily;
 };
+
+// Most stacks need only the frame pointer, which is quicker both to compile and to follow.
+enum class Tracking : uint8_t { frame_pointer, all_registers };
 
 struct Rule {
   const uwt_table* table = nullptr;
@@ -27,42 +32,54 @@ struct Rule {
 class LazyTable {
  public:
   LazyTable(const Binary& binary, const TablePolicy& policy);
+  ~LazyTable();
 
-  const Sidecar& sidecar() const { return stored_.compiled.sidecar; }
-  Rule stated_rule(Address address) const;
-  Rule rule(Address address, bool at_call);
+  const Sidecar& sidecar(Tracking tracking);
+  Rule compiled_rule(Address address, Tracking tracking);
+  Rule rule(Address address, bool at_call, Tracking tracking);
 
   // rule() examines a function when it first meets it. To examine many in parallel, collect them
   // with unexamined_function(), give each to examine(), and then its result to remember().
-  std::optional<Range> unexamined_function(Address address) const;
-  bool examine(Range function, unsigned worker) { return check_.is_sound(function, worker); }
+  std::optional<Range> unexamined_function(Address address);
+  bool examine(Range function, unsigned worker);
   void remember(Range function, bool is_sound);
 
-  // What the code itself says at `address` of a function that keeps to no ABI, or null.
-  const DerivedRow* derived_row(const Symbol& function, Address address);
+  // For a function that keeps to no ABI: what its code says, if it has no frame at `address`.
+  std::optional<Row> frameless_row(const Symbol& function, Address address);
 
+  // Why a repair failed, or empty.
+  const std::string& problem() const { return problem_; }
   void save() const { sound_.save(); }
 
  private:
   // The repairs for a stretch of code.
   struct Patch {
-    Repairs repairs;
-    std::optional<Sidecar> sidecar;
+    std::vector<Entry> repaired{};
+    std::vector<Range> wrong{};
+    std::optional<Sidecar> sidecar{};
 
     Rule rule(Address address) const;
   };
+  struct FramelessRow {
+    Range range;
+    Location cfa;
+    Location return_address;
+  };
 
+  Rule rule_of_entry_point(Address address);
+  bool is_sound(Address address);
   const Patch& patch_for(Range scope);
   Range scope_around(Address address) const;
 
   const Binary& binary_;
-  TablePolicy::Repair repair_;
-  Stored stored_;
-  SpotCheck check_;
+  const TablePolicy& policy_;
+  std::array<std::optional<Sidecar>, 2> sidecars_;
+  std::unique_ptr<SpotCheck> check_;
   SoundFunctions sound_;
   std::unordered_map<Address, bool> verdicts_;  // by the start of the function
   std::map<Range, Patch> patches_;
-  std::unordered_map<Address, std::vector<DerivedRange>> derived_;
+  std::unordered_map<Address, std::vector<FramelessRow>> frameless_;
+  std::string problem_;
 };
 
 }  // namespace unspool

@@ -48,8 +48,7 @@ const Binary* Module::binary(const Arch& arch) {
 
 LazyTable* Module::table(const Arch& arch) {
   if (binary(arch) == nullptr) return nullptr;
-  if (!table_)
-    table_ = in_context(path_, [&] { return std::make_unique<LazyTable>(*binary_, *policy_); });
+  if (!table_) table_ = std::make_unique<LazyTable>(*binary_, *policy_);
   return table_.get();
 }
 
@@ -128,6 +127,11 @@ uint64_t Module::undescribed_size(Address address) const {
     if (next != source->entries().begin()) gap.begin = std::max(gap.begin, next[-1].range.end);
   }
   return gap.contains(address) ? gap.size() : 0;
+}
+
+std::string_view Module::problem() const {
+  if (sites_.empty()) return {};
+  return table_ ? table_->problem() : problem_;
 }
 
 void Module::save() const {

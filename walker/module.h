@@ -1,6 +1,9 @@
 // Something that processes map as code: a binary, a page of the kernel's, or a JIT's memory.
 #pragma once
 
+#include <llvm/ADT/DenseMap.h>
+
+#include <deque>
 #include <functional>
 
 #include "formats/perf_map.h"
@@ -19,8 +22,8 @@ struct Site {
   const Symbol* symbol = nullptr;
   Bytes code{};  // from the address on, if the file is at hand
   const SignalTrampoline* trampoline = nullptr;
-  std::optional<Rule> rule{};
-  std::optional<uint32_t> code_classes{};  // of a runtime layout
+  std::array<std::optional<Rule>, 2> rules{};  // by Tracking
+  std::optional<uint32_t> code_classes{};      // of a runtime layout
 };
 
 // Reads nothing until it has to.
@@ -51,8 +54,8 @@ class Module {
   // The size of the stretch around `address` that no entry describes, or zero.
   uint64_t undescribed_size(Address address) const;
 
-  // Why some stack had to do without this module's table, or empty.
-  std::string_view problem() const { return sites_.empty() ? std::string_view() : problem_; }
+  // What some stack had to do without, and why, or empty.
+  std::string_view problem() const;
 
   void save() const;
 

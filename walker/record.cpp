@@ -17,6 +17,9 @@ namespace {
 constexpr uint64_t kArenaSize = 128 << 20;
 constexpr int kDrainMilliseconds = 10;
 
+// The kernel cannot walk a stack again when it finds that it needs another register.
+constexpr Tracking kTracking = Tracking::all_registers;
+
 // A stack reaches the ring buffer a little after the time that it bears.
 constexpr uint64_t kLongestWalkNanoseconds = 20'000'000;
 
@@ -92,11 +95,12 @@ class Publisher {
       Module& module = *mapping.module;
       const auto [offset, is_new] = offsets_.try_emplace(&module);
       if (is_new && module.table(arch) != nullptr)
-        offset->second = unwinder_.add_table(module.table(arch)->sidecar());
+        offset->second = unwinder_.add_table(module.table(arch)->sidecar(kTracking));
       if (!offset->second || module.elf(arch) == nullptr) continue;
       for_each_segment(mapping, *module.elf(arch), [&](Range range, uint64_t bias) {
-        std::ranges::copy(mappings_of(module.table(arch)->sidecar(), *offset->second, bias, range),
-                          std::back_inserter(all));
+        std::ranges::copy(
+            mappings_of(module.table(arch)->sidecar(kTracking), *offset->second, bias, range),
+            std::back_inserter(all));
       });
     }
     return all;
@@ -162,7 +166,7 @@ class Namer {
     frame.place = &site.place;
     if (site.module->is_anonymous()) frame.kind = FrameKind::compiled;
     if (!site.place.address) return;
-    const Rule rule = site.module->table(arch)->stated_rule(site.row_address);
+    const Rule rule = site.module->table(arch)->compiled_rule(site.row_address, kTracking);
     if (rule.is_repaired()) frame.method = Method::repaired;
     if (rule.opcode->command == UWT_SIGNAL) frame.kind = FrameKind::signal;
   }

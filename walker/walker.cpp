@@ -1,6 +1,6 @@
 #include "walker/walker.h"
 
-#include "walker/cursor.h"
+#include <llvm/ADT/SmallVector.h>
 
 namespace unspool {
 namespace {
@@ -33,11 +33,14 @@ bool ends_thread(const Arch& arch, const Site& site) {
 class Walker::Walk {
  public:
   // With `unexamined`, the stated rows of functions that are new are trusted, and they are listed.
-  Walk(const Snapshot& snapshot, Runtime* runtime, std::vector<Unexamined>* unexamined)
+  // The first `tracked_frames` recover every register.
+  Walk(const Snapshot& snapshot, Runtime* runtime, std::vector<Unexamined>* unexamined,
+       size_t tracked_frames)
       : arch_(*snapshot.thread.arch),
         cursor_(snapshot.thread, *snapshot.space, snapshot.memory),
         runtime_(runtime),
-        unexamined_(unexamined) {}
+        unexamined_(unexamined),
+        tracked_frames_(tracked_frames) {}
 
   uwt_status run(std::vector<Frame>& frames) {
     CycleFinder cycles;
@@ -90,14 +93,16 @@ class Walker::Walk {
   // A runtime's own stubs may be caught before they have a frame, or never make one.
   bool step_if_frameless(const Site& site) {
     if (cursor_.regs.after_call != 0 || site.symbol == nullptr) return false;
-    const DerivedRow* row = site.module->table(arch_)->derived_row(*site.symbol, site.row_address);
-    return row != nullptr && row->rule_for(arch_.frame_record.pointer) == Location() &&
-           cursor_.step_frameless(row->cfa, row->ra);
+    const std::optional<Row> row =
+        site.module->table(arch_)->frameless_row(*site.symbol, site.row_address);
+    return row && cursor_.step_frameless(row->cfa, row->ra);
   }
 
   uwt_status step_native(Site* site, std::vector<Frame>& frames) {
     Frame& frame = frames.back();
-    const Rule rule = site != nullptr ? rule_of(*site) : Rule();
+    const Tracking tracking =
+        frames.size() <= tracked_frames_ ? Tracking::all_registers : Tracking::frame_pointer;
+    const Rule rule = site != nullptr ? rule_of(*site, tracking) : Rule();
     if (rule.is_repaired()) frame.method = Method::repaired;
     const SignalTrampoline* trampoline =
         site != nullptr && site->place.address
@@ -134,25 +139,25 @@ class Walker::Walk {
     return UWT_OK;
   }
 
-  Rule rule_of(Site& site) {
-    if (site.rule) return *site.rule;
+  Rule rule_of(Site& site, Tracking tracking) {
+    std::optional<Rule>& known = site.rules[std::to_underlying(tracking)];
+    if (known) return *known;
     LazyTable* table = site.place.address ? site.module->table(arch_) : nullptr;
     if (table == nullptr) return {};
     const auto function =
         unexamined_ != nullptr ? table->unexamined_function(site.row_address) : std::nullopt;
     if (function) {
       unexamined_->push_back({table, *function});
-      return table->stated_rule(site.row_address);
+      return table->compiled_rule(site.row_address, tracking);
     }
-    return site.rule.emplace(in_context(site.module->path(), [&] {
-      return table->rule(site.row_address, cursor_.regs.after_call != 0);
-    }));
+    return known.emplace(table->rule(site.row_address, cursor_.regs.after_call != 0, tracking));
   }
 
   const Arch& arch_;
   StackCursor cursor_;
   Runtime* runtime_;
   std::vector<Unexamined>* unexamined_;
+  size_t tracked_frames_;
 };
 
 Runtime* Walker::runtime_for(const Snapshot& snapshot) {
@@ -176,22 +181,26 @@ void Walker::examine(std::vector<Unexamined> functions) {
     functions[index].table->remember(functions[index].function, is_sound[index] != 0);
 }
 
-void Walker::walk(std::span<const Snapshot> snapshots, StackSink sink) {
-  const auto walk_one = [&](const Snapshot& snapshot, Stack& stack,
-                            std::vector<Unexamined>* unexamined) {
-    const ThreadState& thread = snapshot.thread;
-    stack = {thread.pid,  thread.tid,        thread.time,
-             thread.arch, UWT_NO_USER_STATE, std::move(stack.frames)};
-    stack.frames.clear();
-    if (!thread.pc) return;
-    const bool has_stack = thread.known.contains(kSp) && thread.values[kSp] != 0;
-    if (has_stack) {
-      stack.end = Walk(snapshot, runtime_for(snapshot), unexamined).run(stack.frames);
-    } else if (Site* site = StackCursor(thread, *snapshot.space, {}).site_at(*thread.pc, false)) {
+void Walker::walk_one(const Snapshot& snapshot, Stack& stack, std::vector<Unexamined>* unexamined) {
+  const ThreadState& thread = snapshot.thread;
+  stack = {thread.pid,  thread.tid,        thread.time,
+           thread.arch, UWT_NO_USER_STATE, std::move(stack.frames)};
+  stack.frames.clear();
+  if (!thread.pc) return;
+  if (!thread.known.contains(kSp) || thread.values[kSp] == 0) {
+    if (const Site* site = StackCursor(thread, *snapshot.space, {}).site_at(*thread.pc, false))
       stack.frames.push_back({thread.pc, &site->place});
-    }
-  };
+    return;
+  }
+  // A user's layout may read any register.
+  for (size_t tracked_frames = layout_ != nullptr ? kMaxDepth : 0;; stack.frames.clear()) {
+    stack.end = Walk(snapshot, runtime_for(snapshot), unexamined, tracked_frames).run(stack.frames);
+    if (stack.end != UWT_REGISTER_UNKNOWN || stack.frames.size() <= tracked_frames + 1) return;
+    tracked_frames = std::max(stack.frames.size() - 1, 2 * tracked_frames);
+  }
+}
 
+void Walker::walk(std::span<const Snapshot> snapshots, StackSink sink) {
   // A first pass finds what to examine. Only the stacks that met something new are walked again.
   if (stacks_.size() < snapshots.size()) stacks_.resize(snapshots.size());
   std::vector<Unexamined> unexamined;

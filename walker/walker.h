@@ -31,6 +31,7 @@ class Walker {
   class Walk;
 
   Runtime* runtime_for(const Snapshot& snapshot);
+  void walk_one(const Snapshot& snapshot, Stack& stack, std::vector<Unexamined>* unexamined);
   void examine(std::vector<Unexamined> functions);
 
   const Layout* layout_;

@@ -1,0 +1,62 @@
+// Crashes in a signal handler on its own stack, below a callback from libc, while another thread
+// waits. With an argument, it calls a null pointer instead.
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define KEEP __attribute__((noinline, noclone))
+
+static volatile int counter;
+static int* volatile nowhere;
+static void (*volatile no_function)(void);
+static pthread_barrier_t ready;
+
+KEEP void crash(void) { *nowhere = 1; }
+
+KEEP void on_signal(int signal) {
+  crash();
+  counter += signal;
+}
+
+KEEP int compare(const void* a, const void* b) {
+  raise(SIGUSR1);
+  return *(const int*)a - *(const int*)b;
+}
+
+KEEP void sort(int count) {
+  int numbers[count];
+  for (int i = 0; i < count; ++i) numbers[i] = counter - i;
+  qsort(numbers, count, sizeof *numbers, compare);
+  counter += numbers[0];
+}
+
+KEEP void call_null(void) {
+  no_function();
+  ++counter;
+}
+
+KEEP void park(void) {
+  pthread_barrier_wait(&ready);
+  while (counter >= 0) pause();
+}
+
+KEEP void* waiter(void* unused) {
+  park();
+  ++counter;
+  return unused;
+}
+
+int main(int argc, char** argv) {
+  pthread_t thread;
+  pthread_barrier_init(&ready, NULL, 2);
+  pthread_create(&thread, NULL, waiter, argv);
+  pthread_barrier_wait(&ready);
+  if (argc > 1) call_null();
+
+  const size_t size = 1 << 17;
+  sigaltstack(&(stack_t){.ss_sp = malloc(size), .ss_size = size}, NULL);
+  sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, NULL);
+  sort(argc + 1);
+  return counter;
+}
