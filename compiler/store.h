@@ -1,8 +1,6 @@
 // A directory of sidecars that many jobs can share.
 #pragma once
 
-#include <unordered_set>
-
 #include "compiler/compile.h"
 
 namespace unspool {
@@ -19,24 +17,10 @@ struct Stored {
 Stored compile_into_store(const std::string& directory, const Binary& binary,
                           const CompileOptions& options);
 
-// The functions of one binary that have been found to need no repair, so that a later run need not
-// look again. A store keeps them in DIR/sound, as hashes of their addresses and code.
-class SoundFunctions {
- public:
-  // With no `directory`, they are only remembered.
-  SoundFunctions(const Binary& binary, const std::string& directory);
+// "<build id>-<recipe>", for the other files that a store keeps of a binary.
+std::string name_in_store(Bytes identity, uint64_t recipe);
 
-  bool contains(Range function) const { return hashes_.contains(hash_of(function)); }
-  void insert(Range function) { has_grown_ |= hashes_.insert(hash_of(function)).second; }
-  void save() const;
-
- private:
-  uint64_t hash_of(Range function) const;
-
-  const ElfFile& elf_;
-  std::string path_;
-  std::unordered_set<uint64_t> hashes_;
-  bool has_grown_ = false;
-};
+// Atomically, after making its directory.
+void write_into_store(const std::string& path, Bytes contents);
 
 }  // namespace unspool

@@ -1,5 +1,6 @@
 #include "walker/lazy_table.h"
 
+#include "compiler/store.h"
 #include "emulator/repair.h"
 
 namespace unspool {
@@ -18,6 +19,27 @@ Rule look_up(const Sidecar& sidecar, Address address) {
   return {&sidecar.table(), uwt_lookup(&sidecar.table(), address)};
 }
 
+bool any_contains(std::span<const Range> sorted, Address address) {
+  const auto next = std::ranges::upper_bound(sorted, address, {}, &Range::end);
+  return next != sorted.end() && next->contains(address);
+}
+
+// A table runs on over padding, and a nop may have a right row of its own.
+Rule look_up(const Patch& patch, Address address) {
+  return any_contains(patch.repaired, address) ? look_up(*patch.sidecar, address) : Rule();
+}
+
+Patch make_patch(const Binary& binary, Range scope) {
+  const Repairs repairs = repair(binary, scope);
+  Patch patch{{}, repairs.wrong};
+  for (const Entry& entry : repairs.rows->entries()) patch.repaired.push_back(entry.range);
+  if (patch.repaired.empty()) return patch;
+  const std::array<const RowSource*, 1> sources{repairs.rows.get()};
+  const RegisterSet tracked = binary.arch().callee_saved & binary.arch().general();
+  patch.sidecar = compile_sources(binary.elf(), sources, tracked).sidecar;
+  return patch;
+}
+
 bool holds_at_calls(Rule rule) {
   return rule.exists() && (rule.opcode->flags & UWT_CALLS_ONLY) != 0 &&
          rule.opcode->command != UWT_UNSUPPORTED;
@@ -29,7 +51,7 @@ LazyTable::LazyTable(const Binary& binary, const TablePolicy& policy)
     : binary_(binary),
       policy_(policy),
       check_(std::make_unique<SpotCheck>(binary)),
-      sound_(binary, policy.repair == Repair::lazily ? policy.store : "") {}
+      cache_(binary, policy.repair == Repair::lazily ? policy.store : "") {}
 
 LazyTable::~LazyTable() = default;
 
@@ -49,16 +71,11 @@ Rule LazyTable::compiled_rule(Address address, Tracking tracking) {
   return look_up(sidecar(tracking), address);
 }
 
-Rule LazyTable::Patch::rule(Address address) const {
-  // A table runs on over padding, and a nop may have a right row of its own.
-  return find_containing(repaired, address) == nullptr ? Rule() : look_up(*sidecar, address);
-}
-
 // It is outermost whether or not it says so.
 Rule LazyTable::rule_of_entry_point(Address address) {
   const Address entry = binary_.elf().entry() & binary_.arch().code_address_mask;
   const Range code{entry, entry + kLongestEntryCode};
-  const Rule found = code.contains(address) ? patch_for(code).rule(address) : Rule();
+  const Rule found = code.contains(address) ? look_up(patch_for(code), address) : Rule();
   return found.exists() && found.opcode->command == UWT_END ? found : Rule();
 }
 
@@ -68,16 +85,9 @@ Rule LazyTable::rule(Address address, bool at_call, Tracking tracking) {
   if (policy_.repair != Repair::lazily || is_sound(address)) return stated;
 
   const Patch& patch = patch_for(scope_around(address));
-  if (const std::optional<Range> function = check_->function_at(address);
-      function && problem_.empty()) {
-    const auto next = first_ending_after(patch.repaired, function->begin);
-    if (next == patch.repaired.end() || next->range.begin >= function->end)
-      remember(*function, true);
-  }
-  const auto wrong = std::ranges::upper_bound(patch.wrong, address, {}, &Range::end);
-  const bool is_wrong = wrong != patch.wrong.end() && wrong->contains(address);
-  const Rule repaired = patch.rule(address);
-  return !repaired.exists() || (at_call && holds_at_calls(stated) && !is_wrong) ? stated : repaired;
+  const Rule repaired = look_up(patch, address);
+  const bool holds = at_call && holds_at_calls(stated) && !any_contains(patch.wrong, address);
+  return repaired.exists() && !holds ? repaired : stated;
 }
 
 bool LazyTable::is_sound(Address address) {
@@ -91,8 +101,9 @@ std::optional<Range> LazyTable::unexamined_function(Address address) {
   if (policy_.repair != Repair::lazily) return std::nullopt;
   const std::optional<Range> function = check_->function_at(address);
   if (!function || verdicts_.contains(function->begin)) return std::nullopt;
-  if (!sound_.contains(*function)) return function;
-  verdicts_[function->begin] = true;
+  const std::optional<bool> cached = cache_.verdict(*function);
+  if (!cached) return function;
+  verdicts_[function->begin] = *cached;
   return std::nullopt;
 }
 
@@ -104,7 +115,7 @@ bool LazyTable::examine(Range function, unsigned worker) try {
 
 void LazyTable::remember(Range function, bool is_sound) {
   verdicts_[function.begin] = is_sound;
-  if (is_sound) sound_.insert(function);
+  cache_.add_verdict(function, is_sound);
 }
 
 Range LazyTable::scope_around(Address address) const {
@@ -116,20 +127,17 @@ Range LazyTable::scope_around(Address address) const {
   return {start - std::min(start, kMargin), start + std::min(~start, kWindow + kMargin)};
 }
 
-const LazyTable::Patch& LazyTable::patch_for(Range scope) {
-  const auto [known, is_new] = patches_.try_emplace(scope);
-  if (!is_new || !problem_.empty()) return known->second;
+const Patch& LazyTable::patch_for(Range scope) {
+  static const Patch kNothing;
+  const Patch*& known = patches_[scope];
+  if (known == nullptr) known = cache_.patch(scope);
   try {
-    const Repairs repairs = repair(binary_, scope);
-    if (repairs.functions == 0) return known->second;
-    const std::array<const RowSource*, 1> sources{repairs.rows.get()};
-    const RegisterSet tracked = binary_.arch().callee_saved & binary_.arch().general();
-    known->second = {repairs.rows->entries(), repairs.wrong,
-                     compile_sources(binary_.elf(), sources, tracked).sidecar};
+    if (known == nullptr && problem_.empty())
+      known = &cache_.add_patch(scope, make_patch(binary_, scope));
   } catch (const Error& error) {
     problem_ = fmt::format("its rows are not repaired: {}", error.what());
   }
-  return known->second;
+  return known != nullptr ? *known : kNothing;
 }
 
 std::optional<Row> LazyTable::frameless_row(const Symbol& function, Address address) {

@@ -4,7 +4,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "compiler/store.h"
+#include "walker/repair_cache.h"
 
 namespace unspool {
 
@@ -49,17 +49,9 @@ class LazyTable {
 
   // Why a repair failed, or empty.
   const std::string& problem() const { return problem_; }
-  void save() const { sound_.save(); }
+  void save() const { cache_.save(); }
 
  private:
-  // The repairs for a stretch of code.
-  struct Patch {
-    std::vector<Entry> repaired{};
-    std::vector<Range> wrong{};
-    std::optional<Sidecar> sidecar{};
-
-    Rule rule(Address address) const;
-  };
   struct FramelessRow {
     Range range;
     Location cfa;
@@ -75,9 +67,9 @@ class LazyTable {
   const TablePolicy& policy_;
   std::array<std::optional<Sidecar>, 2> sidecars_;
   std::unique_ptr<SpotCheck> check_;
-  SoundFunctions sound_;
+  RepairCache cache_;
   std::unordered_map<Address, bool> verdicts_;  // by the start of the function
-  std::map<Range, Patch> patches_;
+  std::map<Range, const Patch*> patches_;
   std::unordered_map<Address, std::vector<FramelessRow>> frameless_;
   std::string problem_;
 };

@@ -93,12 +93,10 @@ TEST(Sarif, CarriesTheSourceLine) {
 
 TEST(Html, ShowsFindingsInABrowserAndKeepsNamesAsText) {
   link(faulty("f"));
-  const std::string page =
-      must_run(R"(gcc -c a.s && objcopy --redefine-sym 'f=</script><i id=planted>' a.o
+  must_run(R"(gcc -c a.s && objcopy --redefine-sym 'f=</script><i id=planted>' a.o
     gcc -shared -nostdlib a.o -o a.so
-    unspool check a.so --html report.html >/dev/null
-    chromium --headless $([ $(id -u) = 0 ] && echo --no-sandbox) --user-data-dir=profile \
-      --host-resolver-rules='MAP * ~NOTFOUND' --dump-dom "file://$PWD/report.html")");
+    unspool check a.so --html report.html; test -e report.html)");
+  const std::string page = dump_in_browser("report.html");
   EXPECT_THAT(page, HasSubstr("&lt;/script&gt;&lt;i id=planted&gt;"));
   EXPECT_THAT(page, testing::Not(HasSubstr("<i id=\"planted\"")));
 }

@@ -75,6 +75,12 @@ std::string must_run(const std::string& command) {
   return ran.out;
 }
 
+std::string dump_in_browser(const std::string& name) {
+  return must_run(fmt::format(R"(chromium --headless $([ $(id -u) = 0 ] && echo --no-sandbox) \
+    --user-data-dir=profile --host-resolver-rules='MAP * ~NOTFOUND' --dump-dom "file://$PWD/{}")",
+                              name));
+}
+
 std::vector<llvm::json::Object> parse_json_lines(const std::string& text) {
   std::vector<llvm::json::Object> objects;
   for (const llvm::StringRef line : llvm::split(llvm::StringRef(text).rtrim(), '\n')) {

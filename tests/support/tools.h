@@ -32,6 +32,9 @@ Address address_at(const llvm::json::Object& object, const char* key);
 const llvm::json::Object& object_at(const llvm::json::Object& object, const char* key);
 std::vector<llvm::json::Object> objects_at(const llvm::json::Object& object, const char* key);
 
+// The document that headless Chromium makes of a file in the test's directory.
+std::string dump_in_browser(const std::string& name);
+
 std::string scratch(const std::string& name);  // a path in this test's directory
 std::string source_path(const std::string& relative);
 std::string write_file(const std::string& name, std::string_view contents);  // returns its path

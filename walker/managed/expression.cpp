@@ -63,6 +63,11 @@ constexpr std::array<Operator, 17> kOperators{{
     {"%", 8, dividing<std::modulus<>>},
 }};
 
+bool depends_on_frame(Kind kind) {
+  return kind == Kind::machine_register || kind == Kind::load || kind == Kind::in_class ||
+         kind == Kind::is_executable;
+}
+
 bool is_register(std::string_view name) {
   return std::ranges::any_of(all_archs(), [&](const Arch* arch) {
     return arch->find_register(name).value_or(kNoRegister) < arch->general_count;
@@ -114,7 +119,12 @@ class Expressions::Parser {
                    decltype(Expression::apply) apply = nullptr) {
     Expression expression{.kind = kind, .number = number, .apply = apply};
     std::ranges::copy(operands, expression.operands.begin());
-    for (const ExpressionId operand : operands) expression.steps += owner_[operand].steps;
+    expression.is_constant =
+        kind == Kind::variable ? number == Expression::word : !depends_on_frame(kind);
+    for (const ExpressionId operand : operands) {
+      expression.steps += owner_[operand].steps;
+      expression.is_constant &= owner_[operand].is_constant;
+    }
     if (expression.steps > kMaxSteps) fail("the expression takes more than {} steps", kMaxSteps);
     owner_.all_.push_back(expression);
     return owner_.all_.size() - 1;

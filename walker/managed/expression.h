@@ -33,7 +33,8 @@ struct Expression {
   int64_t number = 0;
   std::array<ExpressionId, 3> operands{};
   std::optional<int64_t> (*apply)(int64_t, int64_t) = nullptr;
-  uint32_t steps = 1;  // that evaluating it may take
+  uint32_t steps = 1;        // that evaluating it may take
+  bool is_constant = false;  // within one process
 };
 
 // Every expression of one layout. An expression's operands come before it.
@@ -47,6 +48,8 @@ class Expressions {
   ExpressionId parse(std::string_view text, const Names& names);
 
   const Expression& operator[](ExpressionId id) const { return all_[id]; }
+
+  size_t size() const { return all_.size(); }
 
   // Of the symbols and registers that the expressions use.
   const std::vector<std::string>& names() const { return names_; }

@@ -42,23 +42,28 @@ Runtime::Value Runtime::variable(int64_t which, const StackCursor& cursor) const
   }
 }
 
-Runtime::Value Runtime::symbol(const Expression& expression, const StackCursor& cursor) {
-  std::optional<Value>& known = symbols_[expression.number];
-  if (known) return *known;
+Runtime::Value Runtime::symbol(const Expression& expression, const StackCursor& cursor) const {
   const auto found =
       cursor.space.find_symbol(cursor.arch, layout_->expressions.names()[expression.number]);
-  if (!found) return known.emplace();
-  if (expression.kind == Expression::Kind::symbol_address)
-    return known.emplace(found->address + found->bias);
+  if (!found) return std::nullopt;
+  if (expression.kind == Expression::Kind::symbol_address) return found->address + found->bias;
   // A constant of zero may have been left to .bss.
   const Bytes bytes = found->module->elf(cursor.arch)->bytes_at(found->address);
-  return known.emplace(bytes.size() < sizeof(int32_t) ? 0 : ByteReader(bytes).read<int32_t>());
+  return bytes.size() < sizeof(int32_t) ? 0 : ByteReader(bytes).read<int32_t>();
 }
 
 Runtime::Value Runtime::evaluate(std::optional<ExpressionId> id, StackCursor& cursor) {
-  using Kind = Expression::Kind;
   if (!id) return std::nullopt;
-  const Expression& expression = layout_->expressions[*id];
+  Remembered& known = values_[*id];
+  if (known.until < epoch_) {
+    const Expression& expression = layout_->expressions[*id];
+    known = {expression.is_constant ? UINT64_MAX : epoch_, compute(expression, cursor)};
+  }
+  return known.value;
+}
+
+Runtime::Value Runtime::compute(const Expression& expression, StackCursor& cursor) {
+  using Kind = Expression::Kind;
   const auto [first, second, third] = expression.operands;
   switch (expression.kind) {
     case Kind::number: return expression.number;
@@ -91,6 +96,7 @@ Runtime::Value Runtime::evaluate(std::optional<ExpressionId> id, StackCursor& cu
 
 const Layout::Entrance* Runtime::entrance(StackCursor& cursor) {
   method_.reset();
+  ++epoch_;
   for (const Layout::Entrance& each : layout_->entrances) {
     if (holds(each.when, cursor) && (!each.at || holds(each.at, cursor))) return &each;
   }
@@ -104,6 +110,8 @@ const FrameTypes& Runtime::enter(const Layout::Entrance& entrance, StackCursor& 
 }
 
 const FrameType* Runtime::identify(const FrameTypes& types, StackCursor& cursor) {
+  method_.reset();
+  ++epoch_;
   for (const unsigned index : types) {
     const FrameType& type = layout_->types[index];
     if (!type.when || holds(type.when, cursor)) return &type;
@@ -115,6 +123,7 @@ void Runtime::describe(const FrameType& type, StackCursor& cursor, Frame& frame)
   constexpr int64_t kLongestName = 4096;
   frame.kind = type.kind;
   method_ = evaluate(type.method, cursor);
+  ++epoch_;
   if (method_.value_or(0) != 0) frame.managed_method = method_;
   if (const Value offset = evaluate(type.bytecode_offset, cursor);
       std::in_range<uint32_t>(offset.value_or(-1)))

@@ -27,20 +27,27 @@ class Runtime {
  private:
   using Value = std::optional<int64_t>;  // nothing if a load, a symbol or a register is missing
 
-  explicit Runtime(const Layout& layout)
-      : layout_(&layout), symbols_(layout.expressions.names().size()) {}
+  // Layouts name the same few slots again and again, so each value is kept until something changes.
+  struct Remembered {
+    uint64_t until = 0;  // the last epoch in which it holds
+    Value value;
+  };
+
+  explicit Runtime(const Layout& layout) : layout_(&layout), values_(layout.expressions.size()) {}
 
   Value evaluate(std::optional<ExpressionId> id, StackCursor& cursor);
+  Value compute(const Expression& expression, StackCursor& cursor);
   bool holds(std::optional<ExpressionId> id, StackCursor& cursor) {
     return evaluate(id, cursor).value_or(0) != 0;
   }
   Value variable(int64_t which, const StackCursor& cursor) const;
-  Value symbol(const Expression& expression, const StackCursor& cursor);
+  Value symbol(const Expression& expression, const StackCursor& cursor) const;
   uint32_t classes_of(Site& site, const Arch& arch) const;
   void describe(const FrameType& type, StackCursor& cursor, Frame& frame);
 
   const Layout* layout_;
-  std::vector<std::optional<Value>> symbols_;
+  std::vector<Remembered> values_;
+  uint64_t epoch_ = 1;
   Value method_;
 };
 

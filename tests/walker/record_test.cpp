@@ -1,0 +1,101 @@
+// `record`, in the running kernel.
+#include "tests/support/stacks.h"
+#include "walker/kernel_object.h"
+
+namespace unspool::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Record : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (const std::string missing = missing_bpf_privileges(); !missing.empty())
+      GTEST_SKIP() << missing;
+  }
+
+  static Unwound record(const std::string& command, const std::string& prefix = "") {
+    return stacks_from(prefix + "unspool record --format json -- " + command);
+  }
+
+  static size_t count_deep(const Unwound& unwound) {
+    return unwound.count([](const SeenStack& stack) {
+      return stack.end == "root" &&
+             std::ranges::count(stack.frames, "descend", &SeenFrame::function) == 300;
+    });
+  }
+};
+
+TEST_F(Record, GetsTheWholeOfAStackFarLargerThanPerfCopies) {
+  build(target("x86_64"), "deep.c", "-o deep");
+  const Unwound unwound = record("./deep 1000");
+  fmt::print("figure: 300 frames of 1 KiB: {} of {} samples are whole\n", count_deep(unwound),
+             unwound.stacks.size());
+  EXPECT_GT(unwound.stacks.size(), 500);
+  EXPECT_GE(count_deep(unwound), 0.99 * unwound.stacks.size()) << unwound.messages;
+  EXPECT_TRUE(std::ranges::is_sorted(unwound.stacks, {}, &SeenStack::time));
+  EXPECT_THAT(unwound.messages, HasSubstr("; 0 lost"));
+}
+
+TEST_F(Record, FollowsForkExecAndDlopenAndSamplesNothingElse) {
+  build(target("x86_64"), "deep.c", "-o deep && cp deep bystander");
+  build(target("x86_64"), "deep.c", "-shared -fPIC -o plugin.so");
+  const Unwound unwound =
+      record("sh -c './deep 150 & exec ./deep ./plugin.so 300'; wait", "./bystander 500 & ");
+  EXPECT_GE(count_deep(unwound), 0.9 * unwound.stacks.size()) << unwound.messages;
+  EXPECT_GT(
+      unwound.count([](auto& stack) { return stack.chain_in("plugin.so").starts_with("descend"); }),
+      100);
+  EXPECT_GT(
+      unwound.count([](auto& stack) { return stack.chain_in("deep").starts_with("descend"); }), 50);
+  EXPECT_EQ(unwound.count([](auto& stack) { return !stack.chain_in("bystander").empty(); }), 0);
+}
+
+TEST_F(Record, CrossesSignalsAndTheVdsoOfEitherWordSize) {
+  for (const char* arch : {"x86_64", "i386"}) {
+    build(target(arch), "busy.c", "-o busy");
+    const Unwound unwound = record("./busy 400");
+    EXPECT_GE(unwound.share_at_root(), 0.97) << unwound.messages;
+    EXPECT_GT(unwound.count([&](auto& stack) {
+      return stack.arch == arch &&
+             stack.chain_in("busy").ends_with("use_libc on_signal <signal> work main _start");
+    }),
+              20);
+  }
+}
+
+TEST_F(Record, UsesRepairedRowsAlsoInAContainer) {
+  if (run("unshare --pid --fork --mount-proc true").exit != 0)
+    GTEST_SKIP() << "a PID namespace needs CAP_SYS_ADMIN";
+  build(target("x86_64"), "wrong_rows.c", "-o wrong");
+  const Unwound unwound = record("./wrong", "unshare --pid --fork --mount-proc ");
+  EXPECT_GT(unwound.count([](auto& stack) {
+    return stack.chain_in("wrong") == "forgets_push main _start" &&
+           stack.frames[0].method == "repaired";
+  }),
+            20)
+      << unwound.messages;
+}
+
+TEST_F(Record, KeepsTheCommandsOutputApartAndReportsItsFailure) {
+  const Ran piped = run("unspool record --format folded -- sh -c 'echo greeting; exit 3'");
+  EXPECT_EQ(piped.exit, 0);
+  EXPECT_THAT(piped.out, testing::Not(HasSubstr("greeting")));
+  EXPECT_THAT(piped.err, testing::AllOf(HasSubstr("greeting"), HasSubstr("sh exited with 3")));
+  EXPECT_EQ(must_run("unspool record -o out -- echo -j --format && test -e out"), "-j --format\n");
+
+  write_file("kept", "old");
+  for (const auto& [arguments, message] :
+       {std::pair("-o kept -- ./missing", "cannot run ./missing"),
+        {"-o no/such -- rm kept", "cannot write no/such"},
+        {"--flamegraph no/such -- rm kept", "cannot write no/such"},
+        {"-o kept -- cat kept", "it is an input"}}) {
+    const Ran ran = run(fmt::format("unspool record {}", arguments));
+    EXPECT_EQ(ran.exit, 2);
+    EXPECT_THAT(ran.err, HasSubstr(message));
+    EXPECT_EQ(read_file("kept"), "old");
+  }
+}
+
+}  // namespace
+}  // namespace unspool::test
