@@ -10,10 +10,13 @@ using namespace llvm::ELF;
 
 template <class Layout>
 void for_each_note(const llvm::object::ELFFile<Layout>& elf, auto&& visit) {
+  uint64_t total_size = 0;
   for (auto segment : value_or_fail(elf.program_headers())) {
     if (segment.p_type != PT_NOTE) continue;
     if (segment.p_offset % 4 != 0) fail("damaged ELF file: its notes are misaligned");
     slice({elf.base(), elf.getBufSize()}, segment.p_offset, segment.p_filesz);
+    total_size += segment.p_filesz;
+    if (total_size > elf.getBufSize()) fail("damaged ELF file: its notes overlap");
     segment.p_align = segment.p_align == 8 ? 8 : 4;
     llvm::Error error = llvm::Error::success();
     std::vector<typename Layout::Note> notes;

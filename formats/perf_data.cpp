@@ -19,6 +19,11 @@ using Owner = std::shared_ptr<const void>;
 constexpr std::string_view kMagic = "PERFILE2";
 constexpr uint64_t kPipeHeaderSize = 16;
 constexpr size_t kMaxEventKinds = 1 << 16;
+constexpr size_t kChunkSize = 1 << 20;
+
+// Samples that differ only in their times compress to about a thousandth.
+constexpr uint64_t kMaxExpansion = 4096;
+constexpr uint64_t kSpareExpansion = 64 << 20;
 
 // The records that perf itself adds.
 enum ToolRecord : uint8_t {
@@ -59,7 +64,6 @@ struct Stream {
   std::span<uint8_t> waiting{};
 
   std::span<uint8_t> room() {
-    constexpr size_t kChunkSize = 1 << 20;
     if (!chunk || std::to_address(waiting.end()) == std::to_address(chunk->end())) {
       auto next = std::make_shared<std::vector<uint8_t>>(kChunkSize);
       waiting = {next->begin(), std::ranges::copy(waiting, next->begin()).out};
@@ -80,8 +84,9 @@ class Reader {
     for (ByteReader attrs(slice(file, header.attrs.offset, header.attrs.size)); !attrs.done();) {
       const Bytes attr = attrs.bytes(header.attr_size - sizeof(Extent));
       const auto ids = attrs.read<Extent>();
-      if ((id_bytes += ids.size) > file.size()) fail("damaged perf.data header");
       add_event_kind(attr, slice(file, ids.offset, ids.size));
+      id_bytes += ids.size;
+      if (id_bytes > file.size()) fail("damaged perf.data header");
     }
     require_stacks();
 
@@ -174,12 +179,15 @@ class Reader {
   // All the compressed records are one zstd stream, and a record may straddle two of them.
   void decompress(Bytes bytes) {
     if (!zstd_) zstd_.reset(ZSTD_createDStream());
+    allowance_ += kMaxExpansion * bytes.size();
     ZSTD_inBuffer input{bytes.data(), bytes.size(), 0};
     for (bool is_full = true; input.pos < input.size || is_full;) {
       const std::span<uint8_t> room = decompressed_.room();
       ZSTD_outBuffer output{room.data(), room.size(), 0};
       const size_t result = ZSTD_decompressStream(zstd_.get(), &output, &input);
       if (ZSTD_isError(result) != 0) fail("cannot decompress: {}", ZSTD_getErrorName(result));
+      if (output.pos > allowance_) fail("it expands more than {} times", kMaxExpansion);
+      allowance_ -= output.pos;
       is_full = output.pos == output.size;
       decompressed_.add(output.pos);
       read_waiting(decompressed_);
@@ -219,7 +227,9 @@ class Reader {
     const auto* sample = std::get_if<Sample>(&event.body);
     if (sample != nullptr && description_.kernel == nullptr)
       description_.kernel = guess_kernel(*sample);
-    order_.add({event, owner}, owner ? record.size() : 0);
+    // Holding an event back keeps its whole chunk.
+    const bool is_new_chunk = owner && std::exchange(latest_owner_, owner) != owner;
+    order_.add({event, owner}, is_new_chunk ? kChunkSize : 0);
   }
 
   Description& description_;
@@ -227,6 +237,8 @@ class Reader {
   std::vector<perf_event_attr> attrs_;
   std::unordered_map<uint64_t, size_t> attr_by_id_;
   bool has_stacks_ = false;
+  Owner latest_owner_;
+  uint64_t allowance_ = kSpareExpansion;
   Stream decompressed_{.is_decompressed = true};
   std::unique_ptr<ZSTD_DStream, decltype(&ZSTD_freeDStream)> zstd_{nullptr, ZSTD_freeDStream};
 };
@@ -282,11 +294,10 @@ void read_file(const File& file, Description& description, EventSink sink) {
     if (header.data.size != 0) rest = rest.first(std::min<uint64_t>(rest.size(), header.data.size));
   }
 
-  constexpr size_t kWindowSize = 1 << 20;
   Stream stream;
   for (size_t used = 1; used > 0; rest = rest.subspan(used)) {
     scanned.passed(rest.data());
-    const Bytes window = rest.first(std::min(rest.size(), kWindowSize));
+    const Bytes window = rest.first(std::min(rest.size(), kChunkSize));
     used = window.size() - reader.read_records(stream, window, nullptr).size();
   }
   reader.finish(!rest.empty());

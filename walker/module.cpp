@@ -6,6 +6,32 @@
 
 namespace unspool {
 
+namespace {
+
+std::optional<Address> entry_start(const Binary& binary, Address address) {
+  for (const RowSource* source : binary.sources()) {
+    if (const Entry* entry = find_containing(source->entries(), address)) return entry->range.begin;
+  }
+  return std::nullopt;
+}
+
+// Assembly often gives no size. Such a symbol is taken to reach the next one, if that is near.
+const Symbol* unsized_function_at(const Binary& binary, Address address, Address lowest) {
+  constexpr uint64_t kReach = 1024;
+  const std::vector<Symbol>& all = binary.symbols();
+  auto next =
+      std::ranges::upper_bound(all, address, {}, [](auto& each) { return each.range.begin; });
+  const Address limit = std::max(lowest, address - std::min(address, kReach));
+  while (next != all.begin() && (--next)->range.begin >= limit) {
+    if (next->kind == Symbol::Kind::mapping) continue;
+    const Symbol* best = binary.function_at(next->range.begin);
+    return best != nullptr && best->range.empty() ? best : nullptr;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
 std::optional<Address> address_of_offset(const ElfFile& elf, uint64_t offset) {
   for (const Segment& segment : elf.loaded_segments()) {
     const uint64_t within = offset - (segment.bytes.data() - elf.file().bytes.data());
@@ -73,19 +99,16 @@ Site& Module::site(const Arch& arch, uint64_t offset, bool after_call) {
 }
 
 void Module::name_from_symbols(Site& site) {
+  site.place.function_start = entry_start(*binary_, site.row_address);
   site.symbol = binary_->function_at(site.row_address);
-  if (site.symbol != nullptr) {
-    const auto [name, is_new] = demangled_.try_emplace(site.symbol);
-    if (is_new) name->second = demangled(site.symbol->name.substr(0, site.symbol->name.find('@')));
-    site.place.function = name->second;
-    site.place.function_start = site.symbol->range.begin;
-    return;
-  }
-  for (const RowSource* source : binary_->sources()) {
-    const Entry* entry = find_containing(source->entries(), site.row_address);
-    if (entry != nullptr && !site.place.function_start)
-      site.place.function_start = entry->range.begin;
-  }
+  if (site.symbol == nullptr)
+    site.symbol =
+        unsized_function_at(*binary_, site.row_address, site.place.function_start.value_or(0));
+  if (site.symbol == nullptr) return;
+  const auto [name, is_new] = demangled_.try_emplace(site.symbol);
+  if (is_new) name->second = demangled(site.symbol->name.substr(0, site.symbol->name.find('@')));
+  site.place.function = name->second;
+  site.place.function_start = site.symbol->range.begin;
 }
 
 void Module::name_from_perf_map(Site& site) {

@@ -40,7 +40,7 @@ TEST_P(QemuCore, GivesTheKnownChainOfEachThread) {
 TEST_P(QemuCore, OfAStaticProgramWithoutTablesOrSymbolsHasTheSameFrames) {
   const Target& target = GetParam();
   build(target, "crash.c", "-static -fno-asynchronous-unwind-tables -fno-unwind-tables -o crash");
-  must_run("llvm-strip crash -o stripped");
+  must_run(target.gnu + "strip crash -o stripped");
   crash_under_qemu(target, "./crash");
   const Unwound named = unwind("core --exe crash");
   const Unwound stripped = unwind("core --exe stripped");

@@ -95,8 +95,9 @@ class LayoutParser {
       const std::string_view whole = text.substr(0, text.find_first_of("\r\n"));
       text.remove_prefix(whole.size());
       text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
-      const auto [keyword, rest] = llvm::getToken(trimmed(whole.substr(0, whole.find('#'))));
-      const Line line{source, number, keyword.lower(), rest.trim()};
+      const llvm::StringRef content = trimmed(whole.substr(0, whole.find('#')));
+      const llvm::StringRef keyword = content.substr(0, content.find_first_of(" \t[(", 1));
+      const Line line{source, number, keyword.lower(), content.substr(keyword.size()).trim()};
       if (line.keyword == "include") {
         on_line(line, [&] { include(line.rest); });
       } else if (!keyword.empty()) {
