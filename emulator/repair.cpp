@@ -77,15 +77,16 @@ std::vector<RangedRow> special_rows(const Image& image, const Survey& found, Ran
                                    .value_or(std::vector<Finding>())
                                    .empty();
         auto truth = image.arch.signal_trampoline_row(address, code_at(image.elf, address));
-        if (!truth || (!is_unclaimed && !is_wrong) ||
-            address % image.arch.instruction_alignment != 0)
-          continue;
+        if (!truth || address % image.arch.instruction_alignment != 0) continue;
         // Only a return leads here, and an unwinder looks just before a return address.
         const Address lead_in = address - image.arch.instruction_alignment;
-        const bool follows_trampoline = ends.contains(address);
-        if (!follows_trampoline && image.is_code(lead_in) &&
-            image.past_padding(lead_in, address) == address)
-          truth->range.begin = lead_in;
+        const bool has_room = !ends.contains(address) && image.is_code(lead_in) &&
+                              image.past_padding(lead_in, address) == address;
+        if (!is_unclaimed && !is_wrong) {
+          if (!has_room || !own->row.signal_frame || stated.at(lead_in) != nullptr) continue;
+          truth->range.end = address;
+        }
+        if (has_room) truth->range.begin = lead_in;
         ends.insert(truth->range.end);
         rows.push_back(*truth);
       }

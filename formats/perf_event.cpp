@@ -112,11 +112,13 @@ Event decode(const perf_event_attr& attr, Bytes record) {
       break;
     case PERF_RECORD_COMM:
       event.pid = reader.u32();
+      event.tid = reader.u32();
       if ((header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0) event.body = Execed();
       break;
     case PERF_RECORD_FORK:
       event.pid = reader.u32();
       event.body = Forked{reader.u32(), (header.misc & PERF_RECORD_MISC_FORK_EXEC) == 0};
+      event.tid = reader.u32();
       break;
     case PERF_RECORD_EXIT:
       event.pid = reader.u32();

@@ -16,6 +16,14 @@ volatile sig_atomic_t running_child = 0;
 
 void pass_on(int signal) { kill(running_child, signal); }
 
+// With a zero `si_pid` if it is running, and nothing if it is neither a child nor traced.
+std::optional<siginfo_t> peek_at(pid_t thread) {
+  siginfo_t change{};
+  if (waitid(P_PID, thread, &change, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0)
+    return std::nullopt;
+  return change;
+}
+
 // Waits for a byte, and sends back errno if it cannot run the command.
 [[noreturn]] void become(const std::vector<char*>& arguments, int output, int channel) {
   char go = 0;
@@ -69,9 +77,10 @@ void ChildCommand::start() {
 }
 
 std::optional<int> ChildCommand::status() {
-  int status = 0;
-  if (!status_ && waitpid(pid_, &status, WNOHANG) != 0) {
-    status_ = status;
+  if (status_) return status_;
+  const std::optional<siginfo_t> change = peek_at(pid_);
+  if (!change || (change->si_pid != 0 && change->si_code != CLD_TRAPPED)) {
+    waitpid(pid_, &status_.emplace(), 0);
     std::signal(SIGINT, SIG_DFL);
     std::signal(SIGTERM, SIG_DFL);
   }
@@ -79,20 +88,30 @@ std::optional<int> ChildCommand::status() {
 }
 
 // With PTRACE_O_TRACEEXIT, even a thread that is about to end stops.
-Pause::Pause(pid_t thread)
-    : thread_(ptrace(PTRACE_SEIZE, thread, nullptr, PTRACE_O_TRACEEXIT) == 0 ? thread : 0) {
-  if (thread_ != 0) ptrace(PTRACE_INTERRUPT, thread_, nullptr, nullptr);
+void Pauses::hold(pid_t process, pid_t thread) {
+  if (held_.contains(thread) || ptrace(PTRACE_SEIZE, thread, nullptr, PTRACE_O_TRACEEXIT) != 0)
+    return;
+  ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
+  held_[thread] = process;
 }
 
-Pause::~Pause() {
-  siginfo_t stop{};
-  if (thread_ == 0 || waitid(P_PID, thread_, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) != 0)
-    return;
-  // It may have stopped for a signal, which must not be lost.
-  const long signal = stop.si_status >> 8 == 0 ? stop.si_status : 0;
-  if (stop.si_code == CLD_TRAPPED && ptrace(PTRACE_DETACH, thread_, nullptr, signal) == 0) return;
-  // It was killed, and its parent hears of that only after its tracer has.
-  if (thread_ != running_child) waitpid(thread_, nullptr, __WALL);
+void Pauses::release_unless(FunctionRef<bool(pid_t)> must_wait) {
+  std::erase_if(held_, [&](const std::pair<const pid_t, pid_t>& each) {
+    auto [thread, process] = std::pair<pid_t, pid_t>(each);
+    if (must_wait(process)) return false;
+    std::optional<siginfo_t> change = peek_at(thread);
+    // A thread that calls exec takes its process's id.
+    if (!change && !held_.contains(process)) change = peek_at(thread = process);
+    if (!change) return true;
+    if (change->si_code == CLD_TRAPPED) {
+      // It may have stopped for a signal, which must not be lost.
+      const long signal = change->si_status >> 8 == 0 ? change->si_status : 0;
+      return ptrace(PTRACE_DETACH, thread, nullptr, signal) == 0;
+    }
+    // It was killed, and its parent hears of that only after its tracer has.
+    if (change->si_pid != 0 && thread != running_child) waitpid(thread, nullptr, __WALL);
+    return change->si_pid != 0;
+  });
 }
 
 }  // namespace unspool

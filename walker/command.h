@@ -3,9 +3,12 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "base/parallel.h"
 
 namespace unspool {
 
@@ -45,16 +48,19 @@ class ChildCommand {
   std::optional<int> status_;
 };
 
-// Holds a thread still while it lives, as a debugger would, so that its parent sees no stop. It
-// does nothing to one that is gone, or that has a debugger already.
-class Pause {
+// Holds threads still as a debugger would, so that their parents see no stop.
+class Pauses {
  public:
-  explicit Pause(pid_t thread);
-  Pause(const Pause&) = delete;
-  ~Pause();
+  // Does nothing to a thread that is gone, or that has a debugger already.
+  void hold(pid_t process, pid_t thread);
+
+  // Never waits: a thread that has not stopped yet is left for a later call.
+  void release_unless(FunctionRef<bool(pid_t process)> must_wait);
+
+  bool empty() const { return held_.empty(); }
 
  private:
-  pid_t thread_;
+  std::map<pid_t, pid_t> held_;  // the process of each thread
 };
 
 }  // namespace unspool

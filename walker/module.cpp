@@ -21,7 +21,10 @@ const Symbol* unsized_function_at(const Binary& binary, Address address, Address
   const std::vector<Symbol>& all = binary.symbols();
   auto next =
       std::ranges::upper_bound(all, address, {}, [](auto& each) { return each.range.begin; });
-  const Address limit = std::max(lowest, address - std::min(address, kReach));
+  const Segment* section = find_containing(binary.elf().code(), address);
+  if (section == nullptr) return nullptr;
+  const Address limit =
+      std::max({lowest, section->range.begin, address - std::min(address, kReach)});
   while (next != all.begin() && (--next)->range.begin >= limit) {
     if (next->kind == Symbol::Kind::mapping) continue;
     const Symbol* best = binary.function_at(next->range.begin);

@@ -131,6 +131,10 @@ File Modules::find_file(const std::string& path, Bytes build_id, const Arch& arc
                             error.what());
     }
   }
+  if (!build_id.empty() && !options_.executable.empty()) {
+    const ElfFile renamed(map_file(options_.executable));
+    if (is_same_build(build_id, renamed.build_id())) return renamed.file();
+  }
   if (!refusal.empty()) fail("{}", refusal);
   fail("not found; pass {}, or unpack `perf archive` into ~/.debug",
        is_main_program ? "--exe" : "--sysroot");

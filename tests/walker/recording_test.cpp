@@ -81,7 +81,7 @@ TEST_F(Recording, OfA32BitProgramReachesTheRootThroughLibcTheVdsoAndSignals) {
   EXPECT_EQ(
       unwound.count([](auto& stack) { return stack.has(&SeenFrame::method, "frame-pointer"); }), 0);
   EXPECT_GT(unwound.count([](auto& stack) {
-    return stack.has(&SeenFrame::function, "__vdso_clock_gettime");
+    return stack.chain_in("busy").starts_with("use_vdso") && stack.frames[0].module == "[vdso]";
   }),
             0);
 }
@@ -236,12 +236,14 @@ TEST_P(Snapshots, TakenUnderQemuReachTheRoot) {
   fmt::print("figure: {}: {}", target.name, unwound.messages);
   EXPECT_GT(unwound.stacks.size(), 100);
   EXPECT_GE(unwound.share_at_root(), 0.97);
+  // The innermost frames may be a PLT stub, or the compiler's division.
   const auto chain = testing::MatchesRegex(
+      " ?(__[a-z0-9_]*div[a-z0-9]* )*"
       "((compare )?use_libc |use_vdso )?(on_signal )?(<signal> )?(work )?main _start");
   for (const SeenStack& stack : unwound.stacks) {
     EXPECT_EQ(stack.arch, target.name);
     if (stack.end != "root") continue;
-    EXPECT_THAT(llvm::StringRef(stack.chain_in("busy")).ltrim().str(), chain);
+    EXPECT_THAT(stack.chain_in("busy"), chain);
   }
   EXPECT_GT(unwound.count([](auto& stack) {
     return stack.chain_in("busy").contains("on_signal <signal> work");
