@@ -38,6 +38,7 @@ StackSummary::Culprit StackSummary::blame(const Stack& stack) const {
     if (frame.place == nullptr) return "no code was known to be mapped there yet";
     if (module.empty()) return "it is generated code; describe its frames to `unwind --runtime`";
     if (!place.address) return "its file is missing or was refused; pass --sysroot or --exe";
+    if (stack.end == UWT_NO_MODULE && !is_lost) return "it was sampled just after it was mapped";
     if (frame.method == Method::frame_pointer || stack.end == UWT_NO_RULE) {
       return repairs_ ? "it has no rows; build it with -fasynchronous-unwind-tables, or add CFI"
                       : "it has no rows; try without --no-repair";
