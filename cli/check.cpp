@@ -1,5 +1,9 @@
+#include <atomic>
+#include <filesystem>
+
 #include "cli/inputs.h"
 #include "cli/output.h"
+#include "compiler/safepoint_table.h"
 #include "compiler/sidecar_rows.h"
 #include "report/baseline.h"
 
@@ -19,10 +23,31 @@ struct Options {
   TableOptions table;
 };
 
-CheckedFile check_file(const Options& options, const File& file) {
+void refuse_clashing_outputs(const Options& options) {
+  for (const std::string& output : {options.write_baseline, options.html}) {
+    refuse_to_overwrite(options.sidecar, output);
+    for (const std::string& input : options.inputs) refuse_to_overwrite(input, output);
+  }
+  refuse_to_overwrite(options.baseline, options.html);
+  const auto resolved = [](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  if (!options.html.empty() && resolved(options.html) == resolved(options.write_baseline))
+    fail("--html and --write-baseline both name {}", options.html);
+}
+
+// An output may turn out to be a file in a directory, or a debug file. Then `may_write` is cleared.
+CheckedFile check_file(const Options& options, const File& file, std::atomic<bool>& may_write) {
+  const auto protect = [&](const std::string& input) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(input, options.html, ignored)) may_write = false;
+    for (const std::string& output : {options.write_baseline, options.html})
+      refuse_to_overwrite(input, output);
+  };
+  protect(file.path);
   const Binary binary = open_binary(file, options.table.debug);
-  for (const std::string& output : {options.write_baseline, options.html})
-    refuse_to_overwrite_input(binary, output);
+  if (binary.debug_file() != nullptr) protect(binary.debug_file()->file().path);
   CheckOptions how{.calls_only = options.precision == "calls"};
   std::unique_ptr<RowSource> table;
   if (!options.sidecar.empty()) {
@@ -30,6 +55,7 @@ CheckedFile check_file(const Options& options, const File& file) {
       const Sidecar sidecar(map_file(options.sidecar));
       table = rows_of_sidecar(sidecar, binary);
       how.tracked = sidecar.tracked();
+      how.stack_map = [sidecar] { return decode_safepoints(sidecar); };
     });
   }
   how.table = table.get();
@@ -58,9 +84,7 @@ bool apply_gate(const Options& options, CheckedFile& file) {
 Exit run(const Options& options, const std::string& format) {
   if (options.min_proved && std::clamp(*options.min_proved, 0.0, 100.0) != *options.min_proved)
     fail("--min-proved takes a percentage");
-  for (const std::string& output : {options.write_baseline, options.html})
-    refuse_to_overwrite(options.sidecar, output);
-  refuse_to_overwrite(options.baseline, options.html);
+  refuse_clashing_outputs(options);
   std::optional<Baseline> baseline;
   if (!options.baseline.empty())
     in_context(options.baseline,
@@ -72,14 +96,15 @@ Exit run(const Options& options, const std::string& format) {
   std::vector<CheckedFile> files;
   uint64_t functions = 0;
   bool fails = false;
+  std::atomic<bool> may_write = true;
   const auto report = [&](CheckedFile& file) {
-    functions += file.summary.functions;
+    functions += file.summary.functions + file.summary.records;
     fails |= apply_gate(options, file);
     if (format != "sarif")
       print(format == "json" ? as_json(file) : as_text(file, {wants_colour(), options.shows_all}));
   };
   const Exit exit = for_each_input(options.inputs, [&](const File& input) {
-    return Outcome{.text = "", .then = [&, file = check_file(options, input)]() mutable {
+    return Outcome{.text = "", .then = [&, file = check_file(options, input, may_write)]() mutable {
                      if (!baseline) report(file);
                      if (keeps_files) files.push_back(std::move(file));
                    }};
@@ -89,7 +114,7 @@ Exit run(const Options& options, const std::string& format) {
     std::ranges::for_each(files, report);
   }
   if (format == "sarif") print(as_sarif(files, baseline.has_value()));
-  if (!options.html.empty() && !files.empty())
+  if (!options.html.empty() && !files.empty() && may_write)
     write_atomically(options.html, bytes_of(as_html(files)));
   // A baseline that lacks a file's findings would pass for a whole one.
   if (exit == Exit::bad_input) return exit;
@@ -105,7 +130,7 @@ Command check_command() {
   const auto options = std::make_shared<Options>();
   return {
       .name = "check",
-      .summary = "Check every unwind row against the machine code",
+      .summary = "Check every unwind row and stack-map record against the machine code",
       .example = "unspool check build/libfoo.so --fail-on wrong,no-cfi",
       .formats = {"text", "json", "sarif"},
       .options =

@@ -77,8 +77,14 @@ void Sidecar::for_each_row(Range range, FunctionRef<void(Range, uint32_t)> visit
       rows.change(address + (position << code_shift), chains[link]);
     }
   };
-  for (const uwt_span& span : array<uwt_span>(UWT_SPANS)) {
-    const Range part = range.clipped_to({span.start, span.start + uwt_span_size(&table_, &span)});
+  const auto spans = array<uwt_span>(UWT_SPANS);
+  const auto end_of = [&](const uwt_span& span) {
+    return span.start + uwt_span_size(&table_, &span);
+  };
+  for (const uwt_span& span :
+       std::span(std::ranges::upper_bound(spans, range.begin, {}, end_of), spans.end())) {
+    if (span.start >= range.end) break;
+    const Range part = range.clipped_to({span.start, end_of(span)});
     if (part.empty()) continue;
     const uint64_t first = (part.begin - span.start) >> page_bits;
     rows.change(span.start + (first << page_bits), lookup(span.start + (first << page_bits)));

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include "emulator/record_check.h"
 #include "emulator/survey.h"
 
 namespace unspool {
@@ -74,6 +75,10 @@ class Checker {
   Checker(const Binary& binary, const CheckOptions& options) : image_(binary), options_(options) {
     judged_.assign(binary.sources().begin(), binary.sources().end());
     if (options.table != nullptr) judged_.assign({options.table});
+    std::ranges::copy_if(image_.elf.sections(), std::back_inserter(plts_), [](const Section& each) {
+      return (each.flags & SHF_EXECINSTR) != 0 && each.name.contains("plt") && !each.range.empty();
+    });
+    std::ranges::sort(plts_, {}, &Section::range);
     brief_.calls_only = options.calls_only;
     for (const RowSource*& source : judged_) {
       const bool is_all_there_is = options.table == nullptr && judged_.size() == 1;
@@ -91,6 +96,7 @@ class Checker {
     known_ = survey_.code;
     known_.insert(known_.end(), survey_.data.begin(), survey_.data.end());
     join_ranges(image_, known_);
+    check_stack_map();
     for (size_t claim = 0; claim < judged_.size(); ++claim) check_source(claim);
     add_code_without_rows();
     std::ranges::stable_sort(report_.faults, {},
@@ -99,6 +105,33 @@ class Checker {
   }
 
  private:
+  void check_stack_map() {
+    CheckSummary& summary = report_.summary;
+    StackMap map;
+    try {
+      map = options_.stack_map ? options_.stack_map() : read_stack_map(image_.elf);
+    } catch (const Error& error) {
+      const auto sections = stack_map_sections(image_.elf);
+      const Range range = sections.empty() ? Range{0, 1} : sections[0]->range;
+      report_.faults.push_back({{range, Cause::corrupt_stack_map}, range, {}, {}, error.what()});
+      return;
+    }
+    summary.records = map.records.size();
+    report_.faults = check_records(image_, map);
+    std::map<Address, Verdict> by_address;
+    for (const Fault& fault : report_.faults) {
+      const auto lower = [&](std::map<Address, Verdict>& verdicts, Address address) {
+        Verdict& verdict = verdicts.try_emplace(address, fault.verdict()).first->second;
+        verdict = std::min(verdict, fault.verdict());
+      };
+      lower(record_verdicts_, fault.function.begin);
+      lower(by_address, fault.first.range.begin);
+      for (const Finding& other : fault.others) lower(by_address, other.range.begin);
+    }
+    for (const auto& [address, verdict] : by_address)
+      ++(verdict == Verdict::wrong ? summary.wrong_records : summary.unproven_records);
+  }
+
   void check_source(uint8_t claim) {
     constexpr size_t kEntriesPerTask = 256;
     const RowSource& source = *judged_[claim];
@@ -116,9 +149,13 @@ class Checker {
       const Range range{damage.address, damage.address + 1};
       faults.push_back({{{range, Cause::corrupt_entry}, range, source.kind(), {}, damage.reason}});
     }
-    for (std::vector<Fault>& of_entry : faults) {
+    for (size_t i = 0; i < faults.size(); ++i) {
+      std::vector<Fault>& of_entry = faults[i];
+      const auto of_records = i < entries.size() ? record_verdicts_.find(entries[i].range.begin)
+                                                 : record_verdicts_.end();
       const auto has = [&](Verdict verdict) {
-        return std::ranges::count(of_entry, verdict, &Fault::verdict) > 0;
+        return std::ranges::count(of_entry, verdict, &Fault::verdict) > 0 ||
+               (of_records != record_verdicts_.end() && of_records->second == verdict);
       };
       CheckSummary& summary = report_.summary;
       ++summary.functions;
@@ -217,11 +254,10 @@ class Checker {
     while (!bare.empty()) {
       auto next = std::ranges::upper_bound(survey_.starts, bare.begin);
       // The stubs of a PLT are one stretch.
-      const Section* section = find_section_at(bare.begin);
-      const bool is_plt = section != nullptr && section->name.contains("plt");
+      const Section* plt = find_containing(plts_, bare.begin);
       const Address end =
-          is_plt ? std::min(section->range.end, bare.end)
-                 : (next == survey_.starts.end() ? bare.end : std::min(*next, bare.end));
+          plt != nullptr ? std::min(plt->range.end, bare.end)
+                         : (next == survey_.starts.end() ? bare.end : std::min(*next, bare.end));
       const Range function{bare.begin, without_final_padding({bare.begin, end})};
       if (!function.empty()) {
         report_.faults.push_back({{function, Cause::no_rows}, function, std::nullopt});
@@ -229,14 +265,6 @@ class Checker {
       }
       bare.begin = end;
     }
-  }
-
-  const Section* find_section_at(Address address) const {
-    const auto& sections = image_.elf.sections();
-    const auto found = std::ranges::find_if(sections, [&](const Section& each) {
-      return (each.flags & SHF_EXECINSTR) != 0 && each.range.contains(address);
-    });
-    return found == sections.end() ? nullptr : &*found;
   }
 
   Address without_final_padding(Range range) const {
@@ -255,6 +283,8 @@ class Checker {
   Brief brief_;
   Survey survey_;
   std::vector<Range> known_;
+  std::map<Address, Verdict> record_verdicts_;  // the worst, by the start of the function
+  std::vector<Section> plts_;                   // by address
   Report report_;
 };
 

@@ -3,6 +3,7 @@
 
 #include "emulator/finding.h"
 #include "formats/binary.h"
+#include "formats/stack_map.h"
 
 namespace unspool {
 
@@ -12,6 +13,9 @@ struct CheckOptions {
   // Rows to judge in place of the binary's own, and the registers that they speak of.
   const RowSource* table = nullptr;
   RegisterSet tracked{};
+
+  // Reads the stack map to judge in place of the binary's own.
+  std::function<StackMap()> stack_map{};
 };
 
 // One cause in one function. `first` describes the lowest address that it affects.
@@ -20,7 +24,9 @@ struct Fault {
   Range function;
   std::optional<Source> source;
   std::vector<Finding> others{};  // the same cause at other places, or for other registers
-  std::string detail{};           // for a corrupt entry, what is wrong with it
+  std::string detail{};           // for a corrupt entry or a record, what is wrong with it
+  std::string stated{};           // for a record, its frame size or root
+  std::string actual{};
 
   Verdict verdict() const { return verdict_of(first.cause); }
 };
@@ -31,6 +37,9 @@ struct CheckSummary {
   uint64_t wrong = 0;
   uint64_t unproven = 0;
   uint64_t no_cfi = 0;
+  uint64_t records = 0;  // of the stack map
+  uint64_t wrong_records = 0;
+  uint64_t unproven_records = 0;
 };
 
 struct Report {

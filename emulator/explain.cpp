@@ -19,6 +19,11 @@ Wording wording_of(Cause cause) {
   switch (cause) {
     case Cause::wrong_value: break;
     case Cause::corrupt_entry: return {"corrupt unwind entry", ""};
+    case Cause::corrupt_stack_map: return {"corrupt stack map", ""};
+    case Cause::misplaced_record: return {"misplaced stack-map record", ""};
+    case Cause::wrong_frame_size: return {"wrong frame size of a stack-map record", ""};
+    case Cause::wrong_root: return {"wrong GC root", ""};
+    case Cause::unproven_record: return {"stack-map record not checked", ""};
     case Cause::unreached_code:
       return {"unreached code", "no path that could be followed leads here"};
     case Cause::indirect_jump:
@@ -76,6 +81,29 @@ std::string consequence_of(const Finding& finding, const Arch& arch) {
           ? "It is wrong at a call: an exception handler, or a debugger in an outer frame,"
           : "It is wrong only between calls: a caller that is sampled or debugged from here",
       arch.name_of(finding.reg));
+}
+
+void explain_record(const Fault& fault, Explanation& explanation) {
+  explanation.stated = fault.stated;
+  explanation.actual = fault.actual;
+  switch (fault.first.cause) {
+    case Cause::corrupt_stack_map:
+      explanation.consequence =
+          "A table of this file has no safepoints, and a collector's walk fails.";
+      break;
+    case Cause::misplaced_record:
+      explanation.consequence = "A runtime that looks for this record does not find it.";
+      break;
+    case Cause::wrong_frame_size:
+      explanation.reg = "frame_size";
+      explanation.consequence = "A runtime that steps by frame sizes loses every caller.";
+      break;
+    case Cause::wrong_root:
+      explanation.consequence =
+          "A moving collector misses a pointer, and overwrites something else.";
+      break;
+    default: break;
+  }
 }
 
 }  // namespace
@@ -191,7 +219,8 @@ std::string Explainer::fingerprint(const Fault& fault, const Symbol* symbol) {
   std::string facts =
       fmt::format("{} {} ", name_of(fault.first.cause), fault.source ? name_of(*fault.source) : "");
   if (symbol != nullptr) facts += symbol->name.substr(0, symbol->name.find_first_of(".@", 1));
-  if (symbol == nullptr)
+  if (is_about_stack_map(fault.first.cause)) facts += " " + fault.detail;
+  if (symbol == nullptr && fault.first.cause != Cause::corrupt_stack_map)
     facts += hex(shape_of(decoder_, binary_.elf(), fault.function, fault.first.thumb));
   const auto add = [&](const Finding& finding) {
     if (finding.cause != Cause::wrong_value) return;
@@ -208,11 +237,16 @@ Explanation Explainer::explain(const Fault& fault) {
   const Finding& finding = fault.first;
   const Wording wording = wording_of(finding.cause);
   Explanation explanation;
-  explanation.symbol = binary_.function_at(finding.range.begin);
+  // A record's address may be the first after its function.
+  const bool is_record = is_about_stack_map(finding.cause);
+  if (finding.cause != Cause::corrupt_stack_map)
+    explanation.symbol =
+        binary_.function_at(is_record ? fault.function.begin : finding.range.begin);
   explanation.headline = wording.headline;
   explanation.reason = fault.detail.empty() ? wording.reason : fault.detail;
   explanation.cause_key = name_of(finding.cause);
   if (finding.reg != kNoRegister) explain_rule(fault, explanation);
+  if (is_record) explain_record(fault, explanation);
   explanation.fingerprint = fingerprint(fault, explanation.symbol);
   if (fault.verdict() != Verdict::note) {
     // A row goes wrong because of the instruction before it, which is where the directive belongs.
@@ -220,7 +254,8 @@ Explanation Explainer::explain(const Fault& fault) {
         std::ranges::find(explanation.listing, true, &ListedInstruction::is_first_affected);
     const bool has_culprit =
         first != explanation.listing.begin() && explanation.fix.starts_with("after");
-    explanation.line = lines_.at(has_culprit ? first[-1].address : finding.range.begin);
+    const Address own = finding.range.begin - (is_record && finding.at_call ? 1 : 0);
+    explanation.line = lines_.at(has_culprit ? first[-1].address : own);
   }
   return explanation;
 }

@@ -11,6 +11,11 @@ std::string_view name_of(Cause cause) {
   switch (cause) {
     case Cause::wrong_value: return "wrong-value";
     case Cause::corrupt_entry: return "corrupt-entry";
+    case Cause::corrupt_stack_map: return "corrupt-stack-map";
+    case Cause::misplaced_record: return "misplaced-record";
+    case Cause::wrong_frame_size: return "wrong-frame-size";
+    case Cause::wrong_root: return "wrong-root";
+    case Cause::unproven_record: return "unproven-record";
     case Cause::unreached_code: return "unreached-code";
     case Cause::indirect_jump: return "indirect-jump";
     case Cause::undecodable: return "undecodable";

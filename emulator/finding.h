@@ -10,6 +10,12 @@ enum class Verdict : uint8_t { wrong, unproven, no_cfi, note };
 enum class Cause : uint8_t {
   wrong_value,
   corrupt_entry,
+  // About a stack map; the last of these is unproven:
+  corrupt_stack_map,
+  misplaced_record,
+  wrong_frame_size,
+  wrong_root,
+  unproven_record,
   // Unproven:
   unreached_code,
   indirect_jump,
@@ -30,9 +36,13 @@ std::string_view name_of(Verdict verdict);
 std::string_view name_of(Cause cause);
 
 constexpr Verdict verdict_of(Cause cause) {
-  if (cause <= Cause::corrupt_entry) return Verdict::wrong;
+  if (cause <= Cause::wrong_root) return Verdict::wrong;
   if (cause <= Cause::too_complex) return Verdict::unproven;
   return cause == Cause::no_rows ? Verdict::no_cfi : Verdict::note;
+}
+
+constexpr bool is_about_stack_map(Cause cause) {
+  return Cause::corrupt_stack_map <= cause && cause <= Cause::unproven_record;
 }
 
 // Something that holds for a stretch of instructions.

@@ -57,6 +57,13 @@ std::string as_json(const CheckedFile& file) {
       json.attribute("unproven", file.summary.unproven);
       json.attribute("no_cfi", file.summary.no_cfi);
     });
+    if (file.summary.records > 0) {
+      json.attributeObject("safepoints", [&] {
+        json.attribute("records", file.summary.records);
+        json.attribute("wrong", file.summary.wrong_records);
+        json.attribute("unproven", file.summary.unproven_records);
+      });
+    }
     json.attributeArray("findings", [&] {
       for (const ReportedFault& fault : file.faults)
         json.object([&] { write_fault(json, *file.arch, fault); });

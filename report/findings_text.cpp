@@ -33,7 +33,7 @@ std::string describe(const CheckedFile& file, const ReportedFault& reported, boo
         " ({}:{})", printable(std::filesystem::path(explanation.line->file).filename().string()),
         explanation.line->line);
   }
-  if (first.cause != Cause::corrupt_entry) {
+  if (first.cause != Cause::corrupt_entry && !is_about_stack_map(first.cause)) {
     text += ", for " + (explanation.instruction_count > 0
                             ? counted(explanation.instruction_count, "instruction")
                             : counted(first.range.size(), "byte"));
@@ -115,6 +115,10 @@ std::string as_text(const CheckedFile& file, TextStyle style) {
   text += fmt::format("{}: {}: {} proved, {} wrong, {} unproven; {} without rows", path,
                       counted(summary.functions, "function"), summary.proved, summary.wrong,
                       summary.unproven, counted(summary.no_cfi, "place"));
+  if (summary.records > 0) {
+    text += fmt::format("; {}: {} wrong, {} unproven", counted(summary.records, "stack-map record"),
+                        summary.wrong_records, summary.unproven_records);
+  }
   return text +
          (known > 0 ? fmt::format("; {} in the baseline\n", counted(known, "finding")) : "\n");
 }

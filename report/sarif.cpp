@@ -62,8 +62,8 @@ Object result_of(const CheckedFile& file, const ReportedFault& reported, bool ha
 std::string as_sarif(std::span<const CheckedFile> files, bool has_baseline) {
   Array rules;
   for (const auto& [verdict, text] :
-       {std::pair(Verdict::wrong, "An unwind row gives a wrong value"),
-        {Verdict::unproven, "An unwind row could not be proved"},
+       {std::pair(Verdict::wrong, "An unwind row or a stack-map record gives a wrong value"),
+        {Verdict::unproven, "An unwind row or a stack-map record could not be proved"},
         {Verdict::no_cfi, "Code has no unwind rows"},
         {Verdict::note, "An unwind row is right only by luck"}}) {
     rules.push_back(
