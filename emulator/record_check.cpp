@@ -172,9 +172,12 @@ class RecordJudge {
       return;
     }
     const int64_t depth = -sp.offset() - pushed_by_call_;
-    const int64_t expected = depth - llvm::alignTo(site.pushed, arch_.stack_alignment);
+    // Arguments are padded to keep the stack aligned, in code that does keep it so.
+    const bool is_aligned = sp.offset() % arch_.stack_alignment == 0;
+    const int64_t expected =
+        depth - llvm::alignTo(site.pushed, is_aligned ? arch_.stack_alignment : 1);
     const int64_t stated = std::min<uint64_t>(record.frame_size, INT64_MAX / 2);
-    const bool agrees = stated == expected || stated == depth - site.pushed ||
+    const bool agrees = stated == expected ||
                         (stated < expected &&
                          may_hold_arguments(record, *site.state, saves, -stated - pushed_by_call_));
     if (is_dynamic ? !has_frame_pointer : !agrees) object(std::to_string(expected));

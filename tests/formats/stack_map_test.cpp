@@ -61,7 +61,7 @@ Words records_by_llvm(const Arch& arch) {
   Words lines;
   for (const std::string object : {"list.o", "main.o", "shapes.o"}) {
     const std::string dump = must_run("llvm-readobj --stackmap " + object);
-    const std::string relocations = must_run("llvm-objdump -r -j .llvm_stackmaps " + object);
+    const std::string relocations = must_run("llvm-objdump -r -j .rela.llvm_stackmaps " + object);
     const auto names = matches(relocations, R"(R_\w+ +(\w+))");
     const auto functions = matches(dump, R"(stack size: (\d+), callsite record count: (\d+))");
     const auto records =
