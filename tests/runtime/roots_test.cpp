@@ -1,5 +1,7 @@
 #include <sys/mman.h>
 
+#include <random>
+
 #include "compiler/safepoint_table.h"
 #include "runtime/unspool.h"
 #include "tests/support/stack_maps.h"
