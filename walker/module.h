@@ -13,6 +13,7 @@
 namespace unspool {
 
 class Module;
+struct Layout;
 
 // A place, and what the walker has learnt of it.
 struct Site {
@@ -23,7 +24,8 @@ struct Site {
   Bytes code{};  // from the address on, if the file is at hand
   const SignalTrampoline* trampoline = nullptr;
   std::array<std::optional<Rule>, 2> rules{};  // by Tracking
-  std::optional<uint32_t> code_classes{};      // of a runtime layout
+  const Layout* classified_by = nullptr;
+  uint32_t code_classes = 0;
 };
 
 // Reads nothing until it has to.

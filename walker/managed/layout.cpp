@@ -279,6 +279,17 @@ Layout parse_layout(const File& file) {
   return layout;
 }
 
+const std::vector<Layout>& detectable_layouts() {
+  static const std::vector<Layout> kLayouts = [] {
+    std::vector<Layout> layouts;
+    for (const auto& [name, text] : kShipped) {
+      if (text.contains("\ndetect ")) layouts.push_back(load_layout(std::string(name)));
+    }
+    return layouts;
+  }();
+  return kLayouts;
+}
+
 Layout load_layout(const std::string& name) {
   return in_context(name, [&] {
     const auto shipped = kShipped.find(name);

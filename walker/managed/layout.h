@@ -49,4 +49,7 @@ Layout parse_layout(const File& file);
 // The name of a shipped layout, or else a path.
 Layout load_layout(const std::string& name);
 
+// The shipped layouts that have a `detect` line.
+const std::vector<Layout>& detectable_layouts();
+
 }  // namespace unspool

@@ -4,15 +4,15 @@ namespace unspool {
 
 std::optional<Runtime> Runtime::find(const Layout* chosen, const AddressSpace& space,
                                      const Arch& arch) {
-  static const Layout kV8 = load_layout("v8");
-  const Layout& layout = chosen != nullptr ? *chosen : kV8;
-  if (!layout.detect.empty() && !space.find_symbol(arch, layout.detect)) return std::nullopt;
-  return Runtime(layout);
+  for (const Layout& layout : chosen != nullptr ? std::span(chosen, 1) : detectable_layouts()) {
+    if (layout.detect.empty() || space.find_symbol(arch, layout.detect)) return Runtime(layout);
+  }
+  return std::nullopt;
 }
 
 uint32_t Runtime::classes_of(Site& site, const Arch& arch) const {
   using Kind = Layout::CodeTest::Kind;
-  if (site.code_classes) return *site.code_classes;
+  if (site.classified_by == layout_) return site.code_classes;
   Module& module = *site.module;
   const auto passes = [&](const Layout::CodeTest& test) {
     switch (test.kind) {
@@ -28,7 +28,8 @@ uint32_t Runtime::classes_of(Site& site, const Arch& arch) const {
   for (const Layout::CodeTest& test : layout_->code_tests) {
     if (passes(test)) classes |= 1U << test.code_class;
   }
-  return site.code_classes.emplace(classes);
+  site.classified_by = layout_;
+  return site.code_classes = classes;
 }
 
 Runtime::Value Runtime::variable(int64_t which, const StackCursor& cursor) const {
