@@ -1,8 +1,6 @@
 #include "base/file.h"
 
-#include <llvm/Support/Error.h>
 #include <llvm/Support/FileSystem.h>
-#include <llvm/Support/raw_ostream.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -45,30 +43,6 @@ Bytes File::fetch(Bytes part, std::span<uint8_t> buffer) const {
   const ssize_t size = pread(descriptor, buffer.data(), std::min(part.size(), buffer.size()),
                              part.data() - bytes.data());
   return buffer.first(std::max<ssize_t>(size, 0));
-}
-
-void write_atomically(const std::string& path, Bytes contents) {
-  const auto refuse = [&](const std::string& cause) { fail("cannot write {}: {}", path, cause); };
-  if (path == "/dev/null") return;
-
-  // Renaming replaces whatever has the name, so go through links and keep off devices.
-  std::error_code error;
-  const fs::path target = fs::weakly_canonical(path, error);
-  if (error) refuse(error.message());
-  if (fs::exists(target, error) && !fs::is_regular_file(target, error)) {
-    refuse("it is not a regular file");
-  }
-
-  auto temporary =
-      llvm::sys::fs::TempFile::create((target.parent_path() / ".unspool-%%%%%%%%").c_str());
-  if (!temporary) refuse(toString(temporary.takeError()));
-  llvm::raw_fd_ostream stream(temporary->FD, /*shouldClose=*/false, /*unbuffered=*/true);
-  stream << as_text(contents);
-  error = stream.error();
-  stream.clear_error();
-  if (!error) fs::rename(temporary->TmpName, target, error);
-  consumeError(error ? temporary->discard() : temporary->keep());
-  if (error) refuse(error.message());
 }
 
 }  // namespace unspool

@@ -1,7 +1,6 @@
 #include "base/text.h"
 
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Demangle/Demangle.h>
 #include <llvm/Support/JSON.h>
 #include <llvm/Support/NativeFormatting.h>
 
@@ -24,12 +23,6 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-std::string demangled(std::string_view symbol) {
-  // The demangler recurses as deep as the name nests.
-  constexpr size_t kLongestSafeName = 4096;
-  return symbol.size() > kLongestSafeName ? std::string(symbol) : llvm::demangle(symbol);
-}
-
 std::string to_hex(Bytes bytes) { return llvm::toHex(as_text(bytes), /*LowerCase=*/true); }
 
 std::string hex(Address address) { return fmt::format("{:#x}", address); }
@@ -46,6 +39,14 @@ std::optional<uint64_t> parse_hex(std::string_view text) {
   digits.consume_front_insensitive("0x");
   uint64_t value = 0;
   return digits.getAsInteger(16, value) ? std::nullopt : std::optional(value);
+}
+
+std::string_view take_line(std::string_view& text) {
+  const size_t size =
+      std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }) - text.begin();
+  const std::string_view line = text.substr(0, size);
+  text.remove_prefix(std::min(text.size(), size + (text.substr(size, 2) == "\r\n" ? 2 : 1)));
+  return line;
 }
 
 std::string_view trimmed(std::string_view line) {

@@ -12,6 +12,7 @@ namespace unspool {
 // `text` with control characters and invalid UTF-8 escaped, so that it is safe on a terminal.
 std::string printable(std::string_view text);
 
+// The name of a C++ or Rust symbol as its source has it, unless that would be absurdly long.
 std::string demangled(std::string_view symbol);
 
 std::string to_hex(Bytes bytes);
@@ -23,6 +24,9 @@ std::string counted(uint64_t count, std::string_view noun);
 
 // Hexadecimal digits in either case, with or without "0x".
 std::optional<uint64_t> parse_hex(std::string_view text);
+
+// Removes the first line from `text`, and returns it without its LF, CRLF or CR.
+std::string_view take_line(std::string_view& text);
 
 // `line` without a byte-order mark or white space around it.
 std::string_view trimmed(std::string_view line);
