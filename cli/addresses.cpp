@@ -13,7 +13,7 @@ void for_each_line_of_stdin(FunctionRef<void(std::string_view)> visit,
   constexpr size_t kLongestLine = 1 << 20;
   std::vector<char> buffer(kLongestLine);
   std::string_view rest;
-  while (true) {
+  for (bool after_cr = false;;) {
     before_waiting();
     if (rest.size() == buffer.size()) fail("standard input: a line is longer than 1 MiB");
     const size_t kept = std::ranges::copy(rest, buffer.begin()).out - buffer.begin();
@@ -22,10 +22,12 @@ void for_each_line_of_stdin(FunctionRef<void(std::string_view)> visit,
     if (!count) fail("standard input: {}", toString(count.takeError()));
     rest = {buffer.data(), kept + *count};
     if (*count == 0) return visit(rest);
-    for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;) {
-      visit(rest.substr(0, end));
-      rest.remove_prefix(end + 1);
-    }
+    // A read may end between the two bytes of a CRLF.
+    const bool ends_in_cr = rest.ends_with('\r');
+    if (std::exchange(after_cr, ends_in_cr) && rest.starts_with('\n')) rest.remove_prefix(1);
+    std::string_view lines = rest.substr(0, rest.find_last_of("\r\n") + 1);
+    rest.remove_prefix(lines.size());
+    while (!lines.empty()) visit(take_line(lines));
   }
 }
 
@@ -33,7 +35,7 @@ void for_each_line_of_stdin(FunctionRef<void(std::string_view)> visit,
 
 Address AddressParser::parse(std::string_view text) {
   if (const std::optional<Address> address = parse_hex(text)) return *address;
-  if (binary_ == nullptr) {
+  if (!symbols_) {
     fail("\"{}\" is not a hexadecimal address, and a sidecar has no symbols", text);
   }
   const size_t plus = text.rfind('+');
@@ -41,7 +43,7 @@ Address AddressParser::parse(std::string_view text) {
       plus == std::string_view::npos ? std::nullopt : parse_hex(trimmed(text.substr(plus + 1)));
   const std::string name(offset ? trimmed(text.substr(0, plus)) : text);
   if (!known_symbols_.contains(name)) {
-    const std::vector<Symbol> symbols = binary_->find_symbols(name);
+    const std::vector<Symbol> symbols = symbols_->find(name);
     if (symbols.empty()) fail("\"{}\" is neither a hexadecimal address nor a symbol", text);
     const auto global = std::ranges::find(symbols, true, &Symbol::global);
     if (symbols.size() > 1 && global == symbols.end()) {

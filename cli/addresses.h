@@ -4,18 +4,20 @@
 #include <unordered_map>
 
 #include "cli/command.h"
-#include "formats/binary.h"
+#include "formats/symbol_finder.h"
 
 namespace unspool::cli {
 
 // Hexadecimal, with or without "0x", or "symbol" or "symbol+offset" if there is a `binary`.
 class AddressParser {
  public:
-  explicit AddressParser(const Binary* binary) : binary_(binary) {}
+  explicit AddressParser(const Binary* binary) {
+    if (binary != nullptr) symbols_.emplace(*binary);
+  }
   Address parse(std::string_view text);
 
  private:
-  const Binary* binary_;
+  std::optional<SymbolFinder> symbols_;
   std::unordered_map<std::string, Address> known_symbols_;
 };
 

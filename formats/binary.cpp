@@ -11,6 +11,7 @@
 #include "formats/cfi.h"
 #include "formats/exidx.h"
 #include "formats/gopclntab.h"
+#include "formats/symbol_finder.h"
 
 namespace unspool {
 namespace {
@@ -138,22 +139,7 @@ const Symbol* Binary::function_at(Address address) const {
 }
 
 std::vector<Symbol> Binary::find_symbols(std::string_view name) const {
-  std::vector<Symbol> found;
-  const auto collect = [&](auto&& matches) {
-    for (const Symbol& symbol : symbols()) {
-      const bool repeats = !found.empty() && found.back().range.begin == symbol.range.begin;
-      if (!repeats && matches(symbol.name)) found.push_back(symbol);
-    }
-  };
-  collect([&](std::string_view each) {
-    return each.starts_with(name) && (each.size() == name.size() || each[name.size()] == '@');
-  });
-  if (!found.empty()) return found;
-  collect([&](std::string_view each) {
-    const std::string readable = demangled(each);
-    return readable == name || readable.substr(0, readable.find('(')) == name;
-  });
-  return found;
+  return SymbolFinder(*this).find(name);
 }
 
 Range Binary::extent_of(const Symbol& symbol) const {

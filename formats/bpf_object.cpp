@@ -196,6 +196,14 @@ std::vector<uint8_t> with_global_programs(Bytes bytes) {
   return copy;
 }
 
+void validate_types(Bytes bytes) {
+  const auto elf = parse_elf<Layout>(bytes);
+  for (const Layout::Shdr& section : value_or_fail(elf.sections())) {
+    if (value_or_fail(elf.getSectionName(section)) == ".BTF")
+      validate_btf(bytes_of(value_or_fail(elf.getSectionContents(section))));
+  }
+}
+
 BpfMap describe_map(const bpf_map* map) {
   return {bpf_map__name(map), bpf_map__type(map), bpf_map__key_size(map), bpf_map__value_size(map),
           bpf_map__max_entries(map)};
@@ -223,6 +231,7 @@ BpfObject read_bpf_object(const File& file) {
   if (!has_elf_magic(file.bytes) || parse_elf<Layout>(file.bytes).getHeader().e_machine != EM_BPF) {
     fail("not an eBPF object; build one with clang --target=bpf -O2 -g -c");
   }
+  validate_types(file.bytes);
   const auto copy = std::make_shared<std::vector<uint8_t>>(with_global_programs(file.bytes));
   BpfObject object{{file.path, *copy, copy}, {}, {}};
   const LibbpfObject library = open_with_libbpf(object.file.bytes);

@@ -36,6 +36,7 @@ class CfiSection final : public RowSource {
         elf_(elf),
         section_(std::move(section)),
         address_(address),
+        bases_(PointerBases::of(elf)),
         bounded_(bounded) {
     contents_ = section_.bytes;
     const auto index = kind == Source::eh_frame ? EhFrameHdr::find(elf) : std::nullopt;
@@ -47,27 +48,29 @@ class CfiSection final : public RowSource {
       fail("corrupt .{}: {}", name_of(kind), damage_.front().reason);
     }
     sort_entries();
+    refuse_heaps_of_entries();
   }
 
   [[gnu::flatten]] void read_rows(const Entry& entry, RowSink sink) const override {
     const Record record = read_record(entry.offset);
-    Fde fde = read_fde(record, cies_.find(record.cie.value_or(0))->second);
+    Fde fde = read_fde(record, *cies_.find(record.cie.value_or(0))->second);
     if (fde.range != entry.range)
       fail("its {} bytes run past the end of the code", fde.range.size());
     if (fde.cie.has_augmentation_data) fde.rest.skip(fde.rest.uleb());
-    run_cfi_program({elf_, address_, entry.range.begin}, fde.rest, fde.cie, entry.range, sink);
+    run_cfi_program(pointers(entry.range.begin), fde.rest, fde.cie, entry.range, sink);
   }
 
   std::optional<Address> find_lsda(const Entry& entry) const override {
     const Record record = read_record(entry.offset);
-    Fde fde = read_fde(record, cies_.find(record.cie.value_or(0))->second);
+    Fde fde = read_fde(record, *cies_.find(record.cie.value_or(0))->second);
     if (fde.cie.lsda_encoding == DW_EH_PE_omit || fde.rest.uleb() == 0) return std::nullopt;
-    const PointerDecoder pointers{elf_, address_, entry.range.begin};
-    const Address lsda = pointers.read_pointer(fde.rest, fde.cie.lsda_encoding);
+    const Address lsda = pointers(entry.range.begin).read_pointer(fde.rest, fde.cie.lsda_encoding);
     return lsda == 0 ? std::nullopt : std::optional(lsda);
   }
 
  private:
+  PointerDecoder pointers(Address function = 0) const { return {elf_, address_, function, bases_}; }
+
   [[gnu::always_inline]] Record read_record(uint64_t offset) const {
     ByteReader reader(contents_, offset);
     uint64_t length = reader.u32();
@@ -92,11 +95,11 @@ class CfiSection final : public RowSource {
 
   [[gnu::always_inline]] Fde read_fde(const Record& record, const Cie& cie) const {
     ByteReader reader = record.body;
-    const PointerDecoder pointers{elf_, address_};
-    Address begin = kind_ == Source::eh_frame ? pointers.read_pointer(reader, cie.address_encoding)
-                                              : pointers.read_number(reader, cie.address_encoding);
+    const PointerDecoder decoder = pointers();
+    Address begin = kind_ == Source::eh_frame ? decoder.read_pointer(reader, cie.address_encoding)
+                                              : decoder.read_number(reader, cie.address_encoding);
     if (elf_.arch().has_thumb) begin &= ~Address{1};
-    return {cie, {begin, begin + pointers.read_number(reader, cie.address_encoding)}, reader};
+    return {cie, {begin, begin + decoder.read_number(reader, cie.address_encoding)}, reader};
   }
 
   Cie read_cie(ByteReader reader) const {
@@ -119,7 +122,7 @@ class CfiSection final : public RowSource {
     cie.data_alignment = reader.sleb();
     cie.return_column = version == 1 ? reader.u8() : reader.uleb();
     read_augmentation(reader, augmentation, cie);
-    run_initial_instructions({elf_, address_}, reader, cie);
+    run_initial_instructions(pointers(), reader, cie);
     return cie;
   }
 
@@ -128,7 +131,6 @@ class CfiSection final : public RowSource {
     const uint64_t size = cie.has_augmentation_data ? reader.uleb() : 0;
     ByteReader data = reader;
     reader.skip(size);
-    const PointerDecoder pointers{elf_, address_};
     for (const char letter : letters.substr(cie.has_augmentation_data ? 1 : 0)) {
       if (letter == 'S') {
         cie.initial.row.signal_frame = true;
@@ -143,7 +145,7 @@ class CfiSection final : public RowSource {
         cie.lsda_encoding = data.u8();
       } else if (letter == 'P') {
         const uint8_t encoding = data.u8();
-        if (encoding != DW_EH_PE_omit) pointers.read_pointer(data, encoding & ~DW_EH_PE_indirect);
+        if (encoding != DW_EH_PE_omit) pointers().read_pointer(data, encoding & ~DW_EH_PE_indirect);
       } else if (letters.find('R', letters.find(letter)) != std::string_view::npos) {
         fail("unknown augmentation \"{}\" hides the address encoding", letters);
       } else {
@@ -162,13 +164,17 @@ class CfiSection final : public RowSource {
   // Throws CorruptCie if the fault is the CIE's, and Error if it is the pointer's.
   const Cie& cie_at(uint64_t offset) {
     if (offset >= contents_.size()) fail("its CIE pointer leaves the section");
-    if (const auto found = cies_.find(offset); found != cies_.end()) return found->second;
+    if (const auto found = cies_.find(offset); found != cies_.end()) return *found->second;
     // Only a CIE can be first, and one bad pointer is unlikely to be like another.
     const bool surely_a_cie = offset == 0 || ++times_pointed_at_[offset] > 1;
     try {
       const Record record = read_record(offset);
       if (record.cie) fail("it has the id of an FDE");
-      return cies_.try_emplace(offset, read_cie(record.body)).first->second;
+      // CIEs that lie inside each other would have the same bytes run again and again.
+      cie_bytes_ += record.body.remaining();
+      if (cie_bytes_ > 4 * section_.bytes.size()) fail("it overlaps many others");
+      auto cie = std::make_unique<Cie>(read_cie(record.body));
+      return *(cies_[offset] = std::move(cie));
     } catch (const Error& error) {
       if (surely_a_cie || offset == latest_cie_) throw CorruptCie(kind_, offset, error.what());
       fail("its CIE pointer does not lead to a CIE");
@@ -279,11 +285,24 @@ class CfiSection final : public RowSource {
     }
   }
 
+  // Reading or judging an entry takes time in proportion to the code that it covers.
+  void refuse_heaps_of_entries() const {
+    constexpr uint64_t kMaxCoverings = 16;
+    uint64_t covered = 0;
+    for (const Entry& entry : entries_) covered += entry.range.size();
+    if (covered > kMaxCoverings * elf_.file().bytes.size()) {
+      fail("the FDEs in .{} overlap so much that they pass the limit of {} times the file's size",
+           name_of(kind_), kMaxCoverings);
+    }
+  }
+
   const ElfFile& elf_;
   File section_;
   Address address_;
+  PointerBases bases_;
   bool bounded_;
-  llvm::DenseMap<uint64_t, Cie> cies_;
+  llvm::DenseMap<uint64_t, std::unique_ptr<Cie>> cies_;
+  uint64_t cie_bytes_ = 0;
   llvm::DenseMap<uint64_t, unsigned> times_pointed_at_;
   uint64_t latest_cie_ = 0;
   Range latest_code_;

@@ -3,6 +3,7 @@
 #include <llvm/ADT/SmallVector.h>
 
 #include "formats/dwarf_expression.h"
+#include "formats/row_limit.h"
 
 namespace unspool {
 namespace {
@@ -204,7 +205,12 @@ class Interpreter {
   void emit_until(Address end) {
     const Address begin = std::exchange(rest_.begin, end);
     if (begin == end) return;
-    state_.varying_cfa.empty() ? sink_({begin, end}, state_.row) : emit_varying(begin, end);
+    state_.varying_cfa.empty() ? emit({begin, end}) : emit_varying(begin, end);
+  }
+
+  void emit(Range range) {
+    limit_.count_row();
+    sink_(range, state_.row);
   }
 
   // A rule that depends on the address becomes a plain row for each stretch where it does not.
@@ -218,7 +224,7 @@ class Interpreter {
       const Address begin = end;
       state_.row.cfa = cfa[begin % kPcBitsPeriod];
       while (end < to && cfa[end % kPcBitsPeriod] == state_.row.cfa) ++end;
-      sink_({begin, end}, state_.row);
+      emit({begin, end});
     }
   }
 
@@ -228,6 +234,7 @@ class Interpreter {
   const Cie& cie_;
   Range rest_;  // the addresses that have no row yet
   RowSink sink_;
+  RowLimit limit_;
   CfiState state_;
   llvm::SmallVector<CfiState, 4> remembered_;
 };

@@ -6,6 +6,11 @@ namespace unspool {
 
 using namespace llvm::dwarf;
 
+PointerBases PointerBases::of(const ElfFile& elf) {
+  const Section* text = elf.find_section(".text");
+  return {text == nullptr ? 0 : text->range.begin, elf.dynamic_value(DT_PLTGOT).value_or(0)};
+}
+
 uint64_t PointerDecoder::read_any_number(ByteReader& reader, uint8_t encoding) const {
   switch (encoding & 0x0f) {
     case DW_EH_PE_absptr:
@@ -40,10 +45,9 @@ Address PointerDecoder::read_any_pointer(ByteReader& reader, uint8_t encoding) c
   } else if (relative_to == DW_EH_PE_funcrel) {
     value += function;
   } else if (relative_to == DW_EH_PE_textrel) {
-    const Section* text = elf.find_section(".text");
-    value += text == nullptr ? 0 : text->range.begin;
+    value += bases.text;
   } else if (relative_to == DW_EH_PE_datarel) {
-    value += elf.dynamic_value(DT_PLTGOT).value_or(0);
+    value += bases.data;
   } else if (!absolute) {
     fail("unknown pointer encoding {:#x}", encoding);
   }

@@ -7,10 +7,19 @@
 
 namespace unspool {
 
+// What DW_EH_PE_textrel and DW_EH_PE_datarel count from. Finding them takes a search.
+struct PointerBases {
+  Address text = 0;
+  Address data = 0;
+
+  static PointerBases of(const ElfFile& elf);
+};
+
 struct PointerDecoder {
   const ElfFile& elf;
   Address section;       // the address of the reader's first byte
   Address function = 0;  // for DW_EH_PE_funcrel
+  PointerBases bases{};
 
   // The number alone, as lengths are stored.
   uint64_t read_number(ByteReader& reader, uint8_t encoding) const {

@@ -15,7 +15,8 @@ std::optional<EhFrameHdr> EhFrameHdr::find(const ElfFile& elf) try {
       reader.read<std::array<uint8_t, 4>>();
   if (version != 1) return std::nullopt;
 
-  const PointerDecoder pointers{elf, segment->range.begin};
+  // Here, DW_EH_PE_datarel counts from the start of this section.
+  const PointerDecoder pointers{elf, segment->range.begin, 0, {.data = segment->range.begin}};
   EhFrameHdr header;
   header.address_ = segment->range.begin;
   header.eh_frame_ = pointers.read_pointer(reader, pointer_encoding);

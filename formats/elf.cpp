@@ -12,6 +12,8 @@ namespace {
 using namespace llvm::ELF;
 
 constexpr uint64_t kMaxDecompressedSize = uint64_t{1} << 30;
+constexpr uint64_t kMaxExpansion = 64;  // of a section, against the size of the whole file
+constexpr size_t kMaxSections = 1 << 16;
 
 [[noreturn]] void refuse(const std::string& what) { throw NotABinary(what); }
 
@@ -51,6 +53,14 @@ void make_disjoint(std::vector<Segment>& segments) {
     segments[i].bytes = segments[i].bytes.first(segments[i].range.size());
   }
   std::erase_if(segments, [](const Segment& each) { return each.range.empty(); });
+}
+
+// Headers that name the same bytes many times would multiply the work.
+template <class Parts>
+void refuse_overlaps(Bytes file, const Parts& parts, uint64_t times, std::string_view what) {
+  uint64_t total = 0;
+  for (const auto& each : parts) total += each.bytes.size();
+  if (total > times * file.size()) fail("damaged ELF file: its {} overlap", what);
 }
 
 Bytes find_note(Bytes notes, std::string_view owner, uint32_t type) {
@@ -106,6 +116,7 @@ void ElfFile::read_headers(Role role) {
     });
   }
   const auto sections = value_or_fail(elf.sections());
+  if (sections.size() > kMaxSections) fail("its sections pass the limit of {}", kMaxSections);
   const bool index_is_elsewhere = header.e_shstrndx == SHN_XINDEX && !sections.empty();
   const std::string_view names =
       sections.empty()
@@ -118,6 +129,7 @@ void ElfFile::read_headers(Role role) {
                          stored ? slice(file_.bytes, section.sh_offset, section.sh_size) : Bytes(),
                          section.sh_type, section.sh_flags});
   }
+  refuse_overlaps(file_.bytes, sections_, 2, "sections");
   find_code(role);
   if (role == Role::debug_file) return;
 
@@ -137,10 +149,8 @@ void ElfFile::read_headers(Role role) {
     std::ranges::copy_if(loaded_, std::back_inserter(code_),
                          [](const Segment& each) { return (each.flags & PF_X) != 0; });
   }
-  // Headers that map the same bytes many times would multiply the work.
-  uint64_t code_size = 0;
-  for (const Segment& each : code_) code_size += each.range.size();
-  if (code_size > 2 * file_.bytes.size()) fail("damaged ELF file: its code overlaps itself");
+  refuse_overlaps(file_.bytes, loaded_, 4, "segments");
+  refuse_overlaps(file_.bytes, other_segments_, 4, "segments");
 }
 
 void ElfFile::find_code(Role role) {
@@ -187,10 +197,13 @@ File ElfFile::contents_of(const Section& section) const {
     return {file_.path, section.bytes, file_.owner};
   }
   const auto inflate = [&](uint64_t size, auto&& into) {
-    if (size > kMaxDecompressedSize) {
-      fail("{} would decompress to {} bytes; the limit is 1 GiB", section.name, size);
+    if (size > std::min(kMaxDecompressedSize, kMaxExpansion * file_.bytes.size())) {
+      fail("{} would decompress to {} bytes; the limit is 1 GiB, or {} times the file's size",
+           section.name, size, kMaxExpansion);
     }
-    const auto buffer = std::make_shared<uint8_t[]>(size);  // NOLINT(*-c-arrays)
+    // Pages that the stream does not fill are never touched.
+    const std::shared_ptr<uint8_t> buffer(static_cast<uint8_t*>(std::calloc(size + 1, 1)), free);
+    if (!buffer) throw std::bad_alloc();
     if (llvm::Error error = into(buffer.get(), size)) {
       fail("cannot decompress {}: {}", section.name, toString(std::move(error)));
     }

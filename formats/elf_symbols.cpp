@@ -51,8 +51,9 @@ void add_symbols(const Arch& arch, const SymbolTable<Layout>& table, std::vector
     }
     const bool thumb = arch.has_thumb && kind == Symbol::Kind::function && entry.st_value % 2 != 0;
     const Address address = entry.st_value - (thumb ? 1 : 0);
+    const uint64_t size = std::min<uint64_t>(entry.st_size, ~address);
     symbols.push_back(
-        {{address, address + entry.st_size}, name, kind, entry.getBinding() != STB_LOCAL, thumb});
+        {{address, address + size}, name, kind, entry.getBinding() != STB_LOCAL, thumb});
   }
 }
 
@@ -68,10 +69,7 @@ class RelocationReader {
     } else if (format == DT_REL) {
       for (const auto& entry : array_in<typename Layout::Rel>(table)) add_in_place(entry);
     } else if (!table.empty()) {
-      const auto elf = parse_elf<Layout>(file_.file().bytes);
-      for (const auto& entry : elf.decode_relrs(array_in<typename Layout::Relr>(table))) {
-        add_in_place(entry);
-      }
+      read_packed(array_in<typename Layout::Relr>(table));
     }
   }
 
@@ -82,6 +80,15 @@ class RelocationReader {
   }
 
  private:
+  // Each bit names a word of the file, so there cannot be more of them than there are words.
+  void read_packed(llvm::ArrayRef<typename Layout::Relr> table) {
+    const Bytes bytes = file_.file().bytes;
+    uint64_t count = 0;
+    for (const uint64_t word : table) count += word % 2 == 0 ? 1 : std::popcount(word) - 1;
+    if (count > bytes.size() / sizeof table[0]) fail("damaged ELF file: too many relocations");
+    for (const auto& entry : parse_elf<Layout>(bytes).decode_relrs(table)) add_in_place(entry);
+  }
+
   void add_in_place(const typename Layout::Rel& entry) {
     const Bytes place = file_.bytes_at(entry.r_offset);
     const unsigned word_size = file_.arch().word_size;

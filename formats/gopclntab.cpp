@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "formats/row_limit.h"
+
 namespace unspool {
 namespace {
 
@@ -88,7 +90,9 @@ class Gopclntab final : public RowSource {
         table_.magic() == kMagicGo118 ? kFlagsFieldGo118 : kFlagsFieldGo120;
     const uint8_t flags = ByteReader(table_.bytes, entry.offset + flags_field).u8();
     const Row first = arch_.entry_row();
+    RowLimit limit;
     for_each_depth(entry, [&](Range range, int64_t depth) {
+      limit.count_row();
       Row row = first;
       row.source = Source::gopclntab;
       row.cfa = Location::value(kSp, first.cfa.offset + depth);

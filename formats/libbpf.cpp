@@ -24,9 +24,13 @@ std::string take_libbpf_complaint(int error) {
   return std::exchange(first_warning, {});
 }
 
-LibbpfObject open_with_libbpf(Bytes bytes) {
+void silence_libbpf() {
   [[maybe_unused]] static const auto replaced = libbpf_set_print(keep_first_warning);
   first_warning.clear();
+}
+
+LibbpfObject open_with_libbpf(Bytes bytes) {
+  silence_libbpf();
   bpf_object_open_opts options{};
   options.sz = sizeof options;
   options.object_name = "unspool";

@@ -12,6 +12,9 @@ namespace unspool {
 
 using LibbpfObject = std::unique_ptr<bpf_object, decltype(&bpf_object__close)>;
 
+// Call before using libbpf, so that what it says is kept for take_libbpf_complaint().
+void silence_libbpf();
+
 LibbpfObject open_with_libbpf(Bytes bytes);
 
 // libbpf's first warning on this thread since the last call, or else the meaning of `error`.

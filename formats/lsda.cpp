@@ -17,7 +17,9 @@ std::vector<CallSite> read_call_sites(const ElfFile& elf, Address lsda, Range fu
 
   std::vector<CallSite> sites;
   Address lowest = function.begin;
-  for (ByteReader table(header.bytes(header.uleb())); !table.done();) {
+  // Many functions could share one endless table of empty sites.
+  uint64_t room = 2 * function.size();
+  for (ByteReader table(header.bytes(header.uleb())); !table.done() && room-- > 0;) {
     const Address begin = function.begin + pointers.read_number(table, encoding);
     const Range range{begin, begin + pointers.read_number(table, encoding)};
     const uint64_t pad = pointers.read_number(table, encoding);

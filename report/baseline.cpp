@@ -49,9 +49,9 @@ std::string write_baseline(std::span<const CheckedFile> files) {
 
 Baseline::Baseline(std::string_view text) {
   size_t number = 0;
-  for (const llvm::StringRef raw : llvm::split(text, '\n')) {
+  while (!text.empty()) {
     ++number;
-    const llvm::StringRef line = trimmed(raw);
+    const llvm::StringRef line = trimmed(take_line(text));
     if (line.empty() || line.starts_with("#")) continue;
     llvm::SmallVector<llvm::StringRef> words;
     llvm::SplitString(line, words);
