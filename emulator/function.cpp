@@ -68,7 +68,7 @@ void Function::analyse(CodeAddress root, const State& initial, const Plan& plan)
   for (size_t round = 0;; ++round) {
     is_complete_ = round < kMinRounds + kNodesPerExtraRound / (graph_.nodes().size() + 1000) &&
                    graph_.build(plan.max_nodes);
-    if (is_complete_) solve();
+    is_complete_ ? solve() : image_.charge(graph_.nodes().size());
     if (!is_complete_) break;
     const bool found_targets = resolve_jumps();
     if (cut_impossible_returns() || (!plan.insists && bar_doubtful_targets())) {

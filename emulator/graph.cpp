@@ -76,6 +76,7 @@ bool Graph::add_region(Address address) {
       continue;  // its landing pads stay unreached, which the check reports
     }
   }
+  if (!known.call_sites.empty()) image_.charge(known.call_sites.size());
   regions_.push_back(std::move(known));
   return true;
 }

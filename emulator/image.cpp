@@ -3,13 +3,30 @@
 #include "emulator/decode/decoder.h"
 
 namespace unspool {
+namespace {
+
+constexpr uint64_t kSpareSteps = 10'000'000;
+constexpr uint64_t kStepsPerByte = 64;
+
+}  // namespace
 
 Image::Image(const Binary& from)
-    : binary(from), elf(from.elf()), arch(from.arch()), pieces(from.sources()) {
+    : binary(from),
+      elf(from.elf()),
+      arch(from.arch()),
+      pieces(from.sources()),
+      allowed_steps_(kSpareSteps) {
+  for (const Segment& code : elf.code()) allowed_steps_ += kStepsPerByte * code.range.size();
   if (elf.code().empty()) return;
   code_hull_ = {elf.code().front().range.begin, elf.code().back().range.end};
   if (!Value::fits(static_cast<int64_t>(code_hull_.begin * 2)) || code_hull_.begin >> 63 != 0)
     origin_ = code_hull_.begin;
+}
+
+void Image::charge(uint64_t steps) const {
+  if (steps_.fetch_add(steps, std::memory_order_relaxed) + steps <= allowed_steps_) return;
+  fail("its code is so tangled that following it passes the limit of {} steps for each byte",
+       kStepsPerByte);
 }
 
 void Image::add_function_starts(std::vector<Address> starts) {

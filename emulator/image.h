@@ -1,6 +1,8 @@
 // What every analysis of one binary shares, and none changes.
 #pragma once
 
+#include <atomic>
+
 #include "emulator/decode/instruction.h"
 #include "emulator/value.h"
 #include "formats/binary.h"
@@ -40,6 +42,10 @@ class Image {
   bool is_code(Address address) const {
     return code_hull_.contains(address) && find_containing(elf.code(), address) != nullptr;
   }
+
+  // Counts instructions that were decoded or run, and throws once they are out of all proportion to
+  // the code. Their sum does not depend on the order, so nor does the refusal.
+  void charge(uint64_t steps) const;
 
   // Whether a compiler left `address` as the target of a jump that cannot happen.
   bool is_unreachable_label(Address address) const;
@@ -88,6 +94,8 @@ class Image {
   std::vector<Address> starts_;
   mutable std::once_flag pointers_sorted_;
   mutable std::vector<Address> pointers_;
+  uint64_t allowed_steps_;
+  alignas(64) mutable std::atomic<uint64_t> steps_ = 0;
 };
 
 }  // namespace unspool

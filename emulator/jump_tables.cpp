@@ -141,6 +141,7 @@ std::vector<JumpTarget> JumpTables::targets_from_table(const Node& jump, Value d
       targets.push_back({*target, true});
     }
   }
+  image_.charge(count);
   if (read != nullptr && image_.is_code(table)) {
     machine_.data_in_code.push_back(
         {table, end_of(count) + -end_of(count) % image_.arch.instruction_alignment});

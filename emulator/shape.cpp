@@ -6,10 +6,11 @@ namespace unspool {
 
 uint64_t shape_of(Decoder& decoder, const ElfFile& elf, Range function, bool thumb) {
   constexpr size_t kMostFacts = 1 << 14;
+  size_t instructions_left = 4 * kMostFacts;  // some add no fact
   std::vector<uint64_t> facts;
   Address data = function.end;  // literal pools hold addresses
   for (Cursor cursor(decoder, elf, {function.begin, thumb});
-       cursor.position().address < data && facts.size() < kMostFacts;) {
+       cursor.position().address < data && facts.size() < kMostFacts && instructions_left-- > 0;) {
     const Located located = cursor.next();
     // A linker may relax an address into another form, or a nop.
     if (located->is_nop || located->flow == Flow::trap) continue;

@@ -206,6 +206,9 @@ void Solver::run(uint32_t block, State& state, Observer* observer, uint32_t end)
 
 // Returns whether the block's result changed.
 bool Solver::visit(uint32_t block) {
+  constexpr uint64_t kStepsBetweenCharges = 1 << 16;
+  steps_ += graph_.block(block).end - graph_.block(block).first + graph_.edges_in(block).size();
+  if (steps_ > kStepsBetweenCharges) settle_charges();
   if (!gather(block, working_)) return false;
   Observer* screen = visits_[block] == 0 ? options_.screen : nullptr;
   run(block, working_, screen, graph_.block(block).end);
@@ -261,8 +264,10 @@ bool Solver::solve(const State& initial, Options options) {
         rank = next - dirty_.data();
       }
       dirty_[rank] = 0;
-      if (__builtin_sub_overflow(budget, 1 + graph_.edges_in(order[rank]).size(), &budget))
+      if (__builtin_sub_overflow(budget, 1 + graph_.edges_in(order[rank]).size(), &budget)) {
+        settle_charges();
         return false;
+      }
       if (!visit(order[rank])) continue;
       for (const Edge& edge : graph_.edges_out(order[rank])) {
         const uint32_t successor = graph_.block(edge.to).rank;
@@ -271,8 +276,11 @@ bool Solver::solve(const State& initial, Options options) {
       }
     }
   }
+  settle_charges();
   return true;
 }
+
+void Solver::settle_charges() { image_.charge(std::exchange(steps_, 0)); }
 
 void Solver::replay(Observer& observer, bool skips_screened) {
   for (uint32_t block = 0; block < graph_.block_count(); ++block) {

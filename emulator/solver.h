@@ -65,6 +65,7 @@ class Solver {
   void step(const Node& node, State& state, Observer* observer);
   void call(const Node& node, State& state, Observer* observer);
   bool visit(uint32_t block);
+  void settle_charges();
 
   const Image& image_;
   const Arch& arch_;
@@ -89,6 +90,7 @@ class Solver {
   State along_;
   State skipping_;
   bool is_split_ = false;
+  uint64_t steps_ = 0;  // that the image has not been charged for
 };
 
 }  // namespace unspool

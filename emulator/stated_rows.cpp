@@ -6,7 +6,8 @@ const RangedRow* StatedRows::find(Address address) {
   if (!current_range_.contains(address)) {
     const std::optional<Piece> piece = pieces_.find(address);
     if (!piece) return nullptr;
-    const auto [cached, is_new] = entries_.try_emplace(piece->entry);
+    const auto [cached, is_new] =
+        (popular_.contains(piece->entry) ? popular_ : entries_).try_emplace(piece->entry);
     std::vector<RangedRow>& rows = cached->second;
     if (is_new && !spare_.empty()) {
       rows = std::move(spare_.back());
@@ -30,9 +31,17 @@ const RangedRow* StatedRows::find(Address address) {
 
 void StatedRows::trim(Address address) {
   constexpr size_t kSpareLists = 4;
+  // Many small functions may lead to one long entry, and each should not have it read again.
+  constexpr unsigned kDropsUntilPopular = 16;
+  const Address home = std::exchange(home_, address);
   for (auto cached = entries_.begin(); cached != entries_.end();) {
     if (cached->first->range.contains(address)) {
       ++cached;
+      continue;
+    }
+    if (!cached->first->range.contains(home) &&
+        ++times_dropped_[cached->first] == kDropsUntilPopular) {
+      popular_.insert(entries_.extract(cached++));
       continue;
     }
     cached->second.clear();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <llvm/ADT/DenseMap.h>
+
 #include <map>
 
 #include "arch/arch.h"
@@ -26,6 +28,9 @@ class StatedRows {
 
   const Pieces& pieces_;
   std::map<const Entry*, std::vector<RangedRow>> entries_;
+  std::map<const Entry*, std::vector<RangedRow>> popular_;  // never dropped
+  llvm::DenseMap<const Entry*, unsigned> times_dropped_;
+  Address home_ = 0;  // as of the last trim()
   std::vector<std::vector<RangedRow>> spare_;
   Range current_range_;
   const std::vector<RangedRow>* current_ = nullptr;

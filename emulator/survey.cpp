@@ -35,6 +35,20 @@ class Surveyor {
     examine_pending();
     insist_on_doubted_jumps();
     examine_unreached_entries();
+    return finish_with_gaps();
+  }
+
+  Survey run_in_gaps() {
+    skips_entries_ = true;
+    for (size_t i = 0; i < image_.pieces.size(); ++i) data_.push_back(image_.pieces[i].range);
+    join_ranges(image_, data_);
+    add_symbols();
+    examine_pending();
+    return finish_with_gaps();
+  }
+
+ private:
+  Survey finish_with_gaps() {
     for (unsigned round = 0; round < kMaxGapRounds; ++round) {
       const bool found = search_gaps();
       if (!reexamine_overruns() && !found) break;
@@ -42,8 +56,8 @@ class Surveyor {
     return assemble();
   }
 
- private:
   void add_root(CodeAddress start) {
+    if (skips_entries_ && image_.pieces.find(start.address)) return;
     if (scope_.contains(start.address) && image_.is_code(start.address) &&
         rooted_.insert(start.address).second) {
       pending_.push_back({start});
@@ -354,6 +368,7 @@ class Surveyor {
   const Arch& arch_;
   const Brief& brief_;
   Range scope_;
+  bool skips_entries_ = false;
   PerWorker<Examiner> examiners_;
 
   llvm::DenseSet<Address> rooted_;
@@ -386,6 +401,10 @@ std::vector<Range> holes_in(const Image& image, Range range, std::span<const Ran
 
 Survey survey(Image& image, const Brief& brief, Range scope) {
   return Surveyor(image, brief, scope).run();
+}
+
+Survey survey_gaps(Image& image, const Brief& brief) {
+  return Surveyor(image, brief, kEveryAddress).run_in_gaps();
 }
 
 }  // namespace unspool

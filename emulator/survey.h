@@ -18,6 +18,10 @@ struct Survey {
 // Starts from the entries and symbols within `scope`, and from whatever they lead to there.
 Survey survey(Image& image, const Brief& brief, Range scope = kEveryAddress);
 
+// The same for the code that no entry describes, without following any that one does. Its `data`
+// includes the entries.
+Survey survey_gaps(Image& image, const Brief& brief);
+
 // The parts of `range` that are not in `known`, which is sorted and disjoint, and are not padding.
 std::vector<Range> holes_in(const Image& image, Range range, std::span<const Range> known);
 

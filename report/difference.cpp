@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
-#include "emulator/check.h"
 #include "emulator/shape.h"
+#include "emulator/survey.h"
 #include "formats/pieces.h"
 
 namespace unspool {
@@ -12,65 +12,96 @@ namespace {
 
 enum class Coverage : uint8_t { none, some, all };
 
-struct Function {
+struct CoveredCode {
   Range range;
   std::string_view name;
   bool thumb;
   Coverage coverage;
 };
 
-Coverage coverage_of(const Sidecar& sidecar, Range range) {
-  uint64_t usable = 0;
-  sidecar.for_each_row(range, [&](Range row, uint32_t opcode) {
-    if (sidecar.opcodes()[opcode].command != UWT_UNSUPPORTED) usable += row.size();
+// Sorted, and joined where they touch.
+std::vector<Range> usable_ranges(const Sidecar& sidecar) {
+  std::vector<Range> ranges;
+  sidecar.for_each_row(kEveryAddress, [&](Range row, uint32_t opcode) {
+    if (sidecar.opcodes()[opcode].command == UWT_UNSUPPORTED) return;
+    if (ranges.empty() || ranges.back().end != row.begin) ranges.push_back(row);
+    ranges.back().end = row.end;
   });
-  return usable == 0 ? Coverage::none : (usable == range.size() ? Coverage::all : Coverage::some);
+  return ranges;
+}
+
+Coverage coverage_of(std::span<const Range> usable, Range range) {
+  const auto first = std::ranges::upper_bound(usable, range.begin, {}, &Range::end);
+  if (first == usable.end() || first->begin >= range.end) return Coverage::none;
+  return range.clipped_to(*first) == range ? Coverage::all : Coverage::some;
+}
+
+// The code without rows, cut where its functions seem to start.
+std::vector<Range> functions_without_rows(const Binary& binary) {
+  constexpr uint64_t kFunctionAlignment = 16;
+  Image image(binary);
+  const Survey found = survey_gaps(image, {});
+  std::vector<Range> functions;
+  for (const Segment& code : binary.elf().code()) {
+    for (const Range bare : holes_in(image, code.range, found.data)) {
+      std::set<Address> cuts(std::ranges::upper_bound(found.starts, bare.begin),
+                             std::ranges::lower_bound(found.starts, bare.end));
+      // Only its callers could show that code which never returns is a function.
+      for (const Range unreached : holes_in(image, bare, found.code)) {
+        if (unreached.begin % kFunctionAlignment == 0) cuts.insert(unreached.begin);
+      }
+      cuts.insert(bare.end);
+      for (Address begin = bare.begin; const Address end : cuts) {
+        if (begin < end) functions.push_back({std::exchange(begin, end), end});
+      }
+    }
+  }
+  return functions;
 }
 
 // Symbols, then the entries and the code without rows that no symbol names.
-std::vector<Function> functions_of(const Build& build) {
-  std::vector<Function> functions;
+std::vector<CoveredCode> functions_of(const Build& build) {
+  std::vector<CoveredCode> functions;
   const Binary& binary = build.binary;
+  const std::vector<Range> usable = usable_ranges(build.sidecar);
   for (const Symbol& symbol : binary.symbols()) {
     const bool is_code = symbol.kind == Symbol::Kind::function &&
                          find_containing(binary.elf().code(), symbol.range.begin) != nullptr;
     if (!is_code || symbol.range.empty() || binary.function_at(symbol.range.begin) != &symbol)
       continue;
     functions.push_back(
-        {symbol.range, symbol.name, symbol.thumb, coverage_of(build.sidecar, symbol.range)});
+        {symbol.range, symbol.name, symbol.thumb, coverage_of(usable, symbol.range)});
   }
   const auto add_unnamed = [&](Range range) {
     const Symbol* symbol = binary.function_at(range.begin);
     if (symbol != nullptr && !symbol->range.empty()) return;
     functions.push_back({range, symbol == nullptr ? "" : symbol->name, binary.arch().has_thumb,
-                         coverage_of(build.sidecar, range)});
+                         coverage_of(usable, range)});
   };
   const Pieces pieces(binary.sources());
   for (size_t i = 0; i < pieces.size(); ++i) add_unnamed(pieces[i].range);
-  for (const Fault& fault : check(binary).faults) {
-    if (fault.verdict() == Verdict::no_cfi) add_unnamed(fault.function);
-  }
+  std::ranges::for_each(functions_without_rows(binary), add_unnamed);
   return functions;
 }
 
-std::set<std::string_view> names_in(const std::vector<Function>& functions) {
+std::set<std::string_view> names_in(const std::vector<CoveredCode>& functions) {
   std::set<std::string_view> names;
-  for (const Function& function : functions) names.insert(function.name);
+  for (const CoveredCode& function : functions) names.insert(function.name);
   names.erase("");
   return names;
 }
 
 // Several functions may have one name or shape. Those that are covered alike are taken to be the
 // same, and the rest are paired in order.
-void compare_group(std::vector<Function> before, std::vector<Function> after,
+void compare_group(std::vector<CoveredCode> before, std::vector<CoveredCode> after,
                    Difference& difference) {
   for (const Coverage coverage : {Coverage::none, Coverage::some, Coverage::all}) {
-    const auto alike = std::min(std::ranges::count(before, coverage, &Function::coverage),
-                                std::ranges::count(after, coverage, &Function::coverage));
-    for (std::vector<Function>* side : {&before, &after}) {
+    const auto alike = std::min(std::ranges::count(before, coverage, &CoveredCode::coverage),
+                                std::ranges::count(after, coverage, &CoveredCode::coverage));
+    for (std::vector<CoveredCode>* side : {&before, &after}) {
       auto left = alike;
-      std::erase_if(*side,
-                    [&](const Function& each) { return each.coverage == coverage && left-- > 0; });
+      std::erase_if(
+          *side, [&](const CoveredCode& each) { return each.coverage == coverage && left-- > 0; });
     }
   }
   const size_t pairs = std::min(before.size(), after.size());
@@ -87,11 +118,11 @@ void compare_group(std::vector<Function> before, std::vector<Function> after,
 Difference compare_builds(Build old_build, Build new_build) {
   const std::array builds{old_build, new_build};
   const std::array functions{functions_of(old_build), functions_of(new_build)};
-  std::map<std::pair<std::string_view, uint64_t>, std::array<std::vector<Function>, 2>> groups;
+  std::map<std::pair<std::string_view, uint64_t>, std::array<std::vector<CoveredCode>, 2>> groups;
   for (const size_t side : {0, 1}) {
     const std::set<std::string_view> other_names = names_in(functions[1 - side]);
     Decoder decoder(builds[side].binary.arch());
-    for (const Function& function : functions[side]) {
+    for (const CoveredCode& function : functions[side]) {
       decoder.trim();
       const bool by_name = other_names.contains(function.name);
       const uint64_t shape =
