@@ -12,4 +12,8 @@ function(unspool_layer name)
   list(FILTER sources EXCLUDE REGEX "\\.bpf\\.c$")
   add_library(unspool_${name} STATIC ${sources})
   target_link_libraries(unspool_${name} PUBLIC ${ARGN})
+  # A trace of comparisons helps a fuzzer past the magic numbers of formats, and slows the rest.
+  if(UNSPOOL_SANITIZERS MATCHES fuzzer AND NOT name MATCHES "formats|runtime")
+    target_compile_options(unspool_${name} PRIVATE -fno-sanitize-coverage=trace-cmp,indirect-calls)
+  endif()
 endfunction()

@@ -5,7 +5,7 @@ include(GoogleTest)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
 add_executable(unspool_tests ${sources})
 target_link_libraries(unspool_tests PRIVATE
-  unspool_report unspool_walker GTest::gmock_main "${UNICORN_LIBRARY}")
+  unspool_report unspool_walker unspool_elf_builder GTest::gmock_main "${UNICORN_LIBRARY}")
 target_link_options(unspool_tests PRIVATE -no-pie)
 target_compile_definitions(unspool_tests PRIVATE
   UNSPOOL_PROGRAM="$<TARGET_FILE:unspool>"
@@ -15,5 +15,5 @@ target_compile_definitions(unspool_tests PRIVATE
 # The tests spend their time in other programs, so compiling them quickly matters more.
 target_compile_options(unspool_tests PRIVATE -O0)
 target_precompile_headers(unspool_tests PRIVATE <gmock/gmock.h> <llvm/Support/JSON.h> <fmt/format.h> <filesystem> <random>)
-add_dependencies(unspool_tests unspool unspool_bpf_corpus)
+add_dependencies(unspool_tests unspool unspool_fuzz)
 gtest_discover_tests(unspool_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)

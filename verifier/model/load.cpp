@@ -23,8 +23,10 @@ std::string describe_place(const BpfProgram& program, uint32_t pc) {
 // Goes depth first, and at a branch falls through first.
 class Explorer {
  public:
-  Explorer(const Kernel& kernel, const BpfObject& object, const BpfProgram& program)
+  Explorer(const Kernel& kernel, const BpfObject& object, const BpfProgram& program,
+           uint32_t patience)
       : machine_{kernel, object, program},
+        patience_(patience),
         landmarks_(find_landmarks(kernel, program)),
         visits_(program.instructions.size()) {}
 
@@ -67,6 +69,7 @@ class Explorer {
       const bpf_insn& insn = machine_.program.instructions[last_pc_ = path.pc];
       ++visits_[path.pc];
       if (++effort_.instructions > kProcessedLimit) return Limit::processed;
+      if (effort_.instructions > patience_) fail("it is too long to follow");
       if (landmarks_[path.pc].compares_states) {
         const auto arrival = checkpoints.arrive(path, effort_, starts_callbacks(path));
         if (arrival == Checkpoints::Arrival::infinite_loop) return Limit::loop;
@@ -132,6 +135,7 @@ class Explorer {
   }
 
   Machine machine_;
+  uint32_t patience_;
   std::vector<Landmark> landmarks_;
   std::vector<uint32_t> visits_;
   std::vector<Path> pending_;
@@ -188,9 +192,9 @@ std::string describe_limit(Limit limit) {
 }
 
 LoadEstimate follow_program(const Kernel& kernel, const BpfObject& object,
-                            const BpfProgram& program) {
+                            const BpfProgram& program, uint32_t patience) {
   if (!program.unresolved.empty()) fail("{}", program.unresolved);
-  Explorer explorer(kernel, object, program);
+  Explorer explorer(kernel, object, program, patience);
   LoadEstimate estimate;
   estimate.limit = limit_passed_by(measure_call_chains(kernel, program, {}));
   if (estimate.limit != Limit::frames) {
@@ -234,10 +238,10 @@ std::string_view name_of(Limit limit) {
   return kNames.at(std::to_underlying(limit));
 }
 
-LoadEstimate estimate_load(const Kernel& kernel, const BpfObject& object,
-                           const BpfProgram& program) {
+LoadEstimate estimate_load(const Kernel& kernel, const BpfObject& object, const BpfProgram& program,
+                           uint32_t patience) {
   try {
-    return follow_program(kernel, object, program);
+    return follow_program(kernel, object, program, patience);
   } catch (const Error& error) {
     return {.verdict = Verdict::cannot_follow, .reason = error.what()};
   }

@@ -34,7 +34,8 @@ struct LoadEstimate {
   std::vector<Spender> spenders{};  // the most costly first
 };
 
-LoadEstimate estimate_load(const Kernel& kernel, const BpfObject& object,
-                           const BpfProgram& program);
+// It cannot follow a program for more than `patience` instructions, if that is below the limit.
+LoadEstimate estimate_load(const Kernel& kernel, const BpfObject& object, const BpfProgram& program,
+                           uint32_t patience = UINT32_MAX);
 
 }  // namespace unspool

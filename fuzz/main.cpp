@@ -1,0 +1,103 @@
+// unspool_fuzz list
+// unspool_fuzz seed TARGET DIRECTORY SAMPLE...
+// unspool_fuzz replay TARGET INPUT...
+// unspool_fuzz run TARGET [libFuzzer's arguments]
+#include <llvm/ADT/StringExtras.h>
+
+#include "base/hash.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "fuzz/elf_builder.h"
+#include "fuzz/target.h"
+
+// Only the fuzz preset links libFuzzer.
+extern "C" [[gnu::weak]] int LLVMFuzzerRunDriver(int* argc, char*** argv,
+                                                 int (*test)(const uint8_t*, size_t));
+
+// LLVM's libraries are not instrumented, and share containers and allocators with code that is.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, misc-use-internal-linkage)
+extern "C" const char* __asan_default_options() {
+  return "allow_user_poisoning=0:quarantine_size_mb=16:malloc_context_size=8";
+}
+
+namespace unspool::fuzz {
+
+void require(bool holds, const char* claim) {
+  if (holds) return;
+  std::fprintf(stderr, "it is not so that %s\n", claim);
+  std::abort();
+}
+
+void require_harmless(std::string_view text) {
+  for (const llvm::StringRef line : llvm::split(text, '\n'))
+    require(printable(line) == line, "output is harmless text");
+}
+
+namespace {
+
+Target chosen;
+
+bool accepts(Bytes input) try {
+  chosen.run(input);
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+void write_seeds(const std::string& directory, const File& sample) {
+  Seeds seeds;
+  try {
+    seeds = chosen.seeds_from(sample);
+  } catch (const Error&) {
+    return;  // the sample is for other targets
+  }
+  for (const std::string& seed : seeds) {
+    write_atomically(fmt::format("{}/{:016x}", directory, hash_bytes(bytes_of(seed))),
+                     bytes_of(seed));
+  }
+}
+
+int run(std::span<char*> arguments) {
+  std::vector<Target> targets;
+  for (const auto group : {binary_targets, sidecar_targets, bpf_targets, text_targets})
+    std::ranges::copy(group(), std::back_inserter(targets));
+  const std::string_view verb = arguments.size() > 1 ? arguments[1] : "";
+  if (verb == "list") {
+    for (const Target& target : targets) std::puts(std::string(target.name).c_str());
+    return 0;
+  }
+  if (arguments.size() < 4) fail("usage: unspool_fuzz list|seed|replay|run TARGET FILE...");
+  const auto found = std::ranges::find(targets, std::string_view(arguments[2]), &Target::name);
+  if (found == targets.end()) fail("no target is named {}", arguments[2]);
+  chosen = *found;
+  set_thread_count(1);
+
+  if (verb == "seed") {
+    for (const char* path : arguments.subspan(4)) write_seeds(arguments[3], map_file(path));
+    return 0;
+  }
+  if (verb == "replay") {
+    const auto count = std::ranges::count_if(arguments.subspan(3), [](const char* path) {
+      return !accepts(file_in_memory(as_text(map_file(path).bytes)).bytes);
+    });
+    std::printf("%td of %zu refused\n", count, arguments.size() - 3);
+    return 0;
+  }
+  if (verb != "run" || LLVMFuzzerRunDriver == nullptr) fail("this build cannot {}", verb);
+  int count = static_cast<int>(arguments.size()) - 2;
+  char** rest = &arguments[2];
+  return LLVMFuzzerRunDriver(&count, &rest, [](const uint8_t* data, size_t size) {
+    accepts({data, size});
+    return 0;
+  });
+}
+
+}  // namespace
+}  // namespace unspool::fuzz
+
+int main(int argc, char** argv) try {
+  return unspool::fuzz::run(std::span(argv, argc));
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "unspool_fuzz: %s\n", error.what());
+  return 2;
+}

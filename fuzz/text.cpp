@@ -1,0 +1,62 @@
+// What people type or edit: baselines, and lists of addresses and names.
+#include "base/text.h"
+
+#include "cli/addresses.h"
+#include "fuzz/elf_builder.h"
+#include "fuzz/target.h"
+#include "report/baseline.h"
+
+namespace unspool::fuzz {
+namespace {
+
+const Binary& small_binary() {
+  static const Binary binary(
+      file_in_memory(build_elf({find_arch("x86_64"),
+                                {{".text", 0x1000, "\x53\x5b\xc3\xc3", SHF_ALLOC | SHF_EXECINSTR}},
+                                {{"f", 0x1000, 3}, {"_Z1gi", 0x1003, 1}}})));
+  return binary;
+}
+
+void read_baseline(std::string_view text) try {
+  static const CheckedFile checked = check_and_explain(small_binary(), {});
+  std::array files{checked};
+  Baseline(text).apply(files);
+  require_harmless(as_text(files[0], {}));
+} catch (const Error&) {
+  return;
+}
+
+void read_address(cli::AddressParser& parser, std::string_view line) try {
+  keep(parser.parse(trimmed(line)));
+} catch (const Error&) {
+  return;
+}
+
+void run_text(Bytes input) {
+  const std::string_view text = as_text(input);
+  read_baseline(text);
+  cli::AddressParser parser(&small_binary());
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view line = take_line(rest);
+    read_address(parser, line);
+    require_harmless(printable(demangled(line)));
+  }
+}
+
+Seeds text_seeds(const File& sample) {
+  constexpr size_t kLargestSample = 64 << 10;
+  if (sample.bytes.size() > kLargestSample) return {};
+  const Binary binary(sample);
+  Seeds seeds{write_baseline(std::array{check_and_explain(binary, {})})};
+  for (const Symbol& symbol : binary.symbols()) {
+    if (symbol.kind == Symbol::Kind::function)
+      seeds.push_back(fmt::format("{0}\n{0}+0x1\n{1:#x}\n", symbol.name, symbol.range.size()));
+  }
+  return seeds;
+}
+
+}  // namespace
+
+std::vector<Target> text_targets() { return {{"text", run_text, text_seeds}}; }
+
+}  // namespace unspool::fuzz
