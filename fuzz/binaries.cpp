@@ -1,6 +1,7 @@
 // Targets for ELF files, the tables in them, and the emulator.
 #include "base/text.h"
 #include "compiler/compile.h"
+#include "compiler/safepoint_table.h"
 #include "compiler/sidecar_rows.h"
 #include "formats/dwarf_expression.h"
 #include "formats/lsda.h"
@@ -86,6 +87,13 @@ void run_emulator(Bytes input) {
   }
 }
 
+void run_stack_map(Bytes input) {
+  const Binary binary = open_alone(unpack(input));
+  const Sidecar sidecar = compile_soundly(binary, {}).sidecar;
+  const size_t count = read_stack_map(binary.elf()).records.size();
+  require(decode_safepoints(sidecar).records.size() == count, "a table has every record");
+}
+
 void run_expression(Bytes input) {
   ByteReader reader(input);
   const Arch& arch = *all_archs()[reader.u8() % all_archs().size()];
@@ -127,11 +135,15 @@ Seeds go_seeds(const File& sample) {
   return packed_if_it_has(sample, ".gopclntab", {".text", ".data", ".gopclntab"});
 }
 
+Seeds stack_map_seeds(const File& sample) {
+  return packed_if_it_has(sample, ".llvm_stackmaps", {".text", ".llvm_stackmaps"});
+}
+
 Seeds emulator_seeds(const File& sample) {
   return packed_if_it_has(
       sample, ".text",
       {".text", ".plt", ".rodata", ".data", ".eh_frame", ".debug_frame", ".gcc_except_table",
-       ".ARM.exidx", ".ARM.extab", ".gopclntab", ".symtab"});
+       ".ARM.exidx", ".ARM.extab", ".gopclntab", ".llvm_stackmaps", ".symtab"});
 }
 
 Seeds elf_seeds(const File& sample) {
@@ -174,6 +186,7 @@ std::vector<Target> binary_targets() {
           {"lsda", run_lsda, lsda_seeds},
           {"exidx", run_tables, exidx_seeds},
           {"gopclntab", run_tables, go_seeds},
+          {"stack-map", run_stack_map, stack_map_seeds},
           {"emulator", run_emulator, emulator_seeds}};
 }
 

@@ -1,5 +1,6 @@
 // Sidecars with a right checksum, through the C library, the host runtime and the eBPF unwinder.
 #include "compiler/compile.h"
+#include "compiler/safepoint_table.h"
 #include "fuzz/elf_builder.h"
 #include "fuzz/target.h"
 #include "report/breakpad.h"
@@ -23,7 +24,7 @@ File with_right_checksum(Bytes input) {
 bool read_row_address(void* context, uint64_t address, void* buffer, size_t size) {
   const auto& rows = *static_cast<const std::vector<Address>*>(context);
   for (size_t i = 0; i < size; ++i) {
-    const Address word = rows[(address + i) / 8 % rows.size()] + 1;
+    const Address word = rows[(address + i) / 8 % rows.size()];
     static_cast<uint8_t*>(buffer)[i] = word >> (i % 8 * 8);
   }
   return address % 251 != 0;
@@ -44,6 +45,10 @@ void use_c_library(const unspool_table* table, std::vector<Address> rows) {
     unspool_end end{};
     keep(unspool_walk(&space, &registers, pcs.data(), pcs.size(), &end));
     keep(unspool_end_name(end));
+    std::array<unspool_root_rule, 2> roots{};
+    keep(unspool_lookup_safepoint(table, address, roots.data(), roots.size(), &size));
+    keep(unspool_visit_roots(
+        &space, &registers, 0x7100, [](void*, const unspool_root* root) { keep(*root); }, nullptr));
   }
 }
 
@@ -60,6 +65,16 @@ std::vector<Address> span_edges(const File& file) {
   return edges;
 }
 
+std::vector<Address> safepoints_of(const Sidecar& sidecar) try {
+  std::vector<Address> addresses;
+  const StackMap map = decode_safepoints(sidecar);
+  for (const MapRecord& record : map.records | std::views::take(kMostRowsToWalk))
+    addresses.push_back(record.address);
+  return addresses;
+} catch (const Error&) {
+  return {};
+}
+
 void run_sidecar(Bytes input) {
   const File file = with_right_checksum(input);
   const std::unique_ptr<unspool_table, decltype(&unspool_close)> table(
@@ -72,6 +87,7 @@ void run_sidecar(Bytes input) {
     keep(describe_row(sidecar.arch(), sidecar.row_of(opcode), sidecar.tracked()));
     if (rows.size() < kMostRowsToWalk) rows.push_back(range.begin);
   });
+  for (const Address address : safepoints_of(sidecar)) rows.push_back(address);
   use_c_library(table.get(), rows);
   require_harmless(export_breakpad(sidecar, nullptr, "input").text);
   // The eBPF interpreter is slow, so it gets only a share of the small tables.

@@ -19,6 +19,7 @@ struct Target {
 std::vector<Target> binary_targets();
 std::vector<Target> sidecar_targets();
 std::vector<Target> bpf_targets();
+std::vector<Target> stack_targets();
 std::vector<Target> text_targets();
 
 // For what has to hold whatever the input. Aborts.
