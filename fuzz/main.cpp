@@ -37,11 +37,11 @@ namespace {
 
 Target chosen;
 
-bool accepts(Bytes input) try {
-  chosen.run(input);
-  return true;
+int test_one(const uint8_t* data, size_t size) try {
+  chosen.run({data, size});
+  return 0;
 } catch (const Error&) {
-  return false;
+  return 0;
 }
 
 void write_seeds(const std::string& directory, const File& sample) {
@@ -78,19 +78,14 @@ int run(std::span<char*> arguments) {
     return 0;
   }
   if (verb == "replay") {
-    const auto count = std::ranges::count_if(arguments.subspan(3), [](const char* path) {
-      return !accepts(file_in_memory(as_text(map_file(path).bytes)).bytes);
-    });
-    std::printf("%td of %zu refused\n", count, arguments.size() - 3);
+    for (const char* path : arguments.subspan(3))
+      in_context(path, [&] { chosen.run(file_in_memory(as_text(map_file(path).bytes)).bytes); });
     return 0;
   }
   if (verb != "run" || LLVMFuzzerRunDriver == nullptr) fail("this build cannot {}", verb);
   int count = static_cast<int>(arguments.size()) - 2;
   char** rest = &arguments[2];
-  return LLVMFuzzerRunDriver(&count, &rest, [](const uint8_t* data, size_t size) {
-    accepts({data, size});
-    return 0;
-  });
+  return LLVMFuzzerRunDriver(&count, &rest, test_one);
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ constexpr uint64_t kStackSize = 256;
 constexpr uint32_t kPid = 0x7fff'0000;  // above any real one, whose files would be looked for
 
 std::string padded(std::string text, size_t alignment) {
-  return text.append(-text.size() % alignment, '\0');
+  return text.append(llvm::alignTo(text.size(), alignment) - text.size(), '\0');
 }
 
 std::string words(unsigned size, std::initializer_list<uint64_t> values) {

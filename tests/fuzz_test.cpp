@@ -9,11 +9,9 @@ TEST(Fuzz, EveryTargetAcceptsSeedsFromTheCorpus) {
   const std::string targets = must_run(fuzzer + " list");
   ASSERT_THAT(targets, testing::HasSubstr("emulator\n"));
   for (const llvm::StringRef target : llvm::split(llvm::StringRef(targets).rtrim(), '\n')) {
-    EXPECT_THAT(
-        must_run(fmt::format("mkdir {1} && {0} seed {1} {1} samples/* && {0} replay {1} {1}/*",
-                             fuzzer, target.str())),
-        testing::MatchesRegex("0 of [1-9][0-9]* refused\n"))
-        << target.str();
+    const Ran ran = run(fmt::format(
+        "mkdir {1} && {0} seed {1} {1} samples/* && {0} replay {1} {1}/*", fuzzer, target.str()));
+    EXPECT_EQ(ran.exit, 0) << ran.err;
   }
 }
 

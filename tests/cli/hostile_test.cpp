@@ -132,12 +132,12 @@ TEST(Names, StayHarmlessInEveryOutput) {
 
 TEST(Lines, MayEndInAnyOfTheThreeWays) {
   link_libraries();
-  const std::string answers =
-      must_run(R"(unspool check a.so --write-baseline known >/dev/null; unspool lookup a.so f g)");
+  const std::string answers = must_run(
+      R"(unspool check a.so --write-baseline known >/dev/null; unspool lookup a.so f+1 g)");
   for (const std::string ending : {"\\n", "\\r\\n", "\\r"}) {
     const std::string convert = "awk -v ORS='" + ending + "' 1";
     EXPECT_EQ(run(convert + " known >edited; unspool check a.so --baseline edited").exit, 0);
-    const Ran ran = run(R"(printf 'f\n\nbad\ng\n' | )" + convert + " | unspool lookup a.so");
+    const Ran ran = run(R"(printf 'f+1\n\nnone\ng\n' | )" + convert + " | unspool lookup a.so");
     EXPECT_EQ(ran.out, answers);
     EXPECT_THAT(ran.err, HasSubstr("line 3:"));
   }

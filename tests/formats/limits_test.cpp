@@ -91,7 +91,8 @@ TEST(Limits, PackedRelocationsCannotOutnumberTheWordsOfTheFile) {
   plan.sections.push_back({".relr.dyn", 0x20000, table});
   const std::array<uint64_t, 4> dynamic{DT_RELR, 0x20000, DT_RELRSZ, table.size()};
   plan.sections.push_back({".dynamic", 0x30000, raw(dynamic), SHF_ALLOC, SHT_DYNAMIC, PT_DYNAMIC});
-  EXPECT_THAT(check(build_elf(plan)), IsRefusedFor("too many relocations"));
+  EXPECT_THAT([&] { ElfFile(file_in_memory(build_elf(plan))).relocations(); },
+              testing::ThrowsMessage<Error>(HasSubstr("too many relocations")));
 }
 
 TEST(Limits, ACompressionBomb) {
@@ -115,10 +116,11 @@ TEST(Limits, FdesMayOverlapButNotByTheThousand) {
 }
 
 TEST(Limits, CiesInsideEachOtherAreNotAllRun) {
-  // Each hides the header of the next in a block that is skipped, and they share their tail.
+  // Each hides the header of the next in an expression that is not understood, and they share their
+  // tail.
   std::string nest(1 << 14, '\0');
   const size_t header_size = cie().size();
-  const std::string skip_header = "\x16\x70"s + raw<uint8_t>(header_size);
+  const std::string skip_header = "\x16\x70"s + raw<uint8_t>(1 + header_size) + "\xff";
   std::string fdes;
   for (size_t depth = 0; depth < 100; ++depth) {
     nest = cie((depth == 0 ? "" : skip_header) + nest);
