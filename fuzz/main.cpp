@@ -3,6 +3,7 @@
 // unspool_fuzz replay TARGET INPUT...
 // unspool_fuzz run TARGET [libFuzzer's arguments]
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/raw_ostream.h>
 
 #include "base/hash.h"
 #include "base/parallel.h"
@@ -24,7 +25,7 @@ namespace unspool::fuzz {
 
 void require(bool holds, const char* claim) {
   if (holds) return;
-  std::fprintf(stderr, "it is not so that %s\n", claim);
+  llvm::errs() << "it is not so that " << claim << '\n';
   std::abort();
 }
 
@@ -94,6 +95,6 @@ int run(std::span<char*> arguments) {
 int main(int argc, char** argv) try {
   return unspool::fuzz::run(std::span(argv, argc));
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "unspool_fuzz: %s\n", error.what());
+  llvm::errs() << "unspool_fuzz: " << error.what() << '\n';
   return 2;
 }

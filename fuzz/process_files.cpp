@@ -14,6 +14,10 @@ constexpr uint64_t kStack = 0x7000'0000;
 constexpr uint64_t kStackSize = 256;
 constexpr uint32_t kPid = 0x7fff'0000;  // above any real one, whose files would be looked for
 
+// From perf's own part of the format.
+constexpr uint32_t kAttr = 64, kBuildId = 67, kFinishedRound = 68, kFeature = 80, kCompressed = 81;
+constexpr uint64_t kArchFeature = 6, kFileHeaderSize = 104;
+
 std::string padded(std::string text, size_t alignment) {
   return text.append(llvm::alignTo(text.size(), alignment) - text.size(), '\0');
 }
@@ -85,9 +89,6 @@ std::string note(uint32_t type, const std::string& body) {
 }  // namespace
 
 std::vector<std::string> recordings_of(const ElfFile& library) {
-  constexpr uint32_t kAttr = 64, kBuildId = 67, kFinishedRound = 68, kFeature = 80,
-                     kCompressed = 81;
-  constexpr uint64_t kArchFeature = 6, kFileHeaderSize = 104;
   const Process process(library);
   perf_event_attr attr{};
   attr.size = sizeof attr;

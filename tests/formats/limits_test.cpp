@@ -14,6 +14,7 @@ using namespace std::string_literals;
 using testing::HasSubstr;
 
 constexpr Address kText = 0x10000;
+constexpr uint8_t kAdvanceByOne = 0x41;
 
 std::string repeat(const std::string& text, size_t count) {
   std::string result;
@@ -132,8 +133,9 @@ TEST(Limits, CiesInsideEachOtherAreNotAllRun) {
 
 TEST(Limits, RowsOfOneEntry) {
   const auto with_rows = [](size_t count) {
-    write_file("input", with_frames(with_code(repeat("\x90", count)),
-                                    cie() + fde(kText, count, repeat("\x41", count))));
+    write_file("input",
+               with_frames(with_code(repeat("\x90", count)),
+                           cie() + fde(kText, count, repeat(raw<uint8_t>(kAdvanceByOne), count))));
     return run("unspool compile input").err;
   };
   EXPECT_EQ(with_rows(1 << 18), "");
