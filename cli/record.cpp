@@ -1,4 +1,4 @@
-#include "walker/record.h"
+#include "walker/live/record.h"
 
 #include <unistd.h>
 
@@ -23,16 +23,17 @@ struct Options {
 Exit run(const Options& options, const std::string& format) {
   const uint64_t frequency = options.frequency.value_or(kDefaultFrequency);
   if (frequency == 0 || frequency > kMaxFrequency) fail("-F must be from 1 to {}", kMaxFrequency);
-  std::string text;
+  for (const std::string& argument : options.command) {
+    refuse_to_overwrite(argument, options.output);
+    refuse_to_overwrite(argument, options.stacks.flame_graph);
+  }
   Modules modules(options.stacks.with_repair(TablePolicy::Repair::at_once));
-  StackOutput output(
-      options.stacks, format, StackSummary::Origin::live,
-      [&](std::string_view part) { options.output.empty() ? print(part) : void(text += part); });
+  StackOutput output(options.stacks, format, StackSummary::Origin::live, options.output);
   const int command_output = options.output.empty() ? STDERR_FILENO : STDOUT_FILENO;
   const uint64_t lost = record({options.command, frequency, command_output}, modules,
                                [&](const Stack& stack) { output.add(stack); });
   output.finish(modules, options.command[0], lost);
-  if (!options.output.empty()) write_atomically(options.output, bytes_of(text));
+
   return Exit::ok;
 }
 

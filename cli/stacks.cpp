@@ -24,34 +24,42 @@ ModuleOptions StackOptions::with_repair(TablePolicy::Repair repair) const {
 }
 
 StackOutput::StackOutput(const StackOptions& options, const std::string& format,
-                         StackSummary::Origin origin, Writer write)
+                         StackSummary::Origin origin, const std::string& path)
     : format_(format == "json" ? Format::json
                                : (format == "folded" ? Format::folded : Format::text)),
-      flame_graph_(options.flame_graph),
-      write_(std::move(write)),
-      summary_(origin, !options.no_repair) {}
+      summary_(origin, !options.no_repair) {
+  if (!path.empty() && path == options.flame_graph) fail("{} is named for two outputs", path);
+  if (!path.empty()) file_.emplace(path);
+  if (!options.flame_graph.empty()) flame_graph_.emplace(options.flame_graph);
+}
+
+void StackOutput::flush(size_t if_at_least) {
+  if (buffer_.size() < if_at_least) return;
+  file_ ? file_->write(bytes_of(buffer_)) : print(buffer_);
+  buffer_.clear();
+}
 
 void StackOutput::add(const Stack& stack) {
   summary_.add(stack);
-  if (format_ == Format::folded || !flame_graph_.empty()) tree_.add(stack);
+  if (format_ == Format::folded || flame_graph_) tree_.add(stack);
   if (format_ == Format::json) formatter_.add_json(stack, buffer_);
   if (format_ == Format::text) formatter_.add_text(stack, buffer_);
-  if (buffer_.size() < kWriteSize) return;
-  write_(buffer_);
-  buffer_.clear();
+  flush(kWriteSize);
 }
 
 void StackOutput::finish(const Modules& modules, std::string_view title, uint64_t lost_samples) {
   if (format_ == Format::folded) {
     tree_.write_folded([&](std::string_view line) {
-      if ((buffer_ += line).size() < kWriteSize) return;
-      write_(buffer_);
-      buffer_.clear();
+      buffer_ += line;
+      flush(kWriteSize);
     });
   }
-  write_(buffer_);
-  flush_output();
-  if (!flame_graph_.empty()) write_atomically(flame_graph_, bytes_of(as_flame_graph(tree_, title)));
+  flush(0);
+  file_ ? file_->commit() : flush_output();
+  if (flame_graph_) {
+    flame_graph_->write(bytes_of(as_flame_graph(tree_, title)));
+    flame_graph_->commit();
+  }
   for (const std::string& warning : modules.finish()) print_warning(warning);
   std::fputs(summary_.text(lost_samples).c_str(), stderr);
 }

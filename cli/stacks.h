@@ -1,6 +1,7 @@
 // What `unwind` and `record` do with stacks.
 #pragma once
 
+#include "base/output_file.h"
 #include "cli/command.h"
 #include "report/call_tree.h"
 #include "report/stack_summary.h"
@@ -20,9 +21,9 @@ struct StackOptions {
 
 class StackOutput {
  public:
-  using Writer = std::function<void(std::string_view)>;
+  // With no `path`, stacks go to stdout. Throws at once if a file cannot be written.
   StackOutput(const StackOptions& options, const std::string& format, StackSummary::Origin origin,
-              Writer write);
+              const std::string& path = "");
 
   void add(const Stack& stack);
 
@@ -30,9 +31,11 @@ class StackOutput {
   void finish(const Modules& modules, std::string_view title, uint64_t lost_samples);
 
  private:
+  void flush(size_t if_at_least);
+
   enum class Format : uint8_t { text, json, folded } format_;
-  std::string flame_graph_;
-  Writer write_;
+  std::optional<OutputFile> file_;
+  std::optional<OutputFile> flame_graph_;
   StackFormatter formatter_;
   CallTree tree_;
   StackSummary summary_;

@@ -43,7 +43,7 @@ Exit run(const Options& options, const std::string& format) {
       pipe ? File() : in_context(options.input, [&] { return map_file(options.input); });
   const bool is_core = has_elf_magic(file.bytes);
   StackOutput output(options.stacks, format,
-                     is_core ? StackSummary::Origin::core : StackSummary::Origin::recording, print);
+                     is_core ? StackSummary::Origin::core : StackSummary::Origin::recording);
   const auto add = [&](const Stack& stack) { output.add(stack); };
   const uint64_t lost = in_context(options.input, [&]() -> uint64_t {
     if (pipe) return unwind_pipe(*pipe, modules, layout.get(), add);

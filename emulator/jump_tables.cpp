@@ -14,15 +14,14 @@ bool JumpTables::starts_instruction(const Region& region, CodeAddress target) {
   // Only where instructions have any length can a sweep tell, and only there is it free of data.
   if (image_.arch.has_thumb || !region.is_exact())
     return target.address % image_.arch.instruction_alignment == 0;
-  if (swept_ != region.range) {
-    swept_ = region.range;
-    boundaries_.assign(swept_.size(), false);
-    for (Cursor cursor(decoder_, image_.elf, {swept_.begin});
-         cursor.position().address < swept_.end;) {
-      boundaries_[cursor.next().address - swept_.begin] = true;
-    }
+  const Range range = region.range;
+  std::vector<bool>& boundaries = boundaries_[range.begin];
+  if (boundaries.empty()) {
+    boundaries.resize(range.size());
+    for (Cursor cursor(decoder_, image_.elf, {range.begin}); cursor.position().address < range.end;)
+      boundaries[cursor.next().address - range.begin] = true;
   }
-  return boundaries_[target.address - swept_.begin];
+  return boundaries[target.address - range.begin];
 }
 
 JumpTables::Guess JumpTables::judge_place(const Node& jump, Address target) {

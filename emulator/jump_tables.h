@@ -12,7 +12,7 @@ class JumpTables {
 
   // A guess normally has to suit the stated row at its target. A bold one need not.
   void reset(bool is_bold) {
-    swept_ = {};
+    boundaries_.clear();
     is_bold_ = is_bold;
   }
 
@@ -44,8 +44,7 @@ class JumpTables {
   Machine& machine_;
   StatedRows& rows_;
   bool is_bold_ = false;
-  Range swept_;
-  std::vector<bool> boundaries_;  // of the instructions in `swept_`
+  std::map<Address, std::vector<bool>> boundaries_;  // of the instructions of each region swept
 };
 
 }  // namespace unspool

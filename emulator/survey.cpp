@@ -132,7 +132,19 @@ class Surveyor {
     }
   }
 
+  bool is_entry_point(Address address) const {
+    return address == image_.code_address(image_.elf.entry()).address && image_.elf.is_program();
+  }
+
   void accept(Examination result) {
+    // The entry point's last call does not return, so code that lies beyond it is not its own.
+    if (result.is_bounded && is_entry_point(result.root.start.address)) {
+      const Range own = image_.region_at(result.root.start.address).range;
+      const auto is_beyond = [&](Range range) { return range.clipped_to(own).empty(); };
+      llvm::erase_if(result.reached, is_beyond);
+      std::erase_if(result.derived,
+                    [&](const DerivedRange& each) { return is_beyond(each.range); });
+    }
     rooted_.insert(result.root.start.address);
     for (const CodeAddress callee : std::exchange(result.calls, {})) add_called(callee);
     for (const CodeAddress callee : std::exchange(result.tail_calls, {})) {
@@ -351,7 +363,7 @@ class Surveyor {
       const bool only_jumped_to = each.root.basis == Basis::entry && tail_called_.contains(start) &&
                                   !called_.contains(start);
       if (!each.is_bounded && !only_jumped_to) result.starts.push_back(start);
-      if (start == image_.code_address(image_.elf.entry()).address && image_.elf.is_program()) {
+      if (is_entry_point(start)) {
         for (const Range range : each.reached)
           result.outermost.push_back(range.clipped_to(image_.region_at(start).range));
       }

@@ -64,6 +64,8 @@ class RelocationReader {
       : file_(file), relocations_(relocations), symbols_(dynamic_symbols<Layout>(file)) {}
 
   void read(Bytes table, int64_t format) {
+    // The table of calls comes after the largest, and must not make it move.
+    if (relocations_.empty()) relocations_.reserve(table.size() / sizeof(typename Layout::Rel) * 2);
     if (format == DT_RELA) {
       for (const auto& entry : array_in<typename Layout::Rela>(table)) add(entry, entry.r_addend);
     } else if (format == DT_REL) {

@@ -92,9 +92,7 @@ class LayoutParser {
 
   void split(std::string_view source, std::string_view text) {
     for (size_t number = 1; !text.empty(); ++number) {
-      const std::string_view whole = text.substr(0, text.find_first_of("\r\n"));
-      text.remove_prefix(whole.size());
-      text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+      const std::string_view whole = take_line(text);
       const llvm::StringRef content = trimmed(whole.substr(0, whole.find('#')));
       const llvm::StringRef keyword = content.substr(0, content.find_first_of(" \t[(", 1));
       const Line line{source, number, keyword.lower(), content.substr(keyword.size()).trim()};

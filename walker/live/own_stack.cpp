@@ -1,4 +1,4 @@
-#include "walker/own_stack.h"
+#include "walker/live/own_stack.h"
 
 #include <link.h>
 #include <unistd.h>

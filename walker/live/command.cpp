@@ -1,4 +1,4 @@
-#include "walker/command.h"
+#include "walker/live/command.h"
 
 #include <sys/ptrace.h>
 #include <sys/socket.h>

@@ -4,8 +4,8 @@
 #include <future>
 #include <set>
 
-#include "walker/command.h"
-#include "walker/kernel_unwinder.h"
+#include "walker/live/command.h"
+#include "walker/live/kernel_unwinder.h"
 #include "walker/processes.h"
 
 namespace unspool {

@@ -1,11 +1,11 @@
 // The kernel walks each stack. This keeps it told of what is mapped, and names what it finds.
-#include "walker/record.h"
+#include "walker/live/record.h"
 
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "walker/publisher.h"
-#include "walker/sampler.h"
+#include "walker/live/publisher.h"
+#include "walker/live/sampler.h"
 #include "walker/walker.h"
 
 namespace unspool {

@@ -1,4 +1,4 @@
-#include "walker/kernel_unwinder.h"
+#include "walker/live/kernel_unwinder.h"
 
 #include <bpf/bpf.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 // This thread's own stack, as something real to unwind in the kernel and to time.
 #pragma once
 
-#include "walker/kernel_unwinder.h"
+#include "walker/live/kernel_unwinder.h"
 
 namespace unspool {
 

@@ -1,4 +1,4 @@
-#include "walker/kernel_object.h"
+#include "walker/live/kernel_object.h"
 
 #include <bpf/bpf.h>
 #include <llvm/ADT/StringExtras.h>

@@ -1,4 +1,4 @@
-#include "walker/publisher.h"
+#include "walker/live/publisher.h"
 
 namespace unspool {
 

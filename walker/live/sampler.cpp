@@ -1,4 +1,4 @@
-#include "walker/sampler.h"
+#include "walker/live/sampler.h"
 
 #include <bpf/libbpf.h>
 #include <poll.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/perf_data.h"
-#include "walker/command.h"
+#include "walker/live/command.h"
 
 namespace unspool {
 

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "verifier/deployment.h"
-#include "walker/kernel_object.h"
+#include "walker/live/kernel_object.h"
 
 namespace unspool {
 
