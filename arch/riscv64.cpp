@@ -55,7 +55,9 @@ const Arch& riscv64_arch() {
       .core_registers_offset = 112,
       .core_registers = kernel_order,
       .signal_registers = kernel_order,
-      .signal_trampolines = {{"\x93\x08\xb0\x08\x73\x00\x00\x00"sv, 304}},
+      .signal_trampolines = {{"\x93\x08\xb0\x08\x73\x00\x00\x00"sv, 304},
+                             // With a landing pad first.
+                             {"\x17\x00\x00\x00\x93\x08\xb0\x08\x73\x00\x00\x00"sv, 304, 4}},
   });
   return arch;
 }

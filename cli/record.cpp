@@ -27,7 +27,9 @@ Exit run(const Options& options, const std::string& format) {
     refuse_to_overwrite(argument, options.output);
     refuse_to_overwrite(argument, options.stacks.flame_graph);
   }
-  Modules modules(options.stacks.with_repair(TablePolicy::Repair::at_once));
+  ModuleOptions finding = options.stacks.with_repair(TablePolicy::Repair::at_once);
+  finding.is_live = true;
+  Modules modules(finding);
   StackOutput output(options.stacks, format, StackSummary::Origin::live, options.output);
   const int command_output = options.output.empty() ? STDERR_FILENO : STDOUT_FILENO;
   const uint64_t lost = record({options.command, frequency, command_output}, modules,

@@ -1,11 +1,21 @@
 #include "cli/stacks.h"
 
+#include <filesystem>
+
 #include "cli/output.h"
 
 namespace unspool::cli {
 namespace {
 
 constexpr size_t kWriteSize = 256 << 10;
+
+// Any binary may turn out to be one that the stacks pass through.
+void refuse_to_overwrite_binary(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return;
+  if (has_elf_magic(in_context(path, [&] { return map_file(path); }).bytes))
+    fail("cannot write {}: it is a binary", path);
+}
 
 }  // namespace
 
@@ -29,6 +39,8 @@ StackOutput::StackOutput(const StackOptions& options, const std::string& format,
                                : (format == "folded" ? Format::folded : Format::text)),
       summary_(origin, !options.no_repair) {
   if (!path.empty() && path == options.flame_graph) fail("{} is named for two outputs", path);
+  refuse_to_overwrite_binary(path);
+  refuse_to_overwrite_binary(options.flame_graph);
   if (!path.empty()) file_.emplace(path);
   if (!options.flame_graph.empty()) flame_graph_.emplace(options.flame_graph);
 }

@@ -29,18 +29,26 @@ std::optional<int> open_pipe(const std::string& path) {
   return descriptor;
 }
 
+// With --kcore, perf.data is a directory.
+std::string data_file_of(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path / "data", ignored) ? path / "data" : path;
+}
+
 Exit run(const Options& options, const std::string& format) {
   for (const std::string& input :
        {options.input, options.runtime, options.stacks.modules.executable})
     refuse_to_overwrite(input, options.stacks.flame_graph);
   const auto layout =
       options.runtime.empty() ? nullptr : std::make_unique<Layout>(load_layout(options.runtime));
+  allow_many_files();
   Modules modules(options.stacks.with_repair(TablePolicy::Repair::lazily));
 
   const std::optional<int> pipe =
       in_context(options.input, [&] { return open_pipe(options.input); });
   const File file =
-      pipe ? File() : in_context(options.input, [&] { return map_file(options.input); });
+      pipe ? File()
+           : in_context(options.input, [&] { return map_file(data_file_of(options.input)); });
   const bool is_core = has_elf_magic(file.bytes);
   StackOutput output(options.stacks, format,
                      is_core ? StackSummary::Origin::core : StackSummary::Origin::recording);

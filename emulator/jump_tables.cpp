@@ -140,7 +140,7 @@ std::vector<JumpTarget> JumpTables::targets_from_table(const Node& jump, Value d
       targets.push_back({*target, true});
     }
   }
-  image_.charge(count);
+  image_.charge(count + machine_.table_reads().size() / 32);
   if (read != nullptr && image_.is_code(table)) {
     machine_.data_in_code.push_back(
         {table, end_of(count) + -end_of(count) % image_.arch.instruction_alignment});

@@ -48,6 +48,10 @@ class RepairedRows final : public RowSource {
   std::vector<Stored> rows_;
 };
 
+bool switches_go_stack(const Image& image, const Finding& finding) {
+  return finding.cause == Cause::stack_switch && !image.follows_c_abi(finding.range.begin);
+}
+
 // Rows that come from what the code is for, rather than from what it does to the stack.
 std::vector<RangedRow> special_rows(const Image& image, const Survey& found, Range scope) {
   StatedRows stated(image.pieces);
@@ -57,6 +61,10 @@ std::vector<RangedRow> special_rows(const Image& image, const Survey& found, Ran
     row.ra = Location::undefined();
     const RangedRow* own = stated.at(range.begin);
     if (!range.empty() && (own == nullptr || own->row.calls_only)) rows.push_back({range, row});
+  }
+  // Go's tables go on describing a function after it has moved to another stack.
+  for (const Finding& finding : found.findings) {
+    if (switches_go_stack(image, finding)) rows.push_back({finding.range, Row()});
   }
   llvm::DenseSet<Address> ends;
   for (const Segment& code : image.elf.code()) {
@@ -80,8 +88,9 @@ std::vector<RangedRow> special_rows(const Image& image, const Survey& found, Ran
         if (!truth || address % image.arch.instruction_alignment != 0) continue;
         // Only a return leads here, and an unwinder looks just before a return address.
         const Address lead_in = address - image.arch.instruction_alignment;
-        const bool has_room = !ends.contains(address) && image.is_code(lead_in) &&
-                              image.past_padding(lead_in, address) == address;
+        const bool has_room =
+            address != 0 && !ends.contains(address) &&
+            (!image.is_code(lead_in) || image.past_padding(lead_in, address) == address);
         if (!is_unclaimed && !is_wrong) {
           if (!has_room || !own->row.signal_frame || stated.at(lead_in) != nullptr) continue;
           truth->range.end = address;
@@ -193,15 +202,31 @@ bool SpotCheck::is_sound(Range function, unsigned worker) {
   known.insert(known.end(), result.data.begin(), result.data.end());
   join_ranges(image_, known);
   const auto is_doubtful = [](const Finding& finding) {
-    return finding.cause == Cause::wrong_value || finding.cause == Cause::unknown_entry_state;
+    return verdict_of(finding.cause) != Verdict::note;
   };
   return std::ranges::none_of(result.findings, is_doubtful) && result.doubted_targets.empty() &&
          holes_in(image_, function, known).empty();
 }
 
-std::vector<DerivedRange> SpotCheck::derive_rows(const Symbol& function) {
+Examiner& SpotCheck::deriver() {
   if (!deriver_) deriver_ = std::make_unique<Examiner>(image_, deriving_);
-  return reconcile(deriver_->examine({{function.range.begin, function.thumb}}).derived);
+  return *deriver_;
+}
+
+std::vector<DerivedRange> SpotCheck::derive_rows(const Symbol& function) {
+  return reconcile(deriver().examine({{function.range.begin, function.thumb}}).derived);
+}
+
+bool SpotCheck::follows_call(Address pointer) {
+  constexpr unsigned kLongestCall = 8;
+  const auto [address, thumb] = image_.code_address(pointer);
+  const unsigned step = image_.arch.instruction_alignment;
+  for (unsigned size = step; size <= kLongestCall; size += step) {
+    if (!image_.is_code(address - size)) continue;
+    const Located before = Cursor(deriver().decoder(), image_.elf, {address - size, thumb}).next();
+    if (before->flow == Flow::call && before.end() == address) return true;
+  }
+  return false;
 }
 
 }  // namespace unspool

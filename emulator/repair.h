@@ -22,13 +22,18 @@ class SpotCheck {
   // The FDE that holds `address`, if it can be examined without the code around it.
   std::optional<Range> function_at(Address address) const;
 
-  // Whether repair() would leave it alone. `worker` is that of a parallel loop, or else zero.
+  // Whether all its rows are proved. `worker` is that of a parallel loop, or else zero.
   bool is_sound(Range function, unsigned worker);
 
   // The rows of a function that need not return as the ABI says.
   std::vector<DerivedRange> derive_rows(const Symbol& function);
 
+  // Whether `pointer`, which may have a Thumb bit, could be a return address.
+  bool follows_call(Address pointer);
+
  private:
+  Examiner& deriver();
+
   Image image_;
   const Brief judging_;
   const Brief deriving_{{}, false, Brief::Derive::everything};

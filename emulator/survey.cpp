@@ -4,6 +4,7 @@
 #include "emulator/survey.h"
 
 #include <elf.h>
+#include <llvm/ADT/STLExtras.h>
 
 #include "emulator/gap_search.h"
 

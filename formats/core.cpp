@@ -8,10 +8,23 @@ namespace {
 
 using namespace llvm::ELF;
 
+// Past 65,534 segments, the count is in the first section header, where LLVM does not look.
+template <class Layout>
+llvm::ArrayRef<typename Layout::Phdr> segments_of(const llvm::object::ELFFile<Layout>& elf) {
+  constexpr uint16_t kCountIsElsewhere = 0xffff;
+  const auto segments = value_or_fail(elf.program_headers());
+  if (segments.size() != kCountIsElsewhere || elf.getHeader().e_shoff == 0) return segments;
+  const Bytes file(elf.base(), elf.getBufSize());
+  const uint64_t count =
+      ByteReader(file, elf.getHeader().e_shoff).template read<typename Layout::Shdr>().sh_info;
+  slice(file, elf.getHeader().e_phoff, count * sizeof segments[0]);
+  return {segments.data(), count};
+}
+
 template <class Layout>
 void for_each_note(const llvm::object::ELFFile<Layout>& elf, auto&& visit) {
   uint64_t total_size = 0;
-  for (auto segment : value_or_fail(elf.program_headers())) {
+  for (auto segment : segments_of(elf)) {
     if (segment.p_type != PT_NOTE) continue;
     if (segment.p_offset % 4 != 0) fail("damaged ELF file: its notes are misaligned");
     slice({elf.base(), elf.getBufSize()}, segment.p_offset, segment.p_filesz);
@@ -77,7 +90,7 @@ void read_contents(Core& core) {
   if (core.arch == nullptr)
     fail("unsupported architecture: ELF machine {}", uint16_t{elf.getHeader().e_machine});
 
-  for (const auto& segment : value_or_fail(elf.program_headers())) {
+  for (const auto& segment : segments_of(elf)) {
     const Range range{segment.p_vaddr, uint64_t{segment.p_vaddr} + segment.p_memsz};
     if (segment.p_type != PT_LOAD || range.empty()) continue;
     const Bytes rest = file.subspan(std::min<uint64_t>(segment.p_offset, file.size()));

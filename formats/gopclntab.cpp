@@ -17,7 +17,7 @@ constexpr unsigned kFunctionCountWord = 0, kNamesWord = 3, kPcTablesWord = 6, kF
 constexpr unsigned kModuleNamesWord = 1, kModuleTextWord = 22;
 
 // Byte offsets into runtime._func.
-constexpr unsigned kSpTableField = 16, kFlagsFieldGo118 = 37, kFlagsFieldGo120 = 41;
+constexpr unsigned kNameField = 4, kSpTableField = 16, kFlagsFieldGo118 = 37, kFlagsFieldGo120 = 41;
 
 struct Table {
   Address address;
@@ -89,6 +89,10 @@ class Gopclntab final : public RowSource {
     const unsigned flags_field =
         table_.magic() == kMagicGo118 ? kFlagsFieldGo118 : kFlagsFieldGo120;
     const uint8_t flags = ByteReader(table_.bytes, entry.offset + flags_field).u8();
+    // Go's own traceback stops at its signal handler too, though that returns to the kernel's
+    // frame.
+    const bool is_outermost =
+        (flags & kTopFrameFlag) != 0 && !name_of(entry).starts_with("runtime.sigtramp");
     const Row first = arch_.entry_row();
     RowLimit limit;
     for_each_depth(entry, [&](Range range, int64_t depth) {
@@ -100,7 +104,7 @@ class Gopclntab final : public RowSource {
       if (depth > 0 && arch_.link_register) row.ra = Location::memory(kCfa, -depth);
       // A function with a frame changes the frame pointer, at an instruction that no table gives.
       if (depth > 0) row.set(kFp, Location::undefined());
-      if ((flags & kTopFrameFlag) != 0) row.ra = Location::undefined();
+      if (is_outermost) row.ra = Location::undefined();
       sink(range, row);
     });
   }
@@ -108,6 +112,13 @@ class Gopclntab final : public RowSource {
   bool follows_c_abi() const override { return false; }
 
  private:
+  std::string_view name_of(const Entry& entry) const {
+    constexpr size_t kEnoughToTell = 32;
+    const uint32_t offset = ByteReader(table_.bytes, entry.offset + kNameField).u32();
+    ByteReader names(table_.bytes, table_.word(kNamesWord) + offset);
+    return as_text(names.bytes(std::min(names.remaining(), kEnoughToTell)));
+  }
+
   // The table is pairs of varints: a zigzag change of the value, and how long the value lasts.
   void for_each_depth(const Entry& entry, FunctionRef<void(Range, int64_t)> visit) const {
     const uint32_t offset = ByteReader(table_.bytes, entry.offset + kSpTableField).u32();

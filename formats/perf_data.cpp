@@ -165,7 +165,8 @@ class Reader {
   void read_feature(uint64_t feature, ByteReader reader) {
     const auto text = [&] { return ByteReader(reader.bytes(reader.u32())).c_string(); };
     if (feature == kKernelRelease) description_.kernel_release = text();
-    if (feature == kDirectory) {
+    // Older versions end their features with an empty one of this number.
+    if (feature == kDirectory && !reader.done()) {
       fail("it is part of a recording made with --threads; record without that option");
     }
     if (feature == kArch) {
@@ -264,16 +265,12 @@ class PageReleaser {
 
 // Returns the size of the header.
 uint64_t check_magic(Bytes bytes) {
-  if (!has_magic(bytes)) fail("not a perf recording or an ELF core");
-  if (!as_text(bytes).starts_with(kMagic)) fail("unsupported architecture: it is big-endian");
+  if (as_text(bytes).starts_with("2ELIFREP")) fail("unsupported architecture: it is big-endian");
+  if (!as_text(bytes).starts_with(kMagic)) fail("not a perf recording or an ELF core");
   return ByteReader(bytes, kMagic.size()).u64();
 }
 
 }  // namespace
-
-bool has_magic(Bytes bytes) {
-  return as_text(bytes).starts_with(kMagic) || as_text(bytes).starts_with("2ELIFREP");
-}
 
 void read_file(const File& file, Description& description, EventSink sink) {
   // Without rounds, a file is read to its end before any event can be given.

@@ -25,8 +25,6 @@ struct OwnedEvent {
 
 using EventSink = FunctionRef<void(OwnedEvent&&)>;
 
-bool has_magic(Bytes bytes);
-
 // Both give events in order of time, and fill in `description` as they go. Neither keeps more than
 // a few megabytes of the recording in memory.
 void read_file(const File& file, Description& description, EventSink sink);

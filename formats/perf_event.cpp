@@ -1,7 +1,5 @@
 #include "formats/perf_event.h"
 
-#include <sys/mman.h>
-
 namespace unspool::perf {
 namespace {
 
@@ -76,8 +74,8 @@ Mapped decode_mapping(const perf_event_header& header, ByteReader& reader) {
     const size_t id_size = std::min<size_t>(reader.u32() & 0xff, kIdRoom);
     const Bytes id = reader.bytes(kIdRoom).first(id_size);  // or else a device and an inode
     if ((header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) != 0) mapped.build_id = id;
-    mapped.executable = (reader.u32() & PROT_EXEC) != 0;
-    reader.skip(sizeof(uint32_t));
+    // `perf inject` writes a file's mode as the protection, so only the header's flag is believed.
+    reader.skip(2 * sizeof(uint32_t));
   }
   mapped.path = reader.c_string();
   return mapped;

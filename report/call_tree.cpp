@@ -28,11 +28,13 @@ uint32_t CallTree::child(uint32_t parent, const char* name, FrameKind kind) {
 }
 
 void CallTree::add(const Stack& stack) {
+  static constexpr const char* kKernel = "[kernel]";
   uint32_t node = 0;
   ++nodes_[0].total;
   for (const Frame& frame : stack.frames | std::views::reverse)
     node = child(node, label(frame), frame.kind);
-  if (node == 0) node = child(0, "[kernel]", FrameKind::native);
+  if (node == 0)
+    node = child(0, stack.end == UWT_NO_USER_STATE ? kKernel : label({}), FrameKind::native);
   ++nodes_[node].own;
 }
 

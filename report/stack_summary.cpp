@@ -15,11 +15,13 @@ std::string StackSummary::advice_for(uwt_status end) const {
   if (end == UWT_DEPTH_LIMIT) return "look for runaway recursion";
   if (end == UWT_NO_USER_STATE)
     return "the thread had no user stack, or its event did not copy one";
+  if (end == UWT_NO_MODULE && origin_ == Origin::live)
+    return "JIT code, or a process or library that had only just begun";
   if (end != UWT_STACK_TRUNCATED) return "";
   switch (origin_) {
     case Origin::recording:
-      return "the copy of the stack ran out; record with `--call-graph dwarf,65528`, or with "
-             "`unspool record`";
+      return "the copy lacks that part of the stack; record with `--call-graph dwarf,65528`, or "
+             "with `unspool record`";
     case Origin::core: return "the core lacks that memory; check `ulimit -c` and coredump_filter";
     case Origin::live: break;
   }
@@ -37,6 +39,7 @@ StackSummary::Culprit StackSummary::blame(const Stack& stack) const {
     if (frame.method == Method::runtime) return "its frame does not fit the runtime's layout";
     if (frame.place == nullptr) return "no code was known to be mapped there yet";
     if (module.empty()) return "it is generated code; describe its frames to `unwind --runtime`";
+    if (!place.address && origin_ == Origin::live) return "its file could not be read";
     if (!place.address) return "its file is missing or was refused; pass --sysroot or --exe";
     if (stack.end == UWT_NO_MODULE && !is_lost) return "it was sampled just after it was mapped";
     if (frame.method == Method::frame_pointer || stack.end == UWT_NO_RULE) {

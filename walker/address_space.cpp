@@ -51,7 +51,7 @@ uint64_t AddressSpace::address_mask(uint64_t stack_pointer) const {
 void for_each_segment(const Mapping& mapping, const ElfFile& elf,
                       FunctionRef<void(Range, uint64_t)> visit) {
   for (const Segment& segment : elf.loaded_segments()) {
-    const uint64_t start = mapping.origin + (segment.bytes.data() - elf.file().bytes.data());
+    const uint64_t start = mapping.origin + file_offset_of(elf, segment);
     const Range shown = mapping.range.clipped_to({start, start + segment.bytes.size()});
     if ((segment.flags & PF_X) != 0 && !shown.empty()) visit(shown, start - segment.range.begin);
   }

@@ -33,6 +33,24 @@ Site* StackCursor::site_at(uint64_t pc, bool after_call) {
   return &latest_mapping_->module->site(arch, pc - latest_mapping_->origin, after_call);
 }
 
+bool StackCursor::is_return_address(uint64_t word) {
+  const Site* site = site_at(word & regs.pc_mask, true);
+  if (site == nullptr || !site->place.address || site->trampoline != nullptr)
+    return site != nullptr;
+  return site->module->table(arch)->follows_call(*site->place.address |
+                                                 (arch.has_thumb ? word & 1 : 0));
+}
+
+bool StackCursor::has_frames_above() {
+  constexpr unsigned kWordsToSearch = 512;
+  for (unsigned index = 0; index < kWordsToSearch; ++index) {
+    const uint64_t word = memory.read(sp() + index * arch.word_size, arch.word_size).value_or(0);
+    const Site* site = site_at(word & regs.pc_mask, true);
+    if (site != nullptr && site->place.address && is_return_address(word)) return true;
+  }
+  return false;
+}
+
 std::optional<uint64_t> StackCursor::read(uint64_t address, unsigned size) {
   address = low_bits(address, arch.word_size * 8);
   const std::optional<uint64_t> value = memory.read(address, size);
@@ -57,15 +75,18 @@ void StackCursor::recover_stack_pointer(const uwt_table& table, const uwt_opcode
   }
 }
 
-uwt_status StackCursor::step_by_rule(const uwt_table& table, const uwt_opcode& opcode) {
-  if (!std::exchange(is_sp_exact_, true)) recover_stack_pointer(table, opcode);
+uwt_status StackCursor::step_by_rule(const Rule& rule) {
+  if (!std::exchange(is_sp_exact_, true)) recover_stack_pointer(*rule.table, *rule.opcode);
+  // If a proved row names a scratch register at a call, the proof showed that no callee writes it.
+  if (regs.after_call == 0) interrupted_ = regs.valid;
+  if (rule.is_proved) regs.valid |= interrupted_ & ~arch.callee_saved.bits();
   uwt_memory reader{[](void* self, uint64_t address, void* buffer, size_t size) {
                       const auto word = static_cast<StackCursor*>(self)->read(address, size);
                       if (word) *static_cast<uint64_t*>(buffer) = *word;
                       return word.has_value();
                     },
                     this};
-  const uwt_status status = uwt_step(&table, &opcode, &regs, &reader);
+  const uwt_status status = uwt_step(rule.table, rule.opcode, &regs, &reader);
   if (status == UWT_STACK_TRUNCATED) return failure(status);
   unreadable_.reset();
   return status;
@@ -87,7 +108,7 @@ uwt_status StackCursor::step_signal(const SignalTrampoline& trampoline) {
   }
   regs = interrupted;
   regs.pc &= regs.pc_mask;
-  regs.valid = arch.general().bits();
+  regs.valid = interrupted_ = arch.general().bits();
   regs.after_call = 0;
   is_sp_exact_ = true;
   return UWT_OK;
@@ -96,7 +117,7 @@ uwt_status StackCursor::step_signal(const SignalTrampoline& trampoline) {
 bool StackCursor::step_unseen_signal() {
   constexpr uint64_t kLargestSignalFrame = 1 << 17;
   return std::ranges::any_of(arch.signal_trampolines, [&](const SignalTrampoline& trampoline) {
-    return is_return_address(saved_by_signal(trampoline, kPc).value_or(0)) &&
+    return is_code(saved_by_signal(trampoline, kPc).value_or(0)) &&
            saved_by_signal(trampoline, kSp).value_or(0) - sp() < kLargestSignalFrame &&
            step_signal(trampoline) == UWT_OK;
   });
@@ -134,7 +155,7 @@ void StackCursor::step_to(std::optional<uint64_t> pc, uint64_t stack_pointer,
   has_pc = pc.has_value();
   regs.pc = pc.value_or(0) & regs.pc_mask;
   regs.after_call = 1;
-  regs.valid = 0;
+  regs.valid = interrupted_ = 0;
   set(kSp, stack_pointer);
   set(arch.frame_record.pointer, frame_pointer);
   is_sp_exact_ = arch.frame_record.ends_frame;

@@ -23,15 +23,21 @@ class StackCursor {
 
   // Null outside mapped code.
   Site* site_at(uint64_t pc, bool after_call);
-  bool is_return_address(uint64_t word) const {
+  bool is_code(uint64_t word) const {
     return space.find_frame(word & regs.pc_mask, true) != nullptr;
   }
+
+  // Code that a call or a signal handler returns to, as far as can be seen.
+  bool is_return_address(uint64_t word);
+
+  // Whether the stack above has any, as it does when a return address was overwritten with zeros.
+  bool has_frames_above();
 
   // A read that fails is remembered until the next step, to say why the stack ends.
   std::optional<uint64_t> read(uint64_t address, unsigned size);
   uwt_status failure(uwt_status otherwise) const;
 
-  uwt_status step_by_rule(const uwt_table& table, const uwt_opcode& opcode);
+  uwt_status step_by_rule(const Rule& rule);
   uwt_status step_signal(const SignalTrampoline& trampoline);
 
   // These guess, so each does nothing and returns false unless it comes to mapped code.
@@ -50,6 +56,7 @@ class StackCursor {
   const Mapping* latest_mapping_ = nullptr;
   std::optional<uint64_t> unreadable_;
   bool is_sp_exact_ = true;
+  uint32_t interrupted_ = 0;  // the registers that were known in the last interrupted frame
 };
 
 }  // namespace unspool

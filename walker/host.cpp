@@ -5,6 +5,7 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -85,6 +86,13 @@ File compat_vdso(const Arch& arch) {
 
 void check_system_call(int64_t result, std::string_view action) {
   if (result < 0) fail("cannot {}: {}", action, std::generic_category().message(errno));
+}
+
+void allow_many_files() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 std::string running_kernel_release() { return kernel_names().release; }

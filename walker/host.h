@@ -9,6 +9,9 @@ namespace unspool {
 // Throws, saying what could not be done and why, if `result` is negative.
 void check_system_call(int64_t result, std::string_view action);
 
+// Each module keeps its file open, and a process may have more than the usual limit.
+void allow_many_files();
+
 // As `uname -r` prints it.
 std::string running_kernel_release();
 

@@ -82,7 +82,8 @@ Rule LazyTable::rule_of_entry_point(Address address) {
 Rule LazyTable::rule(Address address, bool at_call, Tracking tracking) {
   const Rule stated = compiled_rule(address, tracking);
   if (policy_.repair == Repair::never && !stated.exists()) return rule_of_entry_point(address);
-  if (policy_.repair != Repair::lazily || is_sound(address)) return stated;
+  if (policy_.repair != Repair::lazily) return stated;
+  if (is_sound(address)) return {stated.table, stated.opcode, true};
 
   const Patch& patch = patch_for(scope_around(address));
   const Rule repaired = look_up(patch, address);
@@ -112,6 +113,8 @@ bool LazyTable::examine(Range function, unsigned worker) try {
 } catch (const Error&) {
   return false;  // its patch will fail too, and say why
 }
+
+bool LazyTable::follows_call(Address pointer) { return check_->follows_call(pointer); }
 
 void LazyTable::remember(Range function, bool is_sound) {
   verdicts_[function.begin] = is_sound;

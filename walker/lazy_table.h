@@ -21,6 +21,7 @@ enum class Tracking : uint8_t { frame_pointer, all_registers };
 struct Rule {
   const uwt_table* table = nullptr;
   const uwt_opcode* opcode = nullptr;
+  bool is_proved = false;
 
   bool exists() const { return opcode != nullptr && opcode->command != UWT_NONE; }
   bool is_repaired() const {
@@ -46,6 +47,8 @@ class LazyTable {
 
   // For a function that keeps to no ABI: what its code says, if it has no frame at `address`.
   std::optional<Row> frameless_row(const Symbol& function, Address address);
+
+  bool follows_call(Address pointer);
 
   // Why a repair failed, or empty.
   const std::string& problem() const { return problem_; }

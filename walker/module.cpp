@@ -33,15 +33,15 @@ const Symbol* unsized_function_at(const Binary& binary, Address address, Address
   return nullptr;
 }
 
-}  // namespace
-
 std::optional<Address> address_of_offset(const ElfFile& elf, uint64_t offset) {
   for (const Segment& segment : elf.loaded_segments()) {
-    const uint64_t within = offset - (segment.bytes.data() - elf.file().bytes.data());
+    const uint64_t within = offset - file_offset_of(elf, segment);
     if (within < segment.bytes.size()) return segment.range.begin + within;
   }
   return std::nullopt;
 }
+
+}  // namespace
 
 const SignalTrampoline* find_trampoline(const Arch& arch, Bytes code) {
   const auto found = std::ranges::find_if(arch.signal_trampolines, [&](const auto& trampoline) {
@@ -54,10 +54,14 @@ Module::Module(std::string path, Finder finder, const TablePolicy& policy, const
     : path_(std::move(path)), finder_(std::move(finder)), policy_(&policy), debug_(&debug) {}
 
 const ElfFile* Module::elf(const Arch& arch) {
-  try {
-    if (finder_) elf_ = std::make_unique<ElfFile>(std::exchange(finder_, nullptr)(arch));
-  } catch (const Error& error) {
-    problem_ = error.what();
+  if (!elf_ && finder_ && std::ranges::count(tried_, &arch) == 0) {
+    tried_.push_back(&arch);
+    try {
+      elf_ = std::make_unique<ElfFile>(finder_(arch));
+      problem_.clear();
+    } catch (const Error& error) {
+      if (problem_.empty()) problem_ = error.what();
+    }
   }
   return problem_.empty() && elf_ && &elf_->arch() == &arch ? elf_.get() : nullptr;
 }

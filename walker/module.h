@@ -43,7 +43,7 @@ class Module {
   bool is_anonymous() const { return path_.empty(); }
   bool is_from_kernel() const { return path_.starts_with('['); }
 
-  // Null if the binary is not at hand. Only the first call's `arch` counts.
+  // Null if the binary is not at hand, or is for another architecture.
   const ElfFile* elf(const Arch& arch);
   const Binary* binary(const Arch& arch);
   LazyTable* table(const Arch& arch);
@@ -70,6 +70,7 @@ class Module {
   const TablePolicy* policy_ = nullptr;
   const DebugSearch* debug_ = nullptr;
   std::string names_path_;
+  std::vector<const Arch*> tried_;
   std::string problem_;
 
   std::unique_ptr<ElfFile> elf_;
@@ -83,8 +84,9 @@ class Module {
   std::map<std::string, std::optional<Address>, std::less<>> found_symbols_;
 };
 
-// The link-time address of a byte of the file, if that is loaded.
-std::optional<Address> address_of_offset(const ElfFile& elf, uint64_t offset);
+inline uint64_t file_offset_of(const ElfFile& elf, const Segment& segment) {
+  return segment.bytes.data() - elf.file().bytes.data();
+}
 
 // The signal trampoline that `code` starts with, or null.
 const SignalTrampoline* find_trampoline(const Arch& arch, Bytes code);

@@ -64,13 +64,27 @@ std::vector<fs::path> candidates(const ModuleOptions& options, const fs::path& p
 
 File open_matching(const std::string& path, Bytes build_id, const Arch& arch) {
   const ElfFile elf(map_file(path));
-  if (&elf.arch() != &arch)
-    fail("it is for {}, not {}; pass --sysroot", elf.arch().name, arch.name);
+  if (&elf.arch() != &arch) fail("it is for {}, not {}", elf.arch().name, arch.name);
   if (!build_id.empty() && !is_same_build(build_id, elf.build_id())) {
-    fail("its build id is {}, not the recorded {}; pass the recorded build with --sysroot or --exe",
+    fail("its build id is {}, not the recorded {}",
          elf.build_id().empty() ? "missing" : to_hex(elf.build_id()), to_hex(build_id));
   }
   return elf.file();
+}
+
+// Throws the first refusal, or else `if_none`.
+File first_matching(const std::vector<fs::path>& paths, Bytes build_id, const Arch& arch,
+                    std::string_view if_none) {
+  std::string refusal;
+  for (const fs::path& path : paths) {
+    try {
+      std::error_code ignored;
+      if (fs::is_regular_file(path, ignored)) return open_matching(path, build_id, arch);
+    } catch (const Error& error) {
+      if (refusal.empty()) refusal = fmt::format("refused {}: {}", path.string(), error.what());
+    }
+  }
+  fail("{}", refusal.empty() ? if_none : refusal);
 }
 
 }  // namespace
@@ -106,9 +120,14 @@ Module& Modules::of(uint32_t pid, const Mapped& mapped, bool is_main_program) {
   llvm::StringRef path = mapped.path;
   path.consume_back(" (deleted)");
   const std::vector<uint8_t> id(mapped.build_id.begin(), mapped.build_id.end());
-  return custom(path, as_text(id), [=, this, path = path.str()](const Arch& arch) {
-    return find_file(path, id, arch, is_main_program);
-  });
+  return custom(path, as_text(id),
+                [=, this, path = path.str(), range = mapped.range](const Arch& arch) {
+                  if (!options_.is_live) return find_file(path, id, arch, is_main_program);
+                  return first_matching(
+                      {path, fmt::format("/proc/{}/root{}", pid, path),
+                       fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, range.begin, range.end)},
+                      id, arch, "it was gone before it could be read");
+                });
 }
 
 Module& Modules::custom(std::string_view path, std::string_view identity, Module::Finder finder) {
@@ -120,28 +139,22 @@ Module& Modules::custom(std::string_view path, std::string_view identity, Module
 
 File Modules::find_file(const std::string& path, Bytes build_id, const Arch& arch,
                         bool is_main_program) const {
-  std::string refusal;
-  for (const fs::path& candidate : candidates(options_, path, build_id, arch, is_main_program)) {
-    try {
-      std::error_code ignored;
-      if (fs::is_regular_file(candidate, ignored)) return open_matching(candidate, build_id, arch);
-    } catch (const Error& error) {
-      if (!refusal.empty()) continue;
-      refusal = fmt::format("{}refused: {}", candidate == path ? "" : candidate.string() + " was ",
-                            error.what());
-    }
-  }
-  if (!build_id.empty() && !options_.executable.empty()) {
-    const ElfFile renamed(map_file(options_.executable));
-    if (is_same_build(build_id, renamed.build_id())) return renamed.file();
-  }
-  if (!refusal.empty()) fail("{}", refusal);
-  fail("not found; pass {}, or unpack `perf archive` into ~/.debug",
-       is_main_program ? "--exe" : "--sysroot");
+  const std::string& executable = options_.executable;
+  const bool is_renamed = !build_id.empty() && !executable.empty() &&
+                          is_same_build(build_id, ElfFile(map_file(executable)).build_id());
+  const File file = first_matching(
+      candidates(options_, path, build_id, arch, is_main_program || is_renamed), build_id, arch,
+      fmt::format("not found; pass {}, or unpack `perf archive` into ~/.debug",
+                  is_main_program ? "--exe" : "--sysroot"));
+  is_executable_used_ |= file.path == executable;
+  return file;
 }
 
 std::vector<std::string> Modules::finish() const {
   std::vector<std::string> warnings = warnings_;
+  if (!options_.executable.empty() && !is_executable_used_)
+    warnings.push_back(options_.executable +
+                       " was not used: no module has its name or its build id");
   for (const auto& [key, module] : files_) {
     module.save();
     if (!module.problem().empty())

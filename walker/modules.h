@@ -11,6 +11,7 @@ struct ModuleOptions {
   std::string sysroot;
   DebugSearch debug;
   TablePolicy tables;
+  bool is_live = false;  // the processes are running, so /proc has even their deleted files
 };
 
 class Modules {
@@ -40,6 +41,7 @@ class Modules {
   std::map<std::pair<std::string, std::string>, Module> files_;  // by path and identity
   std::map<uint32_t, Module> anonymous_;                         // by process
   std::vector<std::string> warnings_;
+  mutable bool is_executable_used_ = false;
 };
 
 // perf keeps 20 bytes of a build id, and once padded shorter ones with zeros.

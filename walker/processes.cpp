@@ -35,9 +35,9 @@ Module& Processes::module_of(uint32_t pid, Mapped mapped) {
   if (mapped.path == "[vdso]") {
     const bool is_low = mapped.range.end <= uint64_t{1} << 32;
     return modules_.custom(mapped.path, is_low ? "32" : "64", [this](const Arch& arch) {
-      // perf files its own vDSO under that name, whatever the processes had.
-      const bool is_compat = description_.kernel != nullptr && description_.kernel != &arch;
-      return find_vdso(arch, recorded_id(is_compat ? "[vdso32]" : "[vdso]"));
+      // perf files its own vDSO as "[vdso]", whatever the processes had.
+      const bool has_own_name = arch.word_size == 4 && !recorded_id("[vdso32]").empty();
+      return find_vdso(arch, recorded_id(has_own_name ? "[vdso32]" : "[vdso]"));
     });
   }
   if (mapped.build_id.empty()) mapped.build_id = recorded_id(mapped.path);

@@ -60,7 +60,7 @@ class CodeFinder {
     Module& module = modules_.custom(path, {}, [file = elf.file()](const Arch&) { return file; });
     for (const Segment& segment : elf.loaded_segments()) {
       if ((segment.flags & PF_X) == 0) continue;
-      const uint64_t offset = segment.bytes.data() - elf.file().bytes.data();
+      const uint64_t offset = file_offset_of(elf, segment);
       space_.map({{segment.range.begin + bias, segment.range.end + bias}, offset}, module);
     }
   }

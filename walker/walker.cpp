@@ -60,7 +60,9 @@ class Walker::Walk {
 
       const uwt_status status = step(site, frames, expected);
       if (status != UWT_OK) return status;
-      if (cursor_.has_pc && cursor_.regs.pc == 0 && cursor_.regs.after_call != 0) return UWT_ROOT;
+      // Some threads start with a null return address in place of a rule that says so.
+      if (cursor_.has_pc && cursor_.regs.pc == 0 && cursor_.regs.after_call != 0)
+        return cursor_.has_frames_above() ? UWT_CORRUPT_STACK : UWT_ROOT;
     }
     return UWT_DEPTH_LIMIT;
   }
@@ -111,7 +113,7 @@ class Walker::Walk {
     if (trampoline != nullptr || (rule.exists() && rule.opcode->command == UWT_SIGNAL))
       frame.kind = FrameKind::signal;
     if (trampoline != nullptr) return cursor_.step_signal(*trampoline);
-    if (rule.exists()) return cursor_.step_by_rule(*rule.table, *rule.opcode);
+    if (rule.exists()) return cursor_.step_by_rule(rule);
     if (site != nullptr && ends_thread(arch_, *site)) return UWT_ROOT;
     return step_without_table(site, frames);
   }
@@ -192,10 +194,12 @@ void Walker::walk_one(const Snapshot& snapshot, Stack& stack, std::vector<Unexam
       stack.frames.push_back({thread.pc, &site->place});
     return;
   }
+  const size_t listed = unexamined != nullptr ? unexamined->size() : 0;
   // A user's layout may read any register.
   for (size_t tracked_frames = layout_ != nullptr ? kMaxDepth : 0;; stack.frames.clear()) {
     stack.end = Walk(snapshot, runtime_for(snapshot), unexamined, tracked_frames).run(stack.frames);
     if (stack.end != UWT_REGISTER_UNKNOWN || stack.frames.size() <= tracked_frames + 1) return;
+    if (unexamined != nullptr && unexamined->size() > listed) return;
     tracked_frames = std::max(stack.frames.size() - 1, 2 * tracked_frames);
   }
 }

@@ -96,7 +96,7 @@ TEST(Core, AnotherBuildIsRefusedUntilTheRightOneIsGiven) {
   must_run("mv crash original");
   build(target("x86_64"), "crash.c", "-O0 -o crash");
   const Unwound refused = unwind("core");
-  EXPECT_THAT(refused.messages, HasSubstr("crash: refused: its build id is"));
+  EXPECT_THAT(refused.messages, HasSubstr("crash: its build id is"));
   EXPECT_EQ(refused.stacks.at(0).end, "no-module");
   EXPECT_EQ(refused.stacks[0].frames.at(0).function, "");
   expect_known_chains(unwind("core --exe original"), "x86_64");

@@ -159,7 +159,7 @@ TEST_F(Recording, ARebuiltProgramComesFromPerfsCacheOrIsRefused) {
 
   must_run("rm -r .debug");
   const Unwound refused = unwind("perf.data");
-  EXPECT_THAT(refused.messages, HasSubstr("busy: refused: its build id is"));
+  EXPECT_THAT(refused.messages, HasSubstr("busy: its build id is"));
   EXPECT_EQ(refused.count([](auto& stack) { return stack.has(&SeenFrame::function, "use_libc"); }),
             0);
 

@@ -68,7 +68,7 @@ ChildCommand::~ChildCommand() {
 void ChildCommand::start() {
   running_child = pid_;
   std::signal(SIGINT, SIG_IGN);
-  std::signal(SIGTERM, pass_on);
+  for (const int signal : {SIGTERM, SIGHUP}) std::signal(signal, pass_on);
   std::signal(SIGCHLD, SIG_DFL);
   int cause = 0;
   send(channel_.get(), "", 1, MSG_NOSIGNAL);
@@ -81,8 +81,7 @@ std::optional<int> ChildCommand::status() {
   const std::optional<siginfo_t> change = peek_at(pid_);
   if (!change || (change->si_pid != 0 && change->si_code != CLD_TRAPPED)) {
     waitpid(pid_, &status_.emplace(), 0);
-    std::signal(SIGINT, SIG_DFL);
-    std::signal(SIGTERM, SIG_DFL);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);
   }
   return status_;
 }

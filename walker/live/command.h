@@ -28,7 +28,7 @@ class Descriptor {
   int number_ = -1;
 };
 
-// While it runs, Ctrl-C is left to it, and SIGTERM is passed on.
+// While it runs, Ctrl-C is left to it, and SIGTERM and SIGHUP are passed on.
 class ChildCommand {
  public:
   // The child waits for start(). Its standard output becomes `output`.

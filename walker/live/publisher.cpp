@@ -4,7 +4,10 @@ namespace unspool {
 
 void Publisher::apply(const perf::Event& event) {
   const auto* forked = std::get_if<perf::Forked>(&event.body);
-  if (forked != nullptr && forked->parent == event.pid) ++other_threads_[event.pid];
+  if (forked != nullptr && forked->parent == event.pid) {
+    ++other_threads_[event.pid];
+    if (changed_.contains(event.pid)) changed_[event.pid].insert(event.tid);
+  }
   if (std::holds_alternative<perf::Exited>(event.body) && other_threads_[event.pid]-- == 0) {
     unwinder_.forget_process(event.pid);
     processes_.forget(event.pid);
@@ -14,16 +17,15 @@ void Publisher::apply(const perf::Event& event) {
   if (!processes_.is_changed_by(event)) return;
   const uint64_t before = processes_.space(event.pid).file_version();
   processes_.apply(event);
-  if (processes_.space(event.pid).file_version() != before) changed_[event.pid] = event.tid;
+  if (processes_.space(event.pid).file_version() != before) changed_[event.pid].insert(event.tid);
 }
 
 const Arch* Publisher::arch_of(const AddressSpace& space) {
   for (const Mapping& mapping : space.mappings()) {
+    if (mapping.module->is_from_kernel()) continue;
     const auto [known, is_new] = archs_.try_emplace(mapping.module);
-    try {
-      if (is_new) known->second = &ElfFile(map_file(mapping.module->path())).arch();
-    } catch (const Error&) {
-      continue;  // its module will say why
+    for (const Arch* arch : is_new ? all_archs() : std::span<const Arch* const>()) {
+      if (host_runs(*arch) && mapping.module->elf(*arch) != nullptr) known->second = arch;
     }
     if (known->second != nullptr) return known->second;
   }
@@ -72,10 +74,10 @@ void Publisher::publish(uint64_t time) {
   if (is_compiling() && compiling_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
     collect_table();
   std::optional<NewTable> next;
-  std::erase_if(changed_, [&](const std::pair<const uint32_t, uint32_t>& change) {
-    const auto [pid, tid] = change;
+  std::erase_if(changed_, [&](const auto& change) {
+    const uint32_t pid = change.first;
     if (const std::optional<NewTable> missing = missing_table(pid)) {
-      pauses_.hold(static_cast<pid_t>(pid), static_cast<pid_t>(tid));
+      for (const pid_t tid : change.second) pauses_.hold(static_cast<pid_t>(pid), tid);
       next = missing;
       return false;
     }
@@ -92,6 +94,7 @@ void Publisher::publish(uint64_t time) {
 
   if (!next || is_compiling()) return;
   being_compiled_ = next->module;
+  archs_.try_emplace(next->module, next->arch);
   compiling_ = std::async(std::launch::async, [job = *next]() -> const Sidecar* {
     LazyTable* table = job.module->table(*job.arch);
     return table == nullptr ? nullptr : &table->sidecar(kKernelTracking);

@@ -49,7 +49,7 @@ class Publisher {
   Modules& modules_;
   Processes processes_;
   std::unordered_map<uint32_t, unsigned> other_threads_;  // by process
-  std::map<uint32_t, uint32_t> changed_;                  // the thread that changed each process
+  std::map<uint32_t, std::set<uint32_t>> changed_;  // the threads that changed each, or are new
   Pauses pauses_;
   std::map<const Module*, std::optional<uint32_t>> offsets_;  // in the arena, if it has a table
   std::map<const Module*, const Arch*> archs_;

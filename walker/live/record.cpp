@@ -100,6 +100,7 @@ uint64_t record(const RecordOptions& options, Modules& modules, StackSink sink) 
     fail("{}; without them, use `perf record --call-graph dwarf` and `unspool unwind`", missing);
   }
   ChildCommand child(options.command, options.command_output);
+  allow_many_files();
   KernelUnwinder unwinder(KernelUnwinder::Trigger::perf_event, kArenaSize);
   Sampler sampler(child.pid(), options.frequency, unwinder.object().program_descriptor());
   const perf::Description description;

@@ -82,7 +82,7 @@ Runtime::Value Runtime::compute(const Expression& expression, StackCursor& curso
   }
   const Value operand = evaluate(first, cursor);
   if (!operand) return std::nullopt;
-  if (expression.kind == Kind::is_executable) return cursor.is_return_address(*operand);
+  if (expression.kind == Kind::is_executable) return cursor.is_code(*operand);
   if (expression.kind == Kind::load)
     return cursor.read(*operand,
                        expression.number != 0 ? expression.number : cursor.arch.word_size);
@@ -143,7 +143,7 @@ uwt_status Runtime::step(const FrameType& type, StackCursor& cursor, Frame& fram
   if (link == 0 && !type.callers.empty()) return UWT_ROOT;
   const Value pc = evaluate(type.return_address, cursor);
   if (!link || (type.return_address && !pc)) return cursor.failure(UWT_REGISTER_UNKNOWN);
-  if (pc && !cursor.is_return_address(*pc)) return UWT_CORRUPT_STACK;
+  if (pc && !cursor.is_code(*pc)) return UWT_CORRUPT_STACK;
   const uint64_t above_record =
       cursor.frame_pointer().value_or(0) + cursor.arch.frame_record.end * cursor.arch.word_size;
   cursor.step_to(pc, evaluate(type.stack, cursor).value_or(above_record), *link);
