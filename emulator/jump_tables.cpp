@@ -36,6 +36,17 @@ JumpTables::Guess JumpTables::judge_place(const Node& jump, Address target) {
   return is_cold_part ? Guess::plausible : Guess::beyond_table;
 }
 
+bool JumpTables::runs_into_data(CodeAddress target) {
+  constexpr unsigned kInstructionsToTry = 32;
+  Cursor cursor(decoder_, image_.elf, target);
+  for (unsigned count = 0; count < kInstructionsToTry; ++count) {
+    const Located located = cursor.next();
+    if (located->flow == Flow::undecodable || located->is_exotic) return true;
+    if (located->flow != Flow::next && !located.is_conditional()) break;
+  }
+  return false;
+}
+
 JumpTables::Guess JumpTables::judge_guess(const Node& jump, CodeAddress target,
                                           const State& state) {
   if (const Guess place = judge_place(jump, target.address); place != Guess::plausible)
@@ -43,6 +54,8 @@ JumpTables::Guess JumpTables::judge_guess(const Node& jump, CodeAddress target,
   const Region* explored = graph_.region_of(target.address);
   const Region region = explored != nullptr ? *explored : image_.region_at(target.address);
   if (!starts_instruction(region, target)) return Guess::beyond_table;
+  // Where literals lie among the code, a table that is read too far may point at some.
+  if (image_.arch.has_thumb && runs_into_data(target)) return Guess::unused;
   const RangedRow* stated = rows_.at(target.address);
   const RegisterSet registers =
       image_.follows_c_abi(target.address) ? image_.arch.callee_saved : RegisterSet();

@@ -34,6 +34,7 @@ class JumpTables {
                            std::vector<JumpTarget>& targets);
   std::optional<CodeAddress> read_target(const Node& jump, Value destination, uint32_t index) const;
   Guess judge_guess(const Node& jump, CodeAddress target, const State& state);
+  bool runs_into_data(CodeAddress target);
   bool starts_instruction(const Region& region, CodeAddress target);
   std::optional<Address> read_entry(Value destination, uint32_t index) const;
   Address next_table_after(Address table) const;

@@ -189,6 +189,19 @@ std::optional<Range> SpotCheck::function_at(Address address) const {
   return region.is_exact() ? std::optional(region.range) : std::nullopt;
 }
 
+Range SpotCheck::gap_around(Address address, Range limit) const {
+  Range gap = limit;
+  for (size_t index = image_.pieces.first_ending_after(limit.begin); index < image_.pieces.size();
+       ++index) {
+    const Range piece = image_.pieces[index].range;
+    if (piece.begin >= gap.end) break;
+    if (!function_at(piece.begin)) continue;
+    if (piece.end <= address) gap.begin = piece.end;
+    if (piece.begin > address) gap.end = piece.begin;
+  }
+  return gap;
+}
+
 bool SpotCheck::is_sound(Range function, unsigned worker) {
   Examiner& examiner = judges_.get(worker, image_, judging_);
   const Address start = image_.first_instruction(function);

@@ -22,6 +22,9 @@ class SpotCheck {
   // The FDE that holds `address`, if it can be examined without the code around it.
   std::optional<Range> function_at(Address address) const;
 
+  // The stretch around `address`, within `limit`, that has no such FDE.
+  Range gap_around(Address address, Range limit) const;
+
   // Whether all its rows are proved. `worker` is that of a parallel loop, or else zero.
   bool is_sound(Range function, unsigned worker);
 

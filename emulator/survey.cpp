@@ -79,7 +79,7 @@ class Surveyor {
       if (symbol.kind == Symbol::Kind::mapping) add_mapping(symbol);
       if (symbol.kind != Symbol::Kind::function) continue;
       hints_.push_back(start);
-      if (symbol.global && !is_within_frame(start.address)) {
+      if (symbol.global && !(scope_.contains(start.address) && is_within_frame(start.address))) {
         starts.push_back(start.address);
         add_called(start);
       }

@@ -12,8 +12,13 @@ using Repair = TablePolicy::Repair;
 // function finds its feet within the margin.
 constexpr uint64_t kWindow = 256 << 10;
 constexpr uint64_t kMargin = 32 << 10;
+constexpr uint64_t kNearbyCallers = 4 << 10;
 
 constexpr uint64_t kLongestEntryCode = 256;
+
+Range widened(Range range, uint64_t margin) {
+  return {range.begin - std::min(range.begin, margin), range.end + std::min(~range.end, margin)};
+}
 
 Rule look_up(const Sidecar& sidecar, Address address) {
   return {&sidecar.table(), uwt_lookup(&sidecar.table(), address)};
@@ -127,7 +132,8 @@ Range LazyTable::scope_around(Address address) const {
     return kEveryAddress;
   if (const std::optional<Range> function = check_->function_at(address)) return *function;
   const Address start = address & -kWindow;
-  return {start - std::min(start, kMargin), start + std::min(~start, kWindow + kMargin)};
+  const Range window = widened({start, start + std::min(~start, kWindow)}, kMargin);
+  return widened(check_->gap_around(address, window), kNearbyCallers).clipped_to(window);
 }
 
 const Patch& LazyTable::patch_for(Range scope) {

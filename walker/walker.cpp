@@ -62,12 +62,20 @@ class Walker::Walk {
       if (status != UWT_OK) return status;
       // Some threads start with a null return address in place of a rule that says so.
       if (cursor_.has_pc && cursor_.regs.pc == 0 && cursor_.regs.after_call != 0)
-        return cursor_.has_frames_above() ? UWT_CORRUPT_STACK : UWT_ROOT;
+        return is_planted(frames) || !cursor_.has_frames_above() ? UWT_ROOT : UWT_CORRUPT_STACK;
     }
     return UWT_DEPTH_LIMIT;
   }
 
  private:
+  // Whether the last frame's return address came from no call, but from whatever made the stack.
+  bool is_planted(const std::vector<Frame>& frames) {
+    const uint64_t pc = frames.back().pc.value_or(0);
+    return frames.size() > 1 && frames.end()[-2].kind != FrameKind::signal &&
+           !cursor_.is_return_address(pc) &&
+           !(arch_.has_thumb && cursor_.is_return_address(pc | 1));
+  }
+
   // `expected` has the types that a managed frame allows its caller.
   uwt_status step(Site* site, std::vector<Frame>& frames, const FrameTypes*& expected) {
     Frame& frame = frames.back();

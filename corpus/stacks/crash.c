@@ -1,8 +1,10 @@
 // Crashes in a signal handler on its own stack, below a callback from libc, while another thread
-// waits. With an argument, it calls a null pointer instead.
+// waits. An argument chooses another way to die.
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define KEEP __attribute__((noinline, noclone))
@@ -36,6 +38,14 @@ KEEP void call_null(void) {
   ++counter;
 }
 
+KEEP void print_wild_string(void) { counter += printf("%d %s\n", 1, (char*)nowhere + 8); }
+
+// As an overflow of a buffer with zeros does.
+KEEP void smash(void) {
+  ((void* volatile*)__builtin_dwarf_cfa())[-1] = NULL;
+  crash();
+}
+
 KEEP void park(void) {
   pthread_barrier_wait(&ready);
   while (counter >= 0) pause();
@@ -52,7 +62,9 @@ int main(int argc, char** argv) {
   pthread_barrier_init(&ready, NULL, 2);
   pthread_create(&thread, NULL, waiter, argv);
   pthread_barrier_wait(&ready);
-  if (argc > 1) call_null();
+  if (argc > 1 && strcmp(argv[1], "null") == 0) call_null();
+  if (argc > 1 && strcmp(argv[1], "printf") == 0) print_wild_string();
+  if (argc > 1 && strcmp(argv[1], "smash") == 0) smash();
 
   const size_t size = 1 << 17;
   sigaltstack(&(stack_t){.ss_sp = malloc(size), .ss_size = size}, NULL);

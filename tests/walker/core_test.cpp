@@ -82,11 +82,39 @@ TEST(Core, FromTheKernel) {
   }
 }
 
-TEST(Core, OfACallThroughANullPointerHasItsCaller) {
+TEST(Core, OnArmReachesTheRootFromANullCallAndFromPrintfsComputedGotos) {
   build(target("arm"), "crash.c", "-o crash");
-  crash_under_qemu(target("arm"), "./crash null");
-  const SeenStack stack = unwind("core --sysroot " + sysroot_of(target("arm"))).stacks.at(0);
-  EXPECT_EQ(stack.chain_in("crash"), "call_null main _start");
+  for (const auto& [way, function] :
+       {std::pair("null", "call_null"), {"printf", "print_wild_string"}}) {
+    crash_under_qemu(target("arm"), fmt::format("./crash {}", way));
+    const SeenStack stack = unwind("core --sysroot " + sysroot_of(target("arm"))).stacks.at(0);
+    EXPECT_EQ(stack.chain_in("crash"), fmt::format("{} main _start", function));
+    EXPECT_EQ(stack.end, "root");
+  }
+}
+
+TEST(Core, AReturnAddressOverwrittenWithZerosIsNoRoot) {
+  build(target("x86_64"), "crash.c", "-o crash");
+  crash_under_gdb("./crash smash");
+  const SeenStack stack = unwind("core").stacks.at(0);
+  EXPECT_EQ(stack.chain_in("crash"), "crash smash");
+  EXPECT_EQ(stack.end, "corrupt-stack");
+}
+
+TEST(Core, ACfaMayStayInAScratchRegisterThatNoCalleeWrites) {
+  write_file("scratch.s", R"(
+    helper: .cfi_startproc; ud2; ret; .cfi_endproc
+    .globl main; .type main, @function
+    main: .cfi_startproc
+      mov %rsp, %rax; .cfi_def_cfa_register %rax
+      and $-64, %rsp; call middle; mov %rax, %rsp; ret
+    .cfi_endproc
+    middle: .cfi_startproc; test %edi, %edi; jz 1f; call helper; 1: ret; .cfi_endproc
+  )");
+  must_run("gcc -z noexecstack scratch.s -o scratch");
+  crash_under_gdb("./scratch");
+  const SeenStack stack = unwind("core").stacks.at(0);
+  EXPECT_EQ(stack.chain_in("scratch"), "helper middle main _start");
   EXPECT_EQ(stack.end, "root");
 }
 

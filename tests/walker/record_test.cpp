@@ -64,6 +64,12 @@ TEST_F(Record, CrossesSignalsAndTheVdsoOfEitherWordSize) {
   }
 }
 
+TEST_F(Record, ReadsAProgramThatHasBeenDeleted) {
+  build(target("x86_64"), "deep.c", "-o deep");
+  const Unwound unwound = record("/proc/self/fd/3 200", "exec 3<deep; rm deep; ");
+  EXPECT_GT(count_deep(unwound), 100) << unwound.messages;
+}
+
 TEST_F(Record, UsesRepairedRowsAlsoInAContainer) {
   if (run("unshare --pid --fork --mount-proc true").exit != 0)
     GTEST_SKIP() << "a PID namespace needs CAP_SYS_ADMIN";

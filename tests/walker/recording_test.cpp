@@ -190,6 +190,22 @@ TEST_F(Recording, WrongAndMissingRowsAreRepairedOrElseBlamed) {
   EXPECT_THAT(faithful.messages, HasSubstr("no-rule: has_no_rows"));
 }
 
+TEST_F(Recording, OfGoEndsAtTheRootOrAtASwitchOfStacks) {
+  write_file("main.go",
+             "package main\nimport \"time\"\n"
+             "func main() { for start := time.Now(); time.Since(start) < 3e8; {} }");
+  must_run("GOCACHE=$PWD/cache go build -o program main.go");
+  record("./program");
+  const Unwound unwound = unwind("perf.data");
+  EXPECT_GT(unwound.count([](auto& stack) { return stack.end == "root"; }), 0);
+  EXPECT_GT(unwound.count([](auto& stack) { return stack.end == "unsupported-rule"; }), 0);
+  EXPECT_EQ(unwound.count([](auto& stack) {
+    return stack.end == "no-module" || stack.end == "corrupt-stack";
+  }),
+            0)
+      << unwound.messages;
+}
+
 TEST_F(Recording, AShortCopyOfTheStackIsCalledThat) {
   build(target("x86_64"), "deep.c", "-o deep");
   record("./deep 100");
