@@ -4,6 +4,8 @@ add_library(unspool_shared SHARED ${sources})
 set_target_properties(unspool_runtime unspool_shared PROPERTIES
   OUTPUT_NAME unspool POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# Opening a table runs over every entry.
+set_source_files_properties(open.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 # A signal handler must not be the first to need the dynamic linker.
 target_link_options(unspool_shared PRIVATE -Wl,-z,now)
 

@@ -20,10 +20,13 @@ unspool_table* unspool_open_memory(const void* bytes, size_t size, const char** 
   struct uwt_table opened;
   const char* fault = uwt_open(&opened, bytes, size);
   if (fault) return refuse(error, fault);
-  unspool_table* table = malloc(sizeof *table);
-  if (!table) return refuse(error, "out of memory");
-  *table = (unspool_table){opened, 0};
-  return table;
+  struct {
+    unspool_table table;
+    struct uwt_cache cache;
+  }* both = calloc(1, sizeof *both);
+  if (!both) return refuse(error, "out of memory");
+  both->table = (unspool_table){opened, 0, &both->cache};
+  return &both->table;
 }
 
 unspool_table* unspool_open(const char* path, const char** error) {
@@ -58,11 +61,11 @@ const uint8_t* unspool_build_id(const unspool_table* table, size_t* size) {
 static void describe(const struct uwt_table* table, const struct uwt_opcode* op,
                      unspool_rule* rule) {
   const struct uwt_header* header = table->header;
-  for (unsigned index = 0; index < header->register_count; ++index) {
+  for (uint32_t kept = op->kept; kept != 0; kept &= kept - 1) {
+    const unsigned index = __builtin_ctz(kept);
     const uint8_t number = uwt_dwarf_number(header, index);
-    if (op->kept >> index & 1)
-      rule->registers[number] =
-          (unspool_location){UNSPOOL_VALUE, index == UWT_SP ? UNSPOOL_CFA : number, 0, 0};
+    rule->registers[number] =
+        (unspool_location){UNSPOOL_VALUE, index == UWT_SP ? UNSPOOL_CFA : number, 0, 0};
   }
   rule->cfa = (unspool_location){UNSPOOL_VALUE, uwt_dwarf_number(header, op->base), op->offset, 0};
   struct uwt_move moves[UWT_MAX_MOVES];
@@ -88,8 +91,12 @@ unspool_kind unspool_lookup(const unspool_table* table, uint64_t address, unspoo
   const struct uwt_opcode* op = uwt_lookup(&table->table, address);
   const unspool_kind kind = kinds[op->command];
   if (!rule) return kind;
-  *rule = (unspool_rule){.calls_only = (op->flags & UWT_CALLS_ONLY) != 0,
-                         .repaired = kind != UNSPOOL_NONE && (op->flags & UWT_SOURCE_MASK) == 0};
+  // Given the size, a compiler writes a string instruction, which is slow to start.
+  size_t size = sizeof *rule;
+  UWT_OPAQUE(size);
+  memset(rule, 0, size);
+  rule->calls_only = (op->flags & UWT_CALLS_ONLY) != 0;
+  rule->repaired = kind != UNSPOOL_NONE && (op->flags & UWT_SOURCE_MASK) == 0;
   if (kind == UNSPOOL_RULE || kind == UNSPOOL_SIGNAL) describe(&table->table, op, rule);
   return kind;
 }

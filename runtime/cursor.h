@@ -4,9 +4,18 @@
 #include "runtime/host_step.h"
 #include "runtime/unspool.h"
 
+enum { UWT_CACHE_SLOTS = 2048 };
+
+// See runtime/walk.c.
+struct uwt_cache {
+  uint64_t shortcuts[UWT_CACHE_SLOTS];
+  uint16_t callers[UWT_CACHE_SLOTS + 1];  // the last is for the frame at which a walk comes in
+};
+
 struct unspool_table {
   struct uwt_table table;
   size_t mapped_size;  // zero if the bytes are the caller's
+  struct uwt_cache* cache;
 };
 
 struct uwt_cursor {
@@ -30,20 +39,32 @@ UWT_INLINE const unspool_module* uwt_find_module(const unspool_space* space, uin
                                                                                       : NULL;
 }
 
-UWT_INLINE void uwt_start(struct uwt_cursor* cursor, const unspool_space* space,
-                          const unspool_registers* from) {
-  struct uwt_registers* regs = &cursor->regs;
-  *cursor = (struct uwt_cursor){
-      space, uwt_find_module(space, from->pc), {space->read, space->context}, {.pc = from->pc}};
-  if (!cursor->module || !cursor->module->table) return;
+// Takes up to the first `count` registers of the first frame.
+UWT_INLINE void uwt_load_registers(struct uwt_cursor* cursor, const unspool_registers* from,
+                                   unsigned count) {
   const struct uwt_header* header = cursor->module->table->table.header;
-  regs->pc_mask = header->pc_mask;
-  regs->pc &= regs->pc_mask;
-  for (unsigned index = 0; index < header->register_count; ++index) {
+  uint32_t valid = 0;
+  for (unsigned index = 0; index < count && index < header->register_count; ++index) {
     const uint8_t number = uwt_dwarf_number(header, index);
-    regs->values[index] = from->values[number];
-    regs->valid |= (from->known >> number & 1) << index;
+    cursor->regs.values[index] = from->values[number];
+    valid |= (from->known >> number & 1) << index;
   }
+  cursor->regs.valid = valid;
+}
+
+// The other registers are left unset: clearing them would take as long as several frames do.
+UWT_INLINE void uwt_start(struct uwt_cursor* cursor, const unspool_space* space,
+                          const unspool_registers* from, unsigned count) {
+  const unspool_module* module = uwt_find_module(space, from->pc);
+  const bool has_table = module && module->table;
+  cursor->space = space;
+  cursor->module = module;
+  cursor->memory = (struct uwt_memory){space->read, space->context};
+  cursor->regs.pc_mask = has_table ? module->table->table.header->pc_mask : UINT64_MAX;
+  cursor->regs.pc = from->pc & cursor->regs.pc_mask;
+  cursor->regs.valid = 0;
+  cursor->regs.after_call = 0;
+  if (has_table) uwt_load_registers(cursor, from, count);
 }
 
 // Finds the current frame's module, and says whether a step can be tried.

@@ -77,15 +77,18 @@ static bool pages_are_sound(const struct uwt_table* table) {
   const struct array keys = array_of(table->header, UWT_KEYS);
   const uint32_t* before = pages.items;
   const uint16_t* key = keys.items;
-  const unsigned id_bits = table->view.id_bits;
+  const uint16_t id_mask = table->view.id_mask;
   if (before[0] != 0 || before[pages.count - 1] + UINT64_C(1) != keys.count) return false;
+  // Positions rise within a page. Counting is quicker than a loop for each page: the only places
+  // where they do not rise have to be the starts of pages.
+  uint32_t falls = 0;
+  for (size_t i = 1; i < keys.count; ++i) falls += (key[i - 1] | id_mask) >= key[i];
   for (uint32_t page = 0; page + 1 < pages.count; ++page) {
-    if (before[page] > before[page + 1] || before[page + 1] >= keys.count) return false;
-    for (uint32_t i = before[page] + 1; i < before[page + 1]; ++i) {
-      if (key[i] >> id_bits >= key[i + 1] >> id_bits) return false;
-    }
+    const uint32_t last = before[page];
+    if (last > before[page + 1] || before[page + 1] >= keys.count) return false;
+    if (last < before[page + 1]) falls -= (key[last] | id_mask) >= key[last + 1];
   }
-  return true;
+  return falls == 0;
 }
 
 static bool ids_are_sound(const struct uwt_table* table) {
@@ -96,15 +99,21 @@ static bool ids_are_sound(const struct uwt_table* table) {
   const uint32_t opcode_count = table->view.opcode_count;
   if (tails.count != keys.count) return false;
 
-  bool sound = true;
-  for (uint32_t i = 0; i < keys.count; ++i) {
-    const uint32_t high = ((const uint16_t*)keys.items)[i] & table->view.id_mask;
-    sound &= (high << 8 | ((const uint8_t*)tails.items)[i]) < opcode_count + patterns.count;
+  const uint16_t id_mask = table->view.id_mask;
+  const uint32_t id_count = opcode_count + patterns.count;
+  const uint16_t last_id = id_count < UWT_MAX_IDS ? id_count - 1 : UWT_MAX_IDS - 1;
+  uint16_t strays = 0;
+  for (size_t i = 0; i < keys.count; ++i) {
+    const uint16_t id =
+        (((const uint16_t*)keys.items)[i] & id_mask) << 8 | ((const uint8_t*)tails.items)[i];
+    strays |= id > last_id;
   }
+  bool sound = opcode_count > 0 && strays == 0;
   for (uint32_t i = 0; i < patterns.count; ++i) {
-    for (unsigned position = 0; position <= UWT_PATTERN_REACH; ++position) {
-      sound &= uwt_pattern_link(((const uint64_t*)patterns.items)[i], position) < chains.count;
-    }
+    const uint64_t pattern = ((const uint64_t*)patterns.items)[i];
+    if (uwt_pattern_link(pattern, 0) + UWT_PATTERN_ROWS <= chains.count) continue;
+    for (unsigned position = 0; position <= UWT_PATTERN_REACH; ++position)
+      sound &= uwt_pattern_link(pattern, position) < chains.count;
   }
   for (uint32_t i = 0; i < chains.count; ++i) {
     sound &= ((const uint16_t*)chains.items)[i] < opcode_count;

@@ -139,7 +139,7 @@ unspool_end unspool_visit_roots(const unspool_space* space, const unspool_regist
                                 void* context) {
   struct walk walk = {.visit = visit, .context = context};
   const struct uwt_registers* regs = &walk.cursor.regs;
-  uwt_start(&walk.cursor, space, registers);
+  uwt_start(&walk.cursor, space, registers, UWT_REGISTERS);
   walk.homes.known = regs->valid & ~(1U << UWT_SP);
   for (unsigned index = 0; index < UWT_REGISTERS; ++index) {
     if (walk.homes.known >> index & 1)

@@ -1,21 +1,170 @@
 // The public library: the return addresses on a stack.
+//
+// Nearly every frame of a 64-bit program needs only the stack pointer and the frame pointer, and
+// its rule fits in 32 bits. Each table caches such shortcuts by address. Beside each is the slot in
+// which the frame's caller was last found: with that guess, the processor can start on the caller
+// while the return address is still being loaded. Every element is one word that is checked before
+// use, so threads and signal handlers share the cache without a lock.
 #include "runtime/cursor.h"
+
+struct shortcut {
+  uint32_t address;
+  uint8_t fp_depth : 7;  // in words below the CFA, or zero if the frame pointer is unchanged
+  uint8_t from_fp : 1;   // the base is the frame pointer, not the stack pointer
+  uint8_t ra_depth;      // zero if the frame needs an ordinary step
+  union {
+    uint16_t offset;  // of the CFA from the base
+    uint16_t opcode;  // for that step
+  };
+};
+
+union cached {
+  struct shortcut shortcut;
+  uint64_t word;  // zero in an empty slot
+};
+
+enum { WORD = 8, SP_AND_FP = 1U << UWT_SP | 1U << UWT_FP };
+
+#define PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define POKE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+
+static const struct uwt_opcode* opcodes_of(const struct uwt_table* table) {
+  return (const struct uwt_opcode*)(uwt_arena_of(table).bytes + table->view.opcodes);
+}
+
+// How far below the CFA a move loads from, in words. Zero if it does anything else.
+static uint32_t depth_of(const struct uwt_move* move) {
+  const bool is_slot = move->load && move->base == UWT_CFA && move->addend == 0 &&
+                       move->offset < 0 && move->offset % WORD == 0;
+  return is_slot ? -(int64_t)move->offset / WORD : 0;
+}
+
+static struct shortcut make_shortcut(const struct uwt_table* table, uint32_t address) {
+  const struct uwt_opcode* op = uwt_lookup(table, address);
+  const struct shortcut ordinary = {address, .opcode = op - opcodes_of(table)};
+  if ((op->command != UWT_FROM_STACK && op->command != UWT_BY_MOVES) || op->base > UWT_FP ||
+      table->header->word_size != WORD) {
+    return ordinary;
+  }
+  struct uwt_move moves[UWT_MAX_MOVES];
+  const unsigned count = uwt_moves_of(table, op, moves);
+  uint32_t ra_depth = 0;
+  uint32_t fp_depth = 0;
+  for (const struct uwt_move* move = moves; move < moves + count; ++move) {
+    if (move->target == UWT_SP || move->target == UWT_CFA) return ordinary;
+    if (move->target == UWT_PC) ra_depth = depth_of(move);
+    if (move->target == UWT_FP) fp_depth = depth_of(move);
+  }
+  const bool fits =
+      (uint32_t)op->offset <= UINT16_MAX && ra_depth <= UINT8_MAX && fp_depth <= INT8_MAX;
+  if (!fits || ra_depth == 0 || (fp_depth == 0 && (op->kept & 1U << UWT_FP) == 0)) return ordinary;
+  return (struct shortcut){address, fp_depth, op->base == UWT_FP, ra_depth, {op->offset}};
+}
+
+UWT_INLINE size_t slot_of(uint32_t address) {
+  return address * 0x9e3779b1U / (UINT32_MAX / UWT_CACHE_SLOTS + 1);
+}
+
+static __attribute__((noinline)) uint64_t find_shortcut(const unspool_table* table,
+                                                        uint32_t address) {
+  union cached cached = {.word = PEEK(table->cache->shortcuts[slot_of(address)])};
+  if (cached.word != 0 && cached.shortcut.address == address) return cached.word;
+  cached.shortcut = make_shortcut(&table->table, address);
+  POKE(table->cache->shortcuts[slot_of(address)], cached.word);
+  return cached.word;
+}
+
+// Leaves frames of the current module for as long as shortcuts serve, and writes the PC of each
+// caller, up to `limit`. Whatever is amiss is left for an ordinary step to find.
+UWT_INLINE uint64_t* take_shortcuts(struct uwt_cursor* cursor, struct uwt_memory memory,
+                                    uint64_t* next, const uint64_t* limit) {
+  struct uwt_registers* regs = &cursor->regs;
+  const unspool_module* module = cursor->module;
+  struct uwt_cache* const cache = module->table->cache;
+  const uint64_t pc_mask = regs->pc_mask;
+  const uint64_t bias = module->bias;
+  const uint64_t first = module->start - bias;
+  const uint64_t size = module->end - module->start;
+  uint64_t sp = regs->values[UWT_SP];
+  uint64_t fp = regs->values[UWT_FP];
+  size_t slot = UWT_CACHE_SLOTS;
+  for (uint64_t address = uwt_row_address(cursor); next != limit && address - first < size;) {
+    const size_t callee = slot;
+    slot = PEEK(cache->callers[callee]);
+    union cached cached = {.word = PEEK(cache->shortcuts[slot])};
+    if (UWT_RARELY(cached.shortcut.address != address)) {
+      if (address > UINT32_MAX) break;
+      cached.word = find_shortcut(module->table, address);
+      slot = slot_of(address);
+      POKE(cache->callers[callee], slot);
+    }
+    const struct shortcut rule = cached.shortcut;
+    const uint64_t cfa = (rule.from_fp ? fp : sp) + rule.offset;
+    uint64_t pc;
+    if (UWT_RARELY(rule.ra_depth == 0 || cfa <= sp ||
+                   !uwt_read_word(&memory, cfa - rule.ra_depth * WORD, WORD, &pc) ||
+                   (pc & pc_mask) == 0)) {
+      break;
+    }
+    if (rule.fp_depth != 0 && !uwt_read_word(&memory, cfa - rule.fp_depth * WORD, WORD, &fp)) break;
+    sp = cfa;
+    *next++ = pc & pc_mask;
+    address = (pc & pc_mask) - 1 - bias;
+  }
+  regs->values[UWT_SP] = sp;
+  regs->values[UWT_FP] = fp;
+  return next;
+}
+
+// Without a callback, the loop has no call in it.
+static __attribute__((noinline)) uint64_t* hurry(struct uwt_cursor* cursor, uint64_t* next,
+                                                 const uint64_t* limit) {
+  if (cursor->memory.read) return take_shortcuts(cursor, cursor->memory, next, limit);
+  return take_shortcuts(cursor, (struct uwt_memory){NULL, NULL}, next, limit);
+}
+
+static const struct uwt_opcode* find_opcode(const unspool_table* table, uint64_t address) {
+  if (address > UINT32_MAX) return uwt_lookup(&table->table, address);
+  const struct shortcut rule = (union cached){.word = find_shortcut(table, address)}.shortcut;
+  return rule.ra_depth == 0 ? opcodes_of(&table->table) + rule.opcode
+                            : uwt_lookup(&table->table, address);
+}
+
+static size_t walk(const unspool_space* space, const unspool_registers* registers, uint64_t* pcs,
+                   size_t capacity, bool hurries, enum uwt_status* status) {
+  struct uwt_cursor cursor;
+  struct uwt_registers* regs = &cursor.regs;
+  struct uwt_pending pending;
+  uwt_start(&cursor, space, registers, UWT_FP + 1);
+  *status = UWT_OK;
+  size_t depth = 0;
+  while (*status == UWT_OK && depth < capacity) {
+    pcs[depth++] = regs->pc;
+    *status = uwt_enter_frame(&cursor);
+    if (*status != UWT_OK) break;
+    uint64_t* reached = pcs + depth;
+    if (hurries && (regs->valid & 1U << UWT_FP) != 0)
+      reached = hurry(&cursor, reached, pcs + capacity);
+    if (reached == pcs + depth) {
+      if (depth == 1) uwt_load_registers(&cursor, registers, UWT_REGISTERS);
+      *status = uwt_leave_frame(
+          &cursor, find_opcode(cursor.module->table, uwt_row_address(&cursor)), &pending);
+    } else {
+      depth = reached - 1 - pcs;
+      regs->pc = pcs[depth];
+      regs->after_call = 1;
+      regs->valid = SP_AND_FP;
+    }
+  }
+  return depth;
+}
 
 size_t unspool_walk(const unspool_space* space, const unspool_registers* registers, uint64_t* pcs,
                     size_t capacity, unspool_end* end) {
-  struct uwt_cursor cursor;
-  struct uwt_pending pending;
-  uwt_start(&cursor, space, registers);
-  enum uwt_status status = UWT_OK;
-  size_t depth = 0;
-  while (status == UWT_OK && depth < capacity) {
-    pcs[depth++] = cursor.regs.pc;
-    status = uwt_enter_frame(&cursor);
-    if (status != UWT_OK) break;
-    const struct uwt_opcode* op =
-        uwt_lookup(&cursor.module->table->table, uwt_row_address(&cursor));
-    status = uwt_leave_frame(&cursor, op, &pending);
-  }
+  enum uwt_status status;
+  size_t depth = walk(space, registers, pcs, capacity, true, &status);
+  // A shortcut forgets the other registers, which the odd frame needs.
+  if (status == UWT_REGISTER_UNKNOWN) depth = walk(space, registers, pcs, capacity, false, &status);
   if (end) *end = (unspool_end)(status == UWT_OK ? UWT_DEPTH_LIMIT : status);
   return depth;
 }

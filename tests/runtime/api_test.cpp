@@ -33,7 +33,8 @@ f: .cfi_startproc
 TEST(CApi, WalkingCallsNothingThatASignalHandlerMayNot) {
   write_file("exports",
              "{ global: unspool_walk; unspool_lookup; unspool_registers_from_context; "
-             "unspool_end_name; unspool_build_id; local: *; };");
+             "unspool_visit_roots; unspool_lookup_safepoint; unspool_end_name; unspool_build_id; "
+             "local: *; };");
   const std::string imports = must_run(fmt::format(
       R"(gcc -O2 -fPIC -shared -nostdlib -ffunction-sections -Wl,--gc-sections,--version-script=exports \
       -I{0} {0}/runtime/*.c -o walk.so && nm -D -u -j walk.so)",
