@@ -20,7 +20,7 @@ struct Options {
   TableOptions table;
 };
 
-std::vector<Range> ranges_to_dump(const Options& options, const TableInput& input) {
+std::vector<Range> ranges_to_dump(const Options& options, const RowInput& input) {
   if (!options.range.empty()) {
     const size_t dash = options.range.find('-');
     if (dash == std::string::npos) fail("--range takes START-END, not \"{}\"", options.range);
@@ -92,7 +92,7 @@ void print_stats(const std::string& path, const Sidecar& sidecar, bool json) {
   }
 }
 
-void print_listing(const TableInput& input, Range range, bool json) {
+void print_listing(const RowInput& input, Range range, bool json) {
   if (input.binary() == nullptr) fail("a sidecar has no code to disassemble; pass the ELF file");
   const Arch& arch = input.binary()->arch();
   const auto describe = [&](const std::optional<Row>& row) {
@@ -130,22 +130,23 @@ Exit run(const Options& options, const std::string& format) {
   if (!options.function.empty() && !options.range.empty()) {
     fail("give either --function or --range, not both");
   }
-  const TableInput input = open_table(options.input, options.table);
+  RowInput input(options.input, options.table);
   if (options.stats) {
-    print_stats(options.input, input.sidecar(), format == "json");
+    print_stats(options.input, input.table_for(kEveryAddress), format == "json");
     return Exit::ok;
   }
-  RowPrinter printer(input.sidecar(), format == "json");
   for (const Range range :
        in_context(options.input, [&] { return ranges_to_dump(options, input); })) {
     if (options.disassemble) {
       in_context(options.input, [&] { print_listing(input, range, format == "json"); });
       continue;
     }
-    input.sidecar().for_each_row(
-        range, [&](Range row, uint32_t opcode) { printer.print_range(row, opcode); });
+    const Sidecar& table = input.table_for(range);
+    RowPrinter printer(table, format == "json");
+    table.for_each_row(range,
+                       [&](Range row, uint32_t opcode) { printer.print_range(row, opcode); });
+    printer.flush();
   }
-  printer.flush();
   return Exit::ok;
 }
 

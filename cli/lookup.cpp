@@ -13,14 +13,19 @@ struct Options {
 };
 
 Exit run(const Options& options, const std::string& format) {
-  const TableInput input = open_table(options.input, options.table);
-  RowPrinter printer(input.sidecar(), format == "json");
-  return for_each_address(
-      options.addresses, input.binary(), [&](Address address) { printer.print_address(address); },
-      [&] {
-        printer.flush();
-        flush_output();
-      });
+  RowInput input(options.input, options.table);
+  std::optional<RowPrinter> printer;
+  const auto look_up = [&](Address address) {
+    if (!printer || !input.has_whole_table()) {
+      if (printer) printer->flush();
+      printer.emplace(input.table_for({address, address + 1}), format == "json");
+    }
+    printer->print_address(address);
+  };
+  return for_each_address(options.addresses, input.binary(), look_up, [&] {
+    if (printer) printer->flush();
+    flush_output();
+  });
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 constexpr uint64_t kCompilerRevision = 1;
 
 Compiled compile_with(const ElfFile& elf, std::span<const RowSource* const> sources,
-                      RegisterSet tracked, uwt_header header, Sections sections) {
+                      RegisterSet tracked, uwt_header header, Sections sections, Range scope) {
   const Arch& arch = elf.arch();
   header.machine = arch.elf_machine;
   header.word_size = arch.word_size;
@@ -25,13 +25,14 @@ Compiled compile_with(const ElfFile& elf, std::span<const RowSource* const> sour
 
   const Pieces pieces(sources);
   if (header.functions == 0) header.functions = pieces.entry_count();
-  Runs runs = collect_runs(elf, pieces, tracked);
+  Runs runs = collect_runs(elf, pieces, tracked, scope);
   const auto repeats = std::ranges::unique(runs.damage, {}, &Damage::address);
   runs.damage.erase(repeats.begin(), repeats.end());
   for (const RowSource* source : sources) {
     runs.damage.insert(runs.damage.end(), source->damage().begin(), source->damage().end());
   }
-  const std::vector<uint8_t> identity = identity_of(elf);
+  const std::vector<uint8_t> identity =
+      scope == kEveryAddress ? identity_of(elf) : std::vector<uint8_t>();
   sections[UWT_BUILD_ID] = identity;
   return {Sidecar(encode_sidecar(runs, header, sections)), std::move(runs.damage)};
 }
@@ -83,14 +84,15 @@ uint64_t recipe_for(const Binary& binary, const CompileOptions& options) {
 
 Compiled compile_sources(const ElfFile& elf, std::span<const RowSource* const> sources,
                          RegisterSet tracked, uwt_header header) {
-  return compile_with(elf, sources, tracked, header, {});
+  return compile_with(elf, sources, tracked, header, {}, kEveryAddress);
 }
 
 Compiled compile(const Binary& binary, const CompileOptions& options) {
   const Arch& arch = binary.arch();
   std::vector<const RowSource*> sources(binary.sources().begin(), binary.sources().end());
   uwt_header header{};
-  header.recipe = recipe_for(binary, options);
+  const bool is_whole = options.scope == kEveryAddress;
+  if (is_whole) header.recipe = recipe_for(binary, options);
   const Repairs repairs = options.repair ? repair(binary) : Repairs();
   if (repairs.functions > 0) {
     header.functions = Pieces(sources).entry_count() + repairs.new_functions;
@@ -104,14 +106,14 @@ Compiled compile(const Binary& binary, const CompileOptions& options) {
   try {
     const StackMap map = read_stack_map(binary.elf());
     tracked |= registers_for_roots(arch, map);
-    safepoints = encode_safepoints(arch, map);
+    if (is_whole) safepoints = encode_safepoints(arch, map);
   } catch (const Error& error) {
     header.flags |= UWT_STACK_MAP_DAMAGED;
     damage = {0, fmt::format("{}; the table has no safepoints", error.what())};
   }
   Sections sections;
   std::ranges::copy(safepoints, sections.begin());
-  Compiled compiled = compile_with(binary.elf(), sources, tracked, header, sections);
+  Compiled compiled = compile_with(binary.elf(), sources, tracked, header, sections, options.scope);
   if (damage) compiled.damage.insert(compiled.damage.begin(), *damage);
   return compiled;
 }

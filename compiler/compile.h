@@ -8,6 +8,7 @@ namespace unspool {
 struct CompileOptions {
   bool all_registers = false;  // every callee-saved general register, not only the frame pointer
   bool repair = false;
+  Range scope = kEveryAddress;  // a table of less is good only for lookups there, and is not stored
 };
 
 struct Compiled {

@@ -9,7 +9,7 @@
 namespace unspool {
 namespace {
 
-constexpr size_t kPiecesPerChunk = 512;
+constexpr size_t kPiecesPerChunk = PaddingFinder::kMostPieces;
 
 constexpr uint32_t kNoneOpcode = 0;
 constexpr uint32_t kUnknown = ~0U;
@@ -82,8 +82,9 @@ class RunCollector {
       : numbers(elf.arch(), tracked), padding_(elf), code_shift_(code_shift) {}
 
   // Returns false if a row is not at a whole position.
-  bool collect(const Pieces& pieces, size_t first, Chunk& chunk) {
-    const size_t count = std::min(pieces.size() - first, kPiecesPerChunk);
+  bool collect(const Pieces& pieces, size_t first, size_t end, Chunk& chunk) {
+    const size_t count = std::min(end - first, kPiecesPerChunk);
+    const auto padded = padding_.find(pieces, first, count);
     chunk_ = &chunk;
     placed_.clear();
     current_opcode_ = kUnknown;
@@ -91,8 +92,10 @@ class RunCollector {
       const Piece piece = pieces[i];
       piece.range == piece.entry->range ? add_entry(piece) : add_part_of_entry(piece);
       // A row may run on over padding, which saves two rows.
-      if (i + 1 == pieces.size() || !padding_.fills({piece.range.end, pieces[i + 1].range.begin})) {
+      if (!padded[i - first]) {
         add(piece.range.end, kNoneOpcode);
+      } else if (i + 1 == end) {
+        add(pieces[end].range.begin, kNoneOpcode);
       }
       end_run();
     }
@@ -222,14 +225,18 @@ class Renumbering {
 };
 
 std::optional<Runs> collect_at_shift(const ElfFile& elf, const Pieces& pieces, RegisterSet tracked,
-                                     unsigned code_shift) {
-  std::vector<Chunk> chunks((pieces.size() + kPiecesPerChunk - 1) / kPiecesPerChunk);
+                                     Range scope, unsigned code_shift) {
+  // The piece before the scope may run on into it.
+  const size_t first = std::max<size_t>(pieces.first_ending_after(scope.begin), 1) - 1;
+  const size_t end = std::min(pieces.first_ending_after(scope.end - 1) + 1, pieces.size());
+  std::vector<Chunk> chunks((std::max(first, end) - first + kPiecesPerChunk - 1) / kPiecesPerChunk);
   PerWorker<RunCollector> collectors;
   std::atomic<bool> aligned = true;
   parallel_for(chunks.size(), [&](size_t index, unsigned worker) {
     chunks[index].worker = worker;
     RunCollector& collector = collectors.get(worker, elf, tracked, code_shift);
-    if (!collector.collect(pieces, index * kPiecesPerChunk, chunks[index])) aligned = false;
+    if (!collector.collect(pieces, first + index * kPiecesPerChunk, end, chunks[index]))
+      aligned = false;
   });
   if (!aligned) return std::nullopt;
 
@@ -249,10 +256,10 @@ std::optional<Runs> collect_at_shift(const ElfFile& elf, const Pieces& pieces, R
 
 }  // namespace
 
-Runs collect_runs(const ElfFile& elf, const Pieces& pieces, RegisterSet tracked) {
+Runs collect_runs(const ElfFile& elf, const Pieces& pieces, RegisterSet tracked, Range scope) {
   // Rows start where instructions do, unless a file says otherwise.
   for (unsigned shift = std::countr_zero(elf.arch().instruction_alignment);; --shift) {
-    if (auto runs = collect_at_shift(elf, pieces, tracked, shift)) return std::move(*runs);
+    if (auto runs = collect_at_shift(elf, pieces, tracked, scope, shift)) return std::move(*runs);
   }
 }
 

@@ -27,6 +27,6 @@ struct Runs {
 };
 
 // Ids are given in order of address, so the result does not depend on the number of threads.
-Runs collect_runs(const ElfFile& elf, const Pieces& pieces, RegisterSet tracked);
+Runs collect_runs(const ElfFile& elf, const Pieces& pieces, RegisterSet tracked, Range scope);
 
 }  // namespace unspool

@@ -1,0 +1,45 @@
+#include "compiler/padding.h"
+
+namespace unspool {
+
+bool PaddingFinder::is_padding(Bytes gap) {
+  std::string& known = known_[gap.size()];
+  if (as_text(gap) == known) return true;
+  if (elf_.arch().padding_length(gap) != gap.size()) return false;
+  known = as_text(gap);
+  return true;
+}
+
+std::bitset<PaddingFinder::kMostPieces> PaddingFinder::find(const Pieces& pieces, size_t first,
+                                                            size_t count) {
+  // A system call takes as long as copying this much.
+  constexpr uint64_t kLongestSkip = 3 << 10;
+  const auto gap_after = [&](size_t i) {
+    return Range{pieces[first + i].range.end, pieces[first + i + 1].range.begin};
+  };
+  std::bitset<kMostPieces> padded;
+  count = std::min(count, pieces.size() - first - 1);
+  Range window;
+  Bytes contents;
+  for (size_t i = 0; i < count; ++i) {
+    const Range gap = gap_after(i);
+    padded[i] = gap.empty();
+    if (gap.empty() || gap.size() > kLongestGap) continue;
+    if (gap.end > window.end) {
+      Address end = gap.end;
+      for (size_t next = i + 1; next < count; ++next) {
+        const Range later = gap_after(next);
+        if (later.begin - end > kLongestSkip || later.end - gap.begin > buffer_.size()) break;
+        if (!later.empty()) end = later.end;
+      }
+      contents =
+          elf_.file().fetch(elf_.bytes_at(gap.begin), std::span(buffer_).first(end - gap.begin));
+      window = {gap.begin, gap.begin + contents.size()};
+    }
+    padded[i] =
+        gap.end <= window.end && is_padding(contents.subspan(gap.begin - window.begin, gap.size()));
+  }
+  return padded;
+}
+
+}  // namespace unspool
