@@ -236,11 +236,16 @@ class Checker {
     }
     join_ranges(image_, described);
     // A symbol vouches for code that could not be followed.
-    std::vector<Range> code = survey_.code;
+    std::vector<Range> named;
     for (const Symbol& symbol : image_.binary.symbols()) {
       if (symbol.kind != Symbol::Kind::function || !image_.is_code(symbol.range.begin)) continue;
       const Range extent =
           symbol.range.clipped_to(find_containing(image_.elf.code(), symbol.range.begin)->range);
+      if (!extent.empty()) named.push_back(extent);
+    }
+    join_ranges(image_, named);
+    std::vector<Range> code = survey_.code;
+    for (const Range extent : named) {
       for (const Range range : holes_in(image_, extent, survey_.data)) code.push_back(range);
     }
     join_ranges(image_, code);

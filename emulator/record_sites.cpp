@@ -37,7 +37,10 @@ class SiteFinder final : public Observer {
       }
     }
     if (!is_call) return;
-    if (!has_record && !node.callee->never_returns && !node.callee->is_inlined)
+    // Outlined code and shared prologues are called through another link register, or are inlined.
+    const bool is_ordinary =
+        !node.callee->is_inlined && node->link == arch_.link_register.value_or(kNoRegister);
+    if (!has_record && is_ordinary && !node.callee->never_returns)
       found_.bare_calls.insert(node.end());
     found_.pushes_arguments |= std::exchange(pushed_, 0) > 0;
   }
