@@ -8,15 +8,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unwind.h>
 
+#include "bench/timing.h"
 #include "runtime/unspool.h"
 
-enum { CAPACITY = 256, ROUNDS = 21, WALKS = 200 };
+enum { CAPACITY = 256 };
 
 static unspool_module modules[2];
 static uint64_t pcs[CAPACITY];
+static size_t frames;
 static _Unwind_Reason_Code (*libgcc_backtrace)(_Unwind_Trace_Fn, void*);
 static _Unwind_Ptr (*libgcc_get_ip)(struct _Unwind_Context*);
 
@@ -25,13 +26,32 @@ static bool read_own(void* context, uint64_t address, void* buffer, size_t size)
   return memcpy(buffer, (const void*)address, sizeof(void*));
 }
 
-static size_t with_unspool(void) {
+static inline __attribute__((always_inline)) unspool_registers own_registers(void) {
   unw_context_t context;
   unw_getcontext(&context);
   unspool_registers registers;
   unspool_registers_from_context(&registers, &context);
+  return registers;
+}
+
+static size_t with_unspool(void) {
+  const unspool_registers registers = own_registers();
+  return frames = unspool_walk(&(unspool_space){modules, 2, NULL, NULL}, &registers, pcs, CAPACITY,
+                               NULL);
+}
+
+static size_t with_callback(void) {
+  const unspool_registers registers = own_registers();
   return unspool_walk(&(unspool_space){modules, 2, read_own, NULL}, &registers, pcs, CAPACITY,
                       NULL);
+}
+
+static size_t for_roots(void) {
+  const unspool_registers registers = own_registers();
+  if (unspool_visit_roots(&(unspool_space){modules, 2, NULL, NULL}, &registers, 0, NULL, NULL) !=
+      UNSPOOL_ROOT)
+    exit(2);
+  return frames;
 }
 
 static size_t with_unw_step(void) {
@@ -62,35 +82,14 @@ static size_t with_unw_backtrace(void) {
   return depth;
 }
 
-static int ascending(const void* a, const void* b) {
-  return *(const double*)a < *(const double*)b ? -1 : 1;
-}
-
 static void measure(void) {
-  static const struct {
-    const char* name;
-    size_t (*walk)(void);
-  } walkers[] = {{"unspool_walk", with_unspool},
-                 {"unw_step", with_unw_step},
-                 {"_Unwind_Backtrace", with_libgcc},
-                 {"unw_backtrace", with_unw_backtrace}};
-  double times[4][ROUNDS];
-  size_t depths[4];
-  for (int round = 0; round < ROUNDS; ++round) {
-    for (int i = 0; i < 4; ++i) {
-      struct timespec start, end;
-      clock_gettime(CLOCK_MONOTONIC, &start);
-      for (int walk = 0; walk < WALKS; ++walk) depths[i] = walkers[i].walk();
-      clock_gettime(CLOCK_MONOTONIC, &end);
-      times[i][round] =
-          ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / WALKS / depths[i];
-    }
+  const contender walkers[] = {with_unspool,  with_callback, with_unw_backtrace,
+                               with_unw_step, with_libgcc,   for_roots};
+  // All must see the whole stack. They differ by a frame or two of their own.
+  for (size_t i = 0; i < 5; ++i) {
+    if (labs((long)walkers[i]() - (long)with_libgcc()) > 2) exit(2);
   }
-  for (int i = 0; i < 4; ++i) {
-    qsort(times[i], ROUNDS, sizeof(double), ascending);
-    printf("  %-20s %3zu frames %7.1f ns a frame: %5.1f times ours\n", walkers[i].name, depths[i],
-           times[i][ROUNDS / 2], times[i][ROUNDS / 2] / times[0][ROUNDS / 2]);
-  }
+  print_medians(walkers, sizeof walkers / sizeof *walkers, 200);
 }
 
 // Four functions with different frames take turns, so that no frame repeats the one before it.
