@@ -35,11 +35,6 @@ void Image::add_function_starts(std::vector<Address> starts) {
   starts_.erase(std::ranges::unique(starts_).begin(), starts_.end());
 }
 
-bool Image::has_function_start_in(Range range) const {
-  const auto next = std::ranges::lower_bound(starts_, range.begin);
-  return next != starts_.end() && *next < range.end;
-}
-
 Region Image::region_at(Address address) const {
   const size_t index = pieces.first_ending_after(address);
   Region region{{address, address + code_at(elf, address).size()}, std::nullopt};

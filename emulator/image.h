@@ -33,7 +33,6 @@ class Image {
   bool is_function_start(Address address) const {
     return std::ranges::binary_search(starts_, address);
   }
-  bool has_function_start_in(Range range) const;
 
   // An inexact region starts at `address`. It is empty if that is not in code.
   Region region_at(Address address) const;

@@ -89,10 +89,11 @@ class Gopclntab final : public RowSource {
     const unsigned flags_field =
         table_.magic() == kMagicGo118 ? kFlagsFieldGo118 : kFlagsFieldGo120;
     const uint8_t flags = ByteReader(table_.bytes, entry.offset + flags_field).u8();
-    // Go's own traceback stops at its signal handler too, though that returns to the kernel's
-    // frame.
+    // The signal handler has the flag, though it returns to the kernel's frame. As in Go's own
+    // .debug_frame, it is believed only where there is a link register.
     const bool is_outermost =
-        (flags & kTopFrameFlag) != 0 && !name_of(entry).starts_with("runtime.sigtramp");
+        (flags & kTopFrameFlag) != 0 &&
+        (arch_.link_register || !name_of(entry).starts_with("runtime.sigtramp"));
     const Row first = arch_.entry_row();
     RowLimit limit;
     for_each_depth(entry, [&](Range range, int64_t depth) {

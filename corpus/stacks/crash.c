@@ -42,7 +42,8 @@ KEEP void print_wild_string(void) { counter += printf("%d %s\n", 1, (char*)nowhe
 
 // As an overflow of a buffer with zeros does.
 KEEP void smash(void) {
-  ((void* volatile*)__builtin_dwarf_cfa())[-1] = NULL;
+  void** top = __builtin_dwarf_cfa();
+  top[counter - 1] = NULL;
   crash();
 }
 

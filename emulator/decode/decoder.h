@@ -53,7 +53,6 @@ class Cursor {
   Cursor(Decoder& decoder, const ElfFile& elf, CodeAddress start);
 
   CodeAddress position() const { return at_; }
-  bool in_it_block() const { return it_block_ != 0; }
 
   Located next() {
     Located located = decoder_.decode(code_, at_);

@@ -7,7 +7,7 @@ namespace {
 
 using testing::HasSubstr;
 
-class Record : public testing::Test {
+class Recorder : public testing::Test {
  protected:
   void SetUp() override {
     if (const std::string missing = missing_bpf_privileges(); !missing.empty())
@@ -26,7 +26,7 @@ class Record : public testing::Test {
   }
 };
 
-TEST_F(Record, GetsTheWholeOfAStackFarLargerThanPerfCopies) {
+TEST_F(Recorder, GetsTheWholeOfAStackFarLargerThanPerfCopies) {
   build(target("x86_64"), "deep.c", "-o deep");
   const Unwound unwound = record("./deep 1000");
   fmt::print("figure: 300 frames of 1 KiB: {} of {} samples are whole\n", count_deep(unwound),
@@ -37,7 +37,7 @@ TEST_F(Record, GetsTheWholeOfAStackFarLargerThanPerfCopies) {
   EXPECT_THAT(unwound.messages, HasSubstr("; 0 lost"));
 }
 
-TEST_F(Record, FollowsForkExecAndDlopenAndSamplesNothingElse) {
+TEST_F(Recorder, FollowsForkExecAndDlopenAndSamplesNothingElse) {
   build(target("x86_64"), "deep.c", "-o deep && cp deep bystander");
   build(target("x86_64"), "deep.c", "-shared -fPIC -o plugin.so");
   const Unwound unwound =
@@ -51,7 +51,7 @@ TEST_F(Record, FollowsForkExecAndDlopenAndSamplesNothingElse) {
   EXPECT_EQ(unwound.count([](auto& stack) { return !stack.chain_in("bystander").empty(); }), 0);
 }
 
-TEST_F(Record, CrossesSignalsAndTheVdsoOfEitherWordSize) {
+TEST_F(Recorder, CrossesSignalsAndTheVdsoOfEitherWordSize) {
   for (const char* arch : {"x86_64", "i386"}) {
     build(target(arch), "busy.c", "-o busy");
     const Unwound unwound = record("./busy 400");
@@ -64,13 +64,13 @@ TEST_F(Record, CrossesSignalsAndTheVdsoOfEitherWordSize) {
   }
 }
 
-TEST_F(Record, ReadsAProgramThatHasBeenDeleted) {
+TEST_F(Recorder, ReadsAProgramThatHasBeenDeleted) {
   build(target("x86_64"), "deep.c", "-o deep");
   const Unwound unwound = record("/proc/self/fd/3 200", "exec 3<deep; rm deep; ");
   EXPECT_GT(count_deep(unwound), 100) << unwound.messages;
 }
 
-TEST_F(Record, UsesRepairedRowsAlsoInAContainer) {
+TEST_F(Recorder, UsesRepairedRowsAlsoInAContainer) {
   if (run("unshare --pid --fork --mount-proc true").exit != 0)
     GTEST_SKIP() << "a PID namespace needs CAP_SYS_ADMIN";
   build(target("x86_64"), "wrong_rows.c", "-o wrong");
@@ -83,7 +83,7 @@ TEST_F(Record, UsesRepairedRowsAlsoInAContainer) {
       << unwound.messages;
 }
 
-TEST_F(Record, KeepsTheCommandsOutputApartAndReportsItsFailure) {
+TEST_F(Recorder, KeepsTheCommandsOutputApartAndReportsItsFailure) {
   const Ran piped = run("unspool record --format folded -- sh -c 'echo greeting; exit 3'");
   EXPECT_EQ(piped.exit, 0);
   EXPECT_THAT(piped.out, testing::Not(HasSubstr("greeting")));

@@ -194,7 +194,7 @@ TEST_F(Recording, OfGoEndsAtTheRootOrAtASwitchOfStacks) {
   write_file("main.go",
              "package main\nimport \"time\"\n"
              "func main() { for start := time.Now(); time.Since(start) < 3e8; {} }");
-  must_run("GOCACHE=$PWD/cache go build -o program main.go");
+  must_run("GOCACHE=" UNSPOOL_BUILD_DIR "/go-cache go build -o program main.go");
   record("./program");
   const Unwound unwound = unwind("perf.data");
   EXPECT_GT(unwound.count([](auto& stack) { return stack.end == "root"; }), 0);
@@ -258,7 +258,10 @@ TEST_P(Snapshots, TakenUnderQemuReachTheRoot) {
       "((compare )?use_libc |use_vdso )?(on_signal )?(<signal> )?(work )?main _start");
   for (const SeenStack& stack : unwound.stacks) {
     EXPECT_EQ(stack.arch, target.name);
-    if (stack.end != "root") continue;
+    // The timer also runs just before and after main.
+    if (&stack - unwound.stacks.data() < 20 || &unwound.stacks.back() - &stack < 20 ||
+        stack.end != "root")
+      continue;
     EXPECT_THAT(stack.chain_in("busy"), chain);
   }
   EXPECT_GT(unwound.count([](auto& stack) {
