@@ -20,8 +20,8 @@ std::string SeenStack::chain_in(std::string_view program) const {
   return llvm::join(names, " ");
 }
 
-double Unwound::share_at_root() const {
-  return 1.0 * count([](const SeenStack& stack) { return stack.end == "root"; }) / stacks.size();
+size_t Unwound::count_at_root() const {
+  return std::ranges::count(stacks, "root", &SeenStack::end);
 }
 
 Unwound stacks_from(const std::string& command) {

@@ -31,7 +31,8 @@ struct Unwound {
   size_t count(FunctionRef<bool(const SeenStack&)> passes) const {
     return std::ranges::count_if(stacks, passes);
   }
-  double share_at_root() const;
+  size_t count_at_root() const;
+  double share_at_root() const { return 1.0 * count_at_root() / stacks.size(); }
 };
 
 // `command` runs unspool with --format json. Throws unless it succeeds.

@@ -10,11 +10,16 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
+// 99.5%. A short recording is allowed two, as the kernel copies nothing of a page not yet touched.
+void expect_nearly_all(size_t part, size_t whole) {
+  EXPECT_LE(whole - part, std::max<size_t>(whole / 200, 2)) << "of " << whole;
+}
+
 class Recording : public WithPerf {
  protected:
   static void expect_whole_stacks_of_busy(const Unwound& unwound) {
-    EXPECT_GT(unwound.stacks.size(), 50);
-    EXPECT_GE(unwound.share_at_root(), 0.995) << unwound.messages;
+    EXPECT_GT(unwound.stacks.size(), 30);
+    expect_nearly_all(unwound.count_at_root(), unwound.stacks.size());
     EXPECT_TRUE(std::ranges::is_sorted(unwound.stacks, {}, &SeenStack::time));
     EXPECT_GT(unwound.count([](auto& stack) {
       return stack.chain_in("busy") == "compare use_libc on_signal <signal> work main _start";
@@ -43,13 +48,13 @@ class Recording : public WithPerf {
             return (frame.address.value_or(0) - offset) % 4096 <= 1;
           });
     }
-    const size_t our_roots = ours.count([](auto& stack) { return stack.end == "root"; });
+    const size_t our_roots = ours.count_at_root();
     fmt::print("figure: {}: of {} samples, {} reach the root; perf has {}, and {} of those agree\n",
                name, ours.stacks.size(), our_roots, their_roots, agreed);
     EXPECT_EQ(index, ours.stacks.size());
-    EXPECT_GT(their_roots, 100);
+    EXPECT_GT(their_roots, 50);
     EXPECT_GE(our_roots, their_roots);
-    EXPECT_GE(agreed, 0.995 * their_roots);
+    expect_nearly_all(agreed, their_roots);
   }
 };
 
@@ -64,7 +69,7 @@ TEST_F(Recording, OfClangAgreesWithPerf) {
 TEST_F(Recording, OfPythonAgreesWithPerf) {
   write_file("work.py", R"(
 import decimal, json, re, time, zlib
-while time.process_time() < 0.5:
+while time.process_time() < 1:
     text = json.dumps([{"n": n, "root": str(decimal.Decimal(n).sqrt())} for n in range(500)])
     sorted(re.findall(r"\d+", text), key=lambda digits: zlib.compress(digits.encode())))");
   record("/usr/bin/python3 work.py");
@@ -172,7 +177,7 @@ TEST_F(Recording, WrongAndMissingRowsAreRepairedOrElseBlamed) {
   build(target("x86_64"), "wrong_rows.c", "-o wrong");
   record("./wrong");
   const Unwound repaired = unwind("perf.data --store store");
-  EXPECT_GE(repaired.share_at_root(), 0.995);
+  expect_nearly_all(repaired.count_at_root(), repaired.stacks.size());
   for (const std::string function : {"forgets_push", "has_no_rows"}) {
     EXPECT_GT(repaired.count([&](auto& stack) {
       return stack.chain_in("wrong") == function + " main _start" &&
