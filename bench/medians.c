@@ -10,7 +10,7 @@
 
 #include "bench/timing.h"
 
-enum { MAX_COMMANDS = 8, MAX_ROUNDS = 1001, MAX_WORDS = 64, MS_FOR_EACH = 1000 };
+enum { MAX_COMMANDS = 8, MIN_ROUNDS = 3, MAX_ROUNDS = 1001, MAX_WORDS = 64, MS_FOR_EACH = 1000 };
 
 extern char** environ;
 
@@ -51,7 +51,7 @@ int main(int argc, char** argv) {
   if (rounds < 1 || rounds > MAX_ROUNDS || argc - 2 > MAX_COMMANDS) return 2;
   for (int round = 0; round < rounds; ++round) {
     for (int i = 0; i < argc - 2; ++i) {
-      if (runs[i].total < MS_FOR_EACH)
+      if (round < MIN_ROUNDS || runs[i].total < MS_FOR_EACH)
         runs[i].total += runs[i].times[runs[i].count++] = time_once(argv[i + 2]);
     }
   }

@@ -152,7 +152,8 @@ std::vector<uint8_t> assemble(uwt_header header, std::span<const Bytes> sections
   std::memcpy(file.data(), &header, sizeof header);
   std::ranges::copy(bytes_of(directory), file.begin() + sizeof header);
   for (size_t kind = 0; kind < sections.size(); ++kind) {
-    std::ranges::copy(sections[kind], file.begin() + directory[kind].offset);
+    // std::ranges::copy would go a byte at a time.
+    std::copy_n(sections[kind].data(), sections[kind].size(), file.data() + directory[kind].offset);
   }
   header.checksum = uwt_checksum(file.data(), size);
   std::memcpy(file.data(), &header, sizeof header);
