@@ -55,8 +55,8 @@ static struct shortcut make_shortcut(const struct uwt_table* table, uint32_t add
     if (move->target == UWT_PC) ra_depth = depth_of(move);
     if (move->target == UWT_FP) fp_depth = depth_of(move);
   }
-  const bool fits =
-      (uint32_t)op->offset <= UINT16_MAX && ra_depth <= UINT8_MAX && fp_depth <= INT8_MAX;
+  const bool fits = op->offset >= (op->base == UWT_SP ? 1 : 0) && op->offset <= UINT16_MAX &&
+                    ra_depth <= UINT8_MAX && fp_depth <= INT8_MAX;
   if (!fits || ra_depth == 0 || (fp_depth == 0 && (op->kept & 1U << UWT_FP) == 0)) return ordinary;
   return (struct shortcut){address, fp_depth, op->base == UWT_FP, ra_depth, {op->offset}};
 }
@@ -99,14 +99,18 @@ UWT_INLINE uint64_t* take_shortcuts(struct uwt_cursor* cursor, struct uwt_memory
       POKE(cache->callers[callee], slot);
     }
     const struct shortcut rule = cached.shortcut;
-    const uint64_t cfa = (rule.from_fp ? fp : sp) + rule.offset;
-    uint64_t pc;
-    if (UWT_RARELY(rule.ra_depth == 0 || cfa <= sp ||
-                   !uwt_read_word(&memory, cfa - rule.ra_depth * WORD, WORD, &pc) ||
-                   (pc & pc_mask) == 0)) {
-      break;
+    uint64_t cfa = sp + rule.offset;
+    if (rule.from_fp) {
+      cfa = fp + rule.offset;
+      if (UWT_RARELY(cfa <= sp)) break;
     }
-    if (rule.fp_depth != 0 && !uwt_read_word(&memory, cfa - rule.fp_depth * WORD, WORD, &fp)) break;
+    uint64_t pc;
+    if (UWT_RARELY(rule.ra_depth == 0 ||
+                   !uwt_read_word(&memory, cfa - (uint64_t)rule.ra_depth * WORD, WORD, &pc)))
+      break;
+    if (rule.fp_depth != 0 &&
+        !uwt_read_word(&memory, cfa - (uint64_t)rule.fp_depth * WORD, WORD, &fp))
+      break;
     sp = cfa;
     *next++ = pc & pc_mask;
     address = (pc & pc_mask) - 1 - bias;
@@ -154,6 +158,7 @@ static size_t walk(const unspool_space* space, const unspool_registers* register
       regs->pc = pcs[depth];
       regs->after_call = 1;
       regs->valid = SP_AND_FP;
+      if (regs->pc == 0) *status = UWT_ROOT;
     }
   }
   return depth;

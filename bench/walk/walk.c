@@ -26,30 +26,27 @@ static bool read_own(void* context, uint64_t address, void* buffer, size_t size)
   return memcpy(buffer, (const void*)address, sizeof(void*));
 }
 
-static inline __attribute__((always_inline)) unspool_registers own_registers(void) {
+static inline __attribute__((always_inline)) const unspool_registers* own_registers(void) {
+  static unspool_registers registers;
   unw_context_t context;
   unw_getcontext(&context);
-  unspool_registers registers;
   unspool_registers_from_context(&registers, &context);
-  return registers;
+  return &registers;
 }
 
 static size_t with_unspool(void) {
-  const unspool_registers registers = own_registers();
-  return frames = unspool_walk(&(unspool_space){modules, 2, NULL, NULL}, &registers, pcs, CAPACITY,
-                               NULL);
+  return frames = unspool_walk(&(unspool_space){modules, 2, NULL, NULL}, own_registers(), pcs,
+                               CAPACITY, NULL);
 }
 
 static size_t with_callback(void) {
-  const unspool_registers registers = own_registers();
-  return unspool_walk(&(unspool_space){modules, 2, read_own, NULL}, &registers, pcs, CAPACITY,
+  return unspool_walk(&(unspool_space){modules, 2, read_own, NULL}, own_registers(), pcs, CAPACITY,
                       NULL);
 }
 
 static size_t for_roots(void) {
-  const unspool_registers registers = own_registers();
-  if (unspool_visit_roots(&(unspool_space){modules, 2, NULL, NULL}, &registers, 0, NULL, NULL) !=
-      UNSPOOL_ROOT)
+  if (unspool_visit_roots(&(unspool_space){modules, 2, NULL, NULL}, own_registers(), 0, NULL,
+                          NULL) != UNSPOOL_ROOT)
     exit(2);
   return frames;
 }
