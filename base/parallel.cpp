@@ -5,8 +5,14 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
+#include <thread>
 
 namespace unspool {
+namespace {
+
+thread_local bool is_in_loop = false;
+
+}  // namespace
 
 void set_thread_count(unsigned count) {
   llvm::parallel::strategy = llvm::hardware_concurrency(count);
@@ -33,11 +39,24 @@ void parallel_for(size_t count, FunctionRef<void(size_t, unsigned)> task) {
       }
     }
   };
-  // A lone task stays on this thread, so that loops inside it can use the pool.
-  if (count <= 1) {
+  // A lone task stays on this thread, so that loops inside it can have the others.
+  if (count <= 1 || is_in_loop) {
     work(0);
   } else {
-    llvm::parallelFor(0, std::min<size_t>(count, thread_count()), work);
+    // This thread starts at once, and the others join in as they come up.
+    const auto take_part = [&](size_t worker) {
+      is_in_loop = true;
+      work(worker);
+      is_in_loop = false;
+    };
+    std::vector<std::jthread> helpers;
+    const size_t worker_count = std::min<size_t>(count, thread_count());
+    try {
+      for (size_t worker = 1; worker < worker_count && next < count; ++worker)
+        helpers.emplace_back(take_part, worker);
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
+    }
+    take_part(0);
   }
   if (failure) std::rethrow_exception(failure);
 }

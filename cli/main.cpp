@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include <CLI/CLI.hpp>
 
@@ -33,6 +34,22 @@ void add_option(CLI::App& app, const Option& option) {
   added->required(option.required);
 }
 
+// A short run spends much of its time on page faults. So reuse freed memory, and start the heap
+// with huge pages, where the kernel has them.
+void prepare_heap() {
+  constexpr size_t kHugePage = 2 << 20;
+  constexpr size_t kHugeSize = 8 * kHugePage;
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  mallopt(M_TOP_PAD, 4 << 20);
+  char* top = static_cast<char*>(std::malloc(kHugeSize + kHugePage));
+  if (top == nullptr) return;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(top) % kHugePage;
+  madvise(top + skipped, kHugeSize, MADV_HUGEPAGE);
+  // Shrinking in place leaves the heap's free space at the first huge page.
+  [[maybe_unused]] static const void* const volatile padding = std::realloc(top, skipped + 1);
+}
+
 Exit run(int argc, char** argv) {
   std::vector commands{compile_command(), lookup_command(),     dump_command(),   check_command(),
                        budget_command(),  diff_command(),       export_command(), unwind_command(),
@@ -49,7 +66,11 @@ Exit run(int argc, char** argv) {
       ->check(CLI::Range(1U, kMaxThreads).description(""))
       ->type_name("N");
   app.add_option("--format", format, "text, or json with one object a line")->type_name("FORMAT");
-  for (const Command& command : commands) {
+  // To set up every command's parser takes as long as to compile a small file.
+  const auto named =
+      argc > 1 ? std::ranges::find(commands, argv[1], &Command::name) : commands.end();
+  for (const Command& command :
+       named == commands.end() ? std::span(commands) : std::span(named, 1)) {
     CLI::App& parser = *app.add_subcommand(command.name, command.summary);
     for (const Option& option : command.options) add_option(parser, option);
     add_option(parser, {"--format", &format, "How to print results", "", command.formats});
@@ -76,10 +97,7 @@ Exit run(int argc, char** argv) {
 }  // namespace unspool::cli
 
 int main(int argc, char** argv) try {
-  // A short run spends much of its time on page faults, so reuse freed memory and grow in big
-  // steps.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TOP_PAD, 4 << 20);
+  unspool::cli::prepare_heap();
   return static_cast<int>(unspool::cli::run(argc, argv));
 } catch (const std::exception& error) {
   unspool::cli::print_error(error.what());
