@@ -221,25 +221,32 @@ bool SpotCheck::is_sound(Range function, unsigned worker) {
          holes_in(image_, function, known).empty();
 }
 
-Examiner& SpotCheck::deriver() {
+std::vector<DerivedRange> SpotCheck::derive_rows(const Symbol& function) {
   if (!deriver_) deriver_ = std::make_unique<Examiner>(image_, deriving_);
-  return *deriver_;
+  return reconcile(deriver_->examine({{function.range.begin, function.thumb}}).derived);
 }
 
-std::vector<DerivedRange> SpotCheck::derive_rows(const Symbol& function) {
-  return reconcile(deriver().examine({{function.range.begin, function.thumb}}).derived);
+std::optional<Located> SpotCheck::call_before(CodeAddress end, unsigned size) {
+  if (!image_.is_code(end.address - size)) return std::nullopt;
+  Decoder& decoder = judges_.get(0, image_, judging_).decoder();
+  const Located before = Cursor(decoder, image_.elf, {end.address - size, end.thumb}).next();
+  return before->flow == Flow::call && before.size == size ? std::optional(before) : std::nullopt;
 }
 
 bool SpotCheck::follows_call(Address pointer) {
   constexpr unsigned kLongestCall = 8;
-  const auto [address, thumb] = image_.code_address(pointer);
   const unsigned step = image_.arch.instruction_alignment;
   for (unsigned size = step; size <= kLongestCall; size += step) {
-    if (!image_.is_code(address - size)) continue;
-    const Located before = Cursor(deriver().decoder(), image_.elf, {address - size, thumb}).next();
-    if (before->flow == Flow::call && before.end() == address) return true;
+    if (call_before(image_.code_address(pointer), size)) return true;
   }
   return false;
+}
+
+std::optional<Address> SpotCheck::direct_callee(Address address) {
+  // A word, or where instructions have any length, an opcode and a word.
+  const std::optional<Located> call =
+      call_before({address}, image_.arch.instruction_alignment == 1 ? 5 : 4);
+  return call && (*call)->is_direct() ? std::optional(call->destination().address) : std::nullopt;
 }
 
 }  // namespace unspool

@@ -34,8 +34,11 @@ class SpotCheck {
   // Whether `pointer`, which may have a Thumb bit, could be a return address.
   bool follows_call(Address pointer);
 
+  // Where the instruction that ends at `address` goes, if it is the usual direct call.
+  std::optional<Address> direct_callee(Address address);
+
  private:
-  Examiner& deriver();
+  std::optional<Located> call_before(CodeAddress end, unsigned size);
 
   Image image_;
   const Brief judging_;

@@ -63,6 +63,11 @@ uwt_status StackCursor::failure(uwt_status otherwise) const {
   return memory.is_wild(*unreadable_) ? UWT_CORRUPT_STACK : UWT_STACK_TRUNCATED;
 }
 
+bool StackCursor::has_run_out() const {
+  constexpr uint64_t kLargestUsualFrame = 1 << 20;
+  return unreadable_ && *unreadable_ - sp() < kLargestUsualFrame;
+}
+
 // The frame pointer points at the frame's record, and the rule says where in the frame that is.
 void StackCursor::recover_stack_pointer(const uwt_table& table, const uwt_opcode& opcode) {
   if (opcode.base != kSp || opcode.command == UWT_SIGNAL || !frame_pointer()) return;

@@ -37,6 +37,9 @@ class StackCursor {
   std::optional<uint64_t> read(uint64_t address, unsigned size);
   uwt_status failure(uwt_status otherwise) const;
 
+  // Whether that read was as far above SP as a frame might reach.
+  bool has_run_out() const;
+
   uwt_status step_by_rule(const Rule& rule);
   uwt_status step_signal(const SignalTrampoline& trampoline);
 

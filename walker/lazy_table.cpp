@@ -121,6 +121,10 @@ bool LazyTable::examine(Range function, unsigned worker) try {
 
 bool LazyTable::follows_call(Address pointer) { return check_->follows_call(pointer); }
 
+Address LazyTable::function_called_before(Address address) {
+  return policy_.repair == Repair::lazily ? check_->direct_callee(address).value_or(0) : 0;
+}
+
 void LazyTable::remember(Range function, bool is_sound) {
   verdicts_[function.begin] = is_sound;
   cache_.add_verdict(function, is_sound);

@@ -22,6 +22,7 @@ struct Rule {
   const uwt_table* table = nullptr;
   const uwt_opcode* opcode = nullptr;
   bool is_proved = false;
+  bool is_examined = false;
 
   bool exists() const { return opcode != nullptr && opcode->command != UWT_NONE; }
   bool is_repaired() const {
@@ -49,6 +50,7 @@ class LazyTable {
   std::optional<Row> frameless_row(const Symbol& function, Address address);
 
   bool follows_call(Address pointer);
+  Address function_called_before(Address address);  // zero unless by a direct call
 
   // Why a repair failed, or empty.
   const std::string& problem() const { return problem_; }

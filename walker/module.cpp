@@ -106,7 +106,7 @@ Site& Module::site(const Arch& arch, uint64_t offset, bool after_call) {
 }
 
 void Module::name_from_symbols(Site& site) {
-  site.place.function_start = entry_start(*binary_, site.row_address);
+  site.place.function_start = site.entry = entry_start(*binary_, site.row_address);
   site.symbol = binary_->function_at(site.row_address);
   if (site.symbol == nullptr)
     site.symbol =

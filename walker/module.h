@@ -15,11 +15,17 @@ namespace unspool {
 class Module;
 struct Layout;
 
+// Whether a stated row is used without examining its function. See walker/audit.h.
+enum class Trust : uint8_t { unknown, vouched, doubted };
+
 // A place, and what the walker has learnt of it.
 struct Site {
   Place place;
   Module* module = nullptr;
   Address row_address = 0;  // just before a return address, or else the address itself
+  Trust trust = Trust::unknown;
+  std::optional<Address> entry{};   // the start of its FDE
+  std::optional<Address> called{};  // by the instruction before, if that is a direct call; or zero
   const Symbol* symbol = nullptr;
   Bytes code{};  // from the address on, if the file is at hand
   const SignalTrampoline* trampoline = nullptr;

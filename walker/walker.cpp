@@ -1,174 +1,18 @@
 #include "walker/walker.h"
 
-#include <llvm/ADT/SmallVector.h>
-
 namespace unspool {
 namespace {
 
-// Brent's algorithm, over where each frame is.
-class CycleFinder {
- public:
-  // Returns how many frames are not repeats, once some are.
-  std::optional<size_t> add(uint64_t pc, uint64_t address) {
-    places_.emplace_back(pc, address);
-    size_t count = places_.size();
-    const size_t period = count - std::bit_floor(count - 1);
-    if (count < 2 || places_[count - 1] != places_[count - 1 - period]) return std::nullopt;
-    while (count > period && places_[count - 1] == places_[count - 1 - period]) --count;
-    return count;
-  }
-
- private:
-  llvm::SmallVector<std::pair<uint64_t, uint64_t>, 256> places_;
-};
-
-}  // namespace
-
-bool ends_thread(const Arch& arch, const Site& site) {
-  return std::ranges::any_of(arch.thread_exits, [&](std::string_view code) {
-    return as_text(site.code).starts_with(code);
-  });
+// A walk reads each return address only once it has the one before, and would wait for each.
+void prefetch(const Snapshot& snapshot) {
+  constexpr size_t kCacheLine = 64;
+  constexpr size_t kLargestCopy = 64 << 10;
+  const Bytes stack = snapshot.memory.bytes_at(snapshot.thread.values[kSp]);
+  for (size_t at = 0; at < std::min(stack.size(), kLargestCopy); at += kCacheLine)
+    __builtin_prefetch(&stack[at]);
 }
 
-class Walker::Walk {
- public:
-  // With `unexamined`, the stated rows of functions that are new are trusted, and they are listed.
-  // The first `tracked_frames` recover every register.
-  Walk(const Snapshot& snapshot, Runtime* runtime, std::vector<Unexamined>* unexamined,
-       size_t tracked_frames)
-      : arch_(*snapshot.thread.arch),
-        cursor_(snapshot.thread, *snapshot.space, snapshot.memory),
-        runtime_(runtime),
-        unexamined_(unexamined),
-        tracked_frames_(tracked_frames) {}
-
-  uwt_status run(std::vector<Frame>& frames) {
-    CycleFinder cycles;
-    const FrameTypes* expected = nullptr;
-    while (frames.size() < kMaxDepth) {
-      Site* site =
-          cursor_.has_pc ? cursor_.site_at(cursor_.regs.pc, cursor_.regs.after_call != 0) : nullptr;
-      Frame& frame = frames.emplace_back();
-      if (cursor_.has_pc) frame.pc = cursor_.regs.pc;
-      if (site != nullptr) frame.place = &site->place;
-      const uint64_t address =
-          expected != nullptr ? cursor_.frame_pointer().value_or(0) : cursor_.sp();
-      if (const auto sound = cycles.add(frame.pc.value_or(0), address)) {
-        frames.resize(*sound);
-        return UWT_CORRUPT_STACK;
-      }
-
-      const uwt_status status = step(site, frames, expected);
-      if (status != UWT_OK) return status;
-      // Some threads start with a null return address in place of a rule that says so.
-      if (cursor_.has_pc && cursor_.regs.pc == 0 && cursor_.regs.after_call != 0)
-        return is_planted(frames) || !cursor_.has_frames_above() ? UWT_ROOT : UWT_CORRUPT_STACK;
-    }
-    return UWT_DEPTH_LIMIT;
-  }
-
- private:
-  // Whether the last frame's return address came from no call, but from whatever made the stack.
-  bool is_planted(const std::vector<Frame>& frames) {
-    const uint64_t pc = frames.back().pc.value_or(0);
-    return frames.size() > 1 && frames.end()[-2].kind != FrameKind::signal &&
-           !cursor_.is_return_address(pc) &&
-           !(arch_.has_thumb && cursor_.is_return_address(pc | 1));
-  }
-
-  // `expected` has the types that a managed frame allows its caller.
-  uwt_status step(Site* site, std::vector<Frame>& frames, const FrameTypes*& expected) {
-    Frame& frame = frames.back();
-    const bool is_chained = expected != nullptr;
-    const Layout::Entrance* entrance = is_chained || runtime_ == nullptr || site == nullptr
-                                           ? nullptr
-                                           : runtime_->entrance(cursor_);
-    if (!is_chained && entrance == nullptr) return step_native(site, frames);
-    if (!is_chained && step_if_frameless(*site)) {
-      frame.method = Method::repaired;
-      return UWT_OK;
-    }
-    frame.method = Method::runtime;
-    if (site != nullptr && site->module->is_anonymous()) frame.kind = FrameKind::compiled;
-    const FrameType* type =
-        runtime_->identify(is_chained ? *expected : runtime_->enter(*entrance, cursor_), cursor_);
-    if (type == nullptr) {
-      if (is_chained) frames.pop_back();
-      return cursor_.failure(UWT_CORRUPT_STACK);
-    }
-    expected = type->callers.empty() ? nullptr : &type->callers;
-    return runtime_->step(*type, cursor_, frame);
-  }
-
-  // A runtime's own stubs may be caught before they have a frame, or never make one.
-  bool step_if_frameless(const Site& site) {
-    if (cursor_.regs.after_call != 0 || site.symbol == nullptr) return false;
-    const std::optional<Row> row =
-        site.module->table(arch_)->frameless_row(*site.symbol, site.row_address);
-    return row && cursor_.step_frameless(row->cfa, row->ra);
-  }
-
-  uwt_status step_native(Site* site, std::vector<Frame>& frames) {
-    Frame& frame = frames.back();
-    const Tracking tracking =
-        frames.size() <= tracked_frames_ ? Tracking::all_registers : Tracking::frame_pointer;
-    const Rule rule = site != nullptr ? rule_of(*site, tracking) : Rule();
-    if (rule.is_repaired()) frame.method = Method::repaired;
-    const SignalTrampoline* trampoline =
-        site != nullptr && site->place.address
-            ? site->trampoline
-            : find_trampoline(arch_, cursor_.memory.bytes_at(cursor_.regs.pc));
-    if (trampoline != nullptr || (rule.exists() && rule.opcode->command == UWT_SIGNAL))
-      frame.kind = FrameKind::signal;
-    if (trampoline != nullptr) return cursor_.step_signal(*trampoline);
-    if (rule.exists()) return cursor_.step_by_rule(rule);
-    if (site != nullptr && ends_thread(arch_, *site)) return UWT_ROOT;
-    return step_without_table(site, frames);
-  }
-
-  uwt_status step_without_table(const Site* site, std::vector<Frame>& frames) {
-    Frame& frame = frames.back();
-    if (site == nullptr) {
-      // A core of a call through a bad pointer still has the return address.
-      const Row entry = arch_.entry_row();
-      const bool was_called = cursor_.regs.after_call == 0 && cursor_.memory.is_whole &&
-                              cursor_.step_frameless(entry.cfa, entry.ra);
-      if (was_called) frame.method = Method::frame_pointer;
-      return was_called ? UWT_OK : UWT_NO_MODULE;
-    }
-    // The kernel's pages call nothing outside themselves, so a return to one is from a handler.
-    const Place* callee = frames.size() > 1 ? frames.end()[-2].place : nullptr;
-    if (site->module->is_from_kernel() && !site->place.address && cursor_.regs.after_call != 0 &&
-        callee != nullptr && callee->module != site->place.module && cursor_.step_unseen_signal()) {
-      frame.kind = FrameKind::signal;
-      return UWT_OK;
-    }
-    if (site->module->is_anonymous()) frame.kind = FrameKind::compiled;
-    if (!cursor_.step_by_frame_pointer()) return site->place.address ? UWT_NO_RULE : UWT_NO_MODULE;
-    frame.method = Method::frame_pointer;
-    return UWT_OK;
-  }
-
-  Rule rule_of(Site& site, Tracking tracking) {
-    std::optional<Rule>& known = site.rules[std::to_underlying(tracking)];
-    if (known) return *known;
-    LazyTable* table = site.place.address ? site.module->table(arch_) : nullptr;
-    if (table == nullptr) return {};
-    const auto function =
-        unexamined_ != nullptr ? table->unexamined_function(site.row_address) : std::nullopt;
-    if (function) {
-      unexamined_->push_back({table, *function});
-      return table->compiled_rule(site.row_address, tracking);
-    }
-    return known.emplace(table->rule(site.row_address, cursor_.regs.after_call != 0, tracking));
-  }
-
-  const Arch& arch_;
-  StackCursor cursor_;
-  Runtime* runtime_;
-  std::vector<Unexamined>* unexamined_;
-  size_t tracked_frames_;
-};
+}  // namespace
 
 Runtime* Walker::runtime_for(const Snapshot& snapshot) {
   const auto [known, is_new] = runtimes_.try_emplace(snapshot.thread.pid);
@@ -180,53 +24,40 @@ Runtime* Walker::runtime_for(const Snapshot& snapshot) {
   return runtime ? &*runtime : nullptr;
 }
 
-void Walker::examine(std::vector<Unexamined> functions) {
-  std::ranges::sort(functions);
-  functions.erase(std::ranges::unique(functions).begin(), functions.end());
-  std::vector<uint8_t> is_sound(functions.size());
-  parallel_for(functions.size(), [&](size_t index, unsigned worker) {
-    is_sound[index] = functions[index].table->examine(functions[index].function, worker);
-  });
-  for (size_t index = 0; index < functions.size(); ++index)
-    functions[index].table->remember(functions[index].function, is_sound[index] != 0);
-}
-
-void Walker::walk_one(const Snapshot& snapshot, Stack& stack, std::vector<Unexamined>* unexamined) {
+void Walker::walk_one(const Snapshot& snapshot, Result& result) {
   const ThreadState& thread = snapshot.thread;
+  auto& [stack, trail] = result;
   stack = {thread.pid,  thread.tid,        thread.time,
            thread.arch, UWT_NO_USER_STATE, std::move(stack.frames)};
   stack.frames.clear();
+  trail.steps.clear();
   if (!thread.pc) return;
   if (!thread.known.contains(kSp) || thread.values[kSp] == 0) {
     if (const Site* site = StackCursor(thread, *snapshot.space, {}).site_at(*thread.pc, false))
       stack.frames.push_back({thread.pc, &site->place});
     return;
   }
-  const size_t listed = unexamined != nullptr ? unexamined->size() : 0;
   // A user's layout may read any register.
-  for (size_t tracked_frames = layout_ != nullptr ? kMaxDepth : 0;; stack.frames.clear()) {
-    stack.end = Walk(snapshot, runtime_for(snapshot), unexamined, tracked_frames).run(stack.frames);
-    if (stack.end != UWT_REGISTER_UNKNOWN || stack.frames.size() <= tracked_frames + 1) return;
-    if (unexamined != nullptr && unexamined->size() > listed) return;
+  for (size_t tracked_frames = layout_ != nullptr ? kMaxDepth : 0;;) {
+    stack.end = walk_stack(snapshot, runtime_for(snapshot), tracked_frames, stack.frames, trail);
+    if (stack.end != UWT_REGISTER_UNKNOWN || stack.frames.size() <= tracked_frames + 1) break;
     tracked_frames = std::max(stack.frames.size() - 1, 2 * tracked_frames);
   }
+  audit_.add(*thread.arch, trail, stack.end);
 }
 
 void Walker::walk(std::span<const Snapshot> snapshots, StackSink sink) {
-  // A first pass finds what to examine. Only the stacks that met something new are walked again.
-  if (stacks_.size() < snapshots.size()) stacks_.resize(snapshots.size());
-  std::vector<Unexamined> unexamined;
-  std::vector<bool> is_tentative;
+  if (results_.size() < snapshots.size()) results_.resize(snapshots.size());
   for (size_t index = 0; index < snapshots.size(); ++index) {
-    const size_t before = unexamined.size();
-    walk_one(snapshots[index], stacks_[index], &unexamined);
-    is_tentative.push_back(unexamined.size() > before);
+    prefetch(snapshots[index]);
+    walk_one(snapshots[index], results_[index]);
   }
-  examine(std::move(unexamined));
-  for (size_t index = 0; index < snapshots.size(); ++index) {
-    if (is_tentative[index]) walk_one(snapshots[index], stacks_[index], nullptr);
-    sink(stacks_[index]);
+  while (audit_.settle()) {
+    for (size_t index = 0; index < snapshots.size(); ++index) {
+      if (is_outdated(results_[index].trail)) walk_one(snapshots[index], results_[index]);
+    }
   }
+  for (size_t index = 0; index < snapshots.size(); ++index) sink(results_[index].stack);
 }
 
 }  // namespace unspool

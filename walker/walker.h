@@ -1,18 +1,10 @@
-// Walks one thread's stack, over whatever registers and memory there are.
+// Walks stacks, and walks them again where a rule turns out to need repair.
 #pragma once
 
+#include "walker/audit.h"
 #include "walker/managed/runtime.h"
 
 namespace unspool {
-
-// A stack of 8 MiB has room for half as many of the smallest frames.
-constexpr size_t kMaxDepth = 1 << 20;
-
-struct Snapshot {
-  ThreadState thread;
-  const AddressSpace* space;
-  Memory memory;
-};
 
 class Walker {
  public:
@@ -23,23 +15,18 @@ class Walker {
   void walk(std::span<const Snapshot> snapshots, StackSink sink);
 
  private:
-  struct Unexamined {
-    LazyTable* table;
-    Range function;
-    auto operator<=>(const Unexamined&) const = default;
+  struct Result {
+    Stack stack;
+    Trail trail;
   };
-  class Walk;
 
   Runtime* runtime_for(const Snapshot& snapshot);
-  void walk_one(const Snapshot& snapshot, Stack& stack, std::vector<Unexamined>* unexamined);
-  void examine(std::vector<Unexamined> functions);
+  void walk_one(const Snapshot& snapshot, Result& result);
 
   const Layout* layout_;
   std::unordered_map<uint32_t, std::pair<uint64_t, std::optional<Runtime>>> runtimes_;
-  std::vector<Stack> stacks_;
+  std::vector<Result> results_;
+  Audit audit_;
 };
-
-// Whether the code at a return address ends its thread.
-bool ends_thread(const Arch& arch, const Site& site);
 
 }  // namespace unspool

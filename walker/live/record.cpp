@@ -6,7 +6,7 @@
 
 #include "walker/live/publisher.h"
 #include "walker/live/sampler.h"
-#include "walker/walker.h"
+#include "walker/walk.h"
 
 namespace unspool {
 namespace {

@@ -1,0 +1,38 @@
+// Walks one thread's stack, over whatever registers and memory there are.
+#pragma once
+
+#include "formats/memory.h"
+#include "walker/address_space.h"
+
+namespace unspool {
+
+class Runtime;
+
+// A stack of 8 MiB has room for half as many of the smallest frames.
+constexpr size_t kMaxDepth = 1 << 20;
+
+struct Snapshot {
+  ThreadState thread;
+  const AddressSpace* space;
+  Memory memory;
+};
+
+// What a walk relied on, innermost first.
+struct Trail {
+  struct Step {
+    Site* site;   // may be null
+    Rule rule{};  // if a table gave the caller
+  };
+  std::vector<Step> steps;
+  bool ran_out = false;  // it ended by reading just beyond the memory that there is
+};
+
+// The thread has a PC and a stack pointer. The first `tracked_frames` recover every register.
+// Stated rows are taken as they are, unless their site is doubted.
+uwt_status walk_stack(const Snapshot& snapshot, Runtime* runtime, size_t tracked_frames,
+                      std::vector<Frame>& frames, Trail& trail);
+
+// Whether the code at a return address ends its thread.
+bool ends_thread(const Arch& arch, const Site& site);
+
+}  // namespace unspool
