@@ -202,23 +202,29 @@ Range SpotCheck::gap_around(Address address, Range limit) const {
   return gap;
 }
 
-bool SpotCheck::is_sound(Range function, unsigned worker) {
+Soundness SpotCheck::examine(Range function, unsigned worker) {
   Examiner& examiner = judges_.get(worker, image_, judging_);
   const Address start = image_.first_instruction(function);
   examiner.rows().trim(start);
   const RangedRow* first = examiner.rows().at(start);
-  if (first == nullptr || first->row.signal_frame) return false;
+  if (first == nullptr || first->row.signal_frame) return Soundness::may_need_repair;
   const bool is_entry = is_entry_row(image_.arch, first->row);
   const Examination result =
       examiner.examine({{start}, is_entry ? Root::Basis::entry : Root::Basis::first_row});
   std::vector<Range> known(result.reached.begin(), result.reached.end());
   known.insert(known.end(), result.data.begin(), result.data.end());
   join_ranges(image_, known);
-  const auto is_doubtful = [](const Finding& finding) {
-    return verdict_of(finding.cause) != Verdict::note;
-  };
-  return std::ranges::none_of(result.findings, is_doubtful) && result.doubted_targets.empty() &&
-         holes_in(image_, function, known).empty();
+  if (!result.doubted_targets.empty() || !holes_in(image_, function, known).empty())
+    return Soundness::may_need_repair;
+  Soundness soundness = Soundness::proved;
+  for (const Finding& finding : result.findings) {
+    const bool may_be_wrong = finding.cause == Cause::wrong_value ||
+                              finding.cause == Cause::guessed_path ||
+                              finding.cause == Cause::unknown_entry_state;
+    if (may_be_wrong || switches_go_stack(image_, finding)) return Soundness::may_need_repair;
+    if (verdict_of(finding.cause) != Verdict::note) soundness = Soundness::unproven;
+  }
+  return soundness;
 }
 
 std::vector<DerivedRange> SpotCheck::derive_rows(const Symbol& function) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "emulator/examiner.h"
+#include "emulator/soundness.h"
 
 namespace unspool {
 
@@ -25,8 +26,8 @@ class SpotCheck {
   // The stretch around `address`, within `limit`, that has no such FDE.
   Range gap_around(Address address, Range limit) const;
 
-  // Whether all its rows are proved. `worker` is that of a parallel loop, or else zero.
-  bool is_sound(Range function, unsigned worker);
+  // `worker` is that of a parallel loop, or else zero.
+  Soundness examine(Range function, unsigned worker);
 
   // The rows of a function that need not return as the ABI says.
   std::vector<DerivedRange> derive_rows(const Symbol& function);

@@ -20,22 +20,26 @@ const char* CallTree::label(const Frame& frame) {
   return known;
 }
 
-uint32_t CallTree::child(uint32_t parent, const char* name, FrameKind kind) {
+void CallTree::descend(size_t depth, const char* name, FrameKind kind) {
+  // A sample mostly shares its outer frames with the one before.
+  if (depth < path_.size() && nodes_[path_[depth]].label.data() == name) return;
+  path_.resize(depth);
+  const uint32_t parent = depth == 0 ? 0 : path_.back();
   const auto [found, is_new] = children_.try_emplace({parent, name}, nodes_.size());
   if (is_new) nodes_.push_back({name, kind, parent});
-  ++nodes_[found->second].total;
-  return found->second;
+  path_.push_back(found->second);
 }
 
 void CallTree::add(const Stack& stack) {
   static constexpr const char* kKernel = "[kernel]";
-  uint32_t node = 0;
-  ++nodes_[0].total;
+  size_t depth = 0;
   for (const Frame& frame : stack.frames | std::views::reverse)
-    node = child(node, label(frame), frame.kind);
-  if (node == 0)
-    node = child(0, stack.end == UWT_NO_USER_STATE ? kKernel : label({}), FrameKind::native);
-  ++nodes_[node].own;
+    descend(depth++, label(frame), frame.kind);
+  if (depth == 0)
+    descend(depth++, stack.end == UWT_NO_USER_STATE ? kKernel : label({}), FrameKind::native);
+  ++nodes_[0].total;
+  for (const uint32_t id : std::span(path_).first(depth)) ++nodes_[id].total;
+  ++nodes_[path_[depth - 1]].own;
 }
 
 void CallTree::for_each(FunctionRef<void(const Node&, size_t)> visit) const {

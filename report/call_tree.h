@@ -30,9 +30,10 @@ class CallTree {
 
  private:
   const char* label(const Frame& frame);
-  uint32_t child(uint32_t parent, const char* name, FrameKind kind);
+  void descend(size_t depth, const char* name, FrameKind kind);
 
   std::vector<Node> nodes_{1};
+  std::vector<uint32_t> path_;  // of the latest sample, outermost first
   llvm::DenseMap<std::pair<uint32_t, const char*>, uint32_t> children_;
   llvm::StringMap<char> labels_;
   llvm::DenseMap<const Place*, const char*> place_labels_;

@@ -64,12 +64,12 @@ bool Audit::settle() {
   std::ranges::sort(functions, std::greater(),
                     [](const auto& each) { return std::pair(each.second.size(), each); });
   functions.erase(std::ranges::unique(functions).begin(), functions.end());
-  std::vector<uint8_t> is_sound(functions.size());
+  std::vector<Soundness> verdicts(functions.size());
   parallel_for(functions.size(), [&](size_t index, unsigned worker) {
-    is_sound[index] = functions[index].first->examine(functions[index].second, worker) ? 1 : 0;
+    verdicts[index] = functions[index].first->examine(functions[index].second, worker);
   });
   for (size_t index = 0; index < functions.size(); ++index)
-    functions[index].first->remember(functions[index].second, is_sound[index] != 0);
+    functions[index].first->remember(functions[index].second, verdicts[index]);
   return has_doubted;
 }
 

@@ -88,7 +88,8 @@ Rule LazyTable::rule(Address address, bool at_call, Tracking tracking) {
   const Rule stated = compiled_rule(address, tracking);
   if (policy_.repair == Repair::never && !stated.exists()) return rule_of_entry_point(address);
   if (policy_.repair != Repair::lazily) return stated;
-  if (is_sound(address)) return {stated.table, stated.opcode, true};
+  if (const Soundness soundness = soundness_at(address); soundness != Soundness::may_need_repair)
+    return {stated.table, stated.opcode, soundness == Soundness::proved};
 
   const Patch& patch = patch_for(scope_around(address));
   const Rule repaired = look_up(patch, address);
@@ -96,27 +97,27 @@ Rule LazyTable::rule(Address address, bool at_call, Tracking tracking) {
   return repaired.exists() && !holds ? repaired : stated;
 }
 
-bool LazyTable::is_sound(Address address) {
+Soundness LazyTable::soundness_at(Address address) {
   if (const auto function = unexamined_function(address))
     remember(*function, examine(*function, 0));
   const std::optional<Range> function = check_->function_at(address);
-  return function && verdicts_.at(function->begin);
+  return function ? verdicts_.at(function->begin) : Soundness::may_need_repair;
 }
 
 std::optional<Range> LazyTable::unexamined_function(Address address) {
   if (policy_.repair != Repair::lazily) return std::nullopt;
   const std::optional<Range> function = check_->function_at(address);
   if (!function || verdicts_.contains(function->begin)) return std::nullopt;
-  const std::optional<bool> cached = cache_.verdict(*function);
+  const std::optional<Soundness> cached = cache_.verdict(*function);
   if (!cached) return function;
   verdicts_[function->begin] = *cached;
   return std::nullopt;
 }
 
-bool LazyTable::examine(Range function, unsigned worker) try {
-  return check_->is_sound(function, worker);
+Soundness LazyTable::examine(Range function, unsigned worker) try {
+  return check_->examine(function, worker);
 } catch (const Error&) {
-  return false;  // its patch will fail too, and say why
+  return Soundness::may_need_repair;  // its patch will fail too, and say why
 }
 
 bool LazyTable::follows_call(Address pointer) { return check_->follows_call(pointer); }
@@ -125,9 +126,9 @@ Address LazyTable::function_called_before(Address address) {
   return policy_.repair == Repair::lazily ? check_->direct_callee(address).value_or(0) : 0;
 }
 
-void LazyTable::remember(Range function, bool is_sound) {
-  verdicts_[function.begin] = is_sound;
-  cache_.add_verdict(function, is_sound);
+void LazyTable::remember(Range function, Soundness soundness) {
+  verdicts_[function.begin] = soundness;
+  cache_.add_verdict(function, soundness);
 }
 
 Range LazyTable::scope_around(Address address) const {

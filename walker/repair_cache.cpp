@@ -1,4 +1,4 @@
-// The file is 64-bit words: a checksum; a count of verdicts, each a key and a flag; and then
+// The file is 64-bit words: a checksum; a count of verdicts, each a key and a Soundness; and then
 // patches, each a key, two counted lists of ranges, and a counted sidecar that is padded to a whole
 // word. It is only a cache, so one that is damaged or lost costs time and nothing else.
 #include "walker/repair_cache.h"
@@ -46,8 +46,8 @@ void RepairCache::load(Bytes bytes) {
   const uint64_t checksum = reader.u64();
   if (checksum != hash_bytes(bytes.subspan(reader.offset()))) return;
   for (uint64_t count = reader.u64(); count > 0; --count) {
-    bool& is_sound = verdicts_[reader.u64()];
-    is_sound = reader.u64() != 0;
+    Soundness& soundness = verdicts_[reader.u64()];
+    soundness = static_cast<Soundness>(reader.u64());
   }
   while (!reader.done()) {
     Patch& patch = patches_[reader.u64()];
@@ -61,8 +61,8 @@ void RepairCache::load(Bytes bytes) {
 void RepairCache::save() const {
   if (path_.empty() || !has_grown_) return;
   std::vector<uint64_t> words{0, verdicts_.size()};
-  for (const auto& [key, is_sound] : verdicts_)
-    words.insert(words.end(), {key, is_sound ? 1U : 0U});
+  for (const auto& [key, soundness] : verdicts_)
+    words.insert(words.end(), {key, std::to_underlying(soundness)});
   for (const auto& [key, patch] : patches_) {
     words.push_back(key);
     append_counted(words, patch.repaired);
@@ -84,13 +84,13 @@ uint64_t RepairCache::key_of(Range range) const {
   return key;
 }
 
-std::optional<bool> RepairCache::verdict(Range function) const {
+std::optional<Soundness> RepairCache::verdict(Range function) const {
   const auto found = verdicts_.find(key_of(function));
   return found == verdicts_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void RepairCache::add_verdict(Range function, bool is_sound) {
-  verdicts_[key_of(function)] = is_sound;
+void RepairCache::add_verdict(Range function, Soundness soundness) {
+  verdicts_[key_of(function)] = soundness;
   has_grown_ = true;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "compiler/sidecar.h"
+#include "emulator/soundness.h"
 #include "formats/binary.h"
 
 namespace unspool {
@@ -21,9 +22,8 @@ class RepairCache {
   // With no `store`, nothing outlasts the run.
   RepairCache(const Binary& binary, const std::string& store);
 
-  // Whether a function needs no repair, if that is known.
-  std::optional<bool> verdict(Range function) const;
-  void add_verdict(Range function, bool is_sound);
+  std::optional<Soundness> verdict(Range function) const;
+  void add_verdict(Range function, Soundness soundness);
 
   const Patch* patch(Range scope) const;
   const Patch& add_patch(Range scope, Patch patch);
@@ -37,7 +37,7 @@ class RepairCache {
 
   const ElfFile& elf_;
   std::string path_;
-  std::map<uint64_t, bool> verdicts_;
+  std::map<uint64_t, Soundness> verdicts_;
   std::map<uint64_t, Patch> patches_;
   bool has_grown_ = false;
 };

@@ -118,6 +118,30 @@ TEST(Core, ACfaMayStayInAScratchRegisterThatNoCalleeWrites) {
   EXPECT_EQ(stack.end, "root");
 }
 
+TEST(Core, WrongRowsThatStillLeadToTheRootAreRepaired) {
+  // The first takes its caller's frame for its own. The second hides that it changes the pointer.
+  for (const char* inner : {".cfi_def_cfa %rbp, 16; .cfi_offset %rbp, -16; ud2",
+                            "push %rbp; .cfi_adjust_cfa_offset 8; mov %rsp, %rbp; ud2; pop %rbp; "
+                            ".cfi_adjust_cfa_offset -8"}) {
+    write_file("wrong.s", fmt::format(R"(
+      inner: .cfi_startproc; test %edi, %edi; jz 1f; .cfi_remember_state; {}; .cfi_restore_state; 1: ret; .cfi_endproc
+      .globl main; .type main, @function
+      main: .cfi_startproc
+        push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16
+        mov %rsp, %rbp; .cfi_def_cfa_register %rbp
+        call inner; pop %rbp; .cfi_def_cfa %rsp, 8; ret
+      .cfi_endproc
+    )",
+                                      inner));
+    must_run("gcc -z noexecstack wrong.s -o wrong");
+    crash_under_gdb("./wrong");
+    const SeenStack faithful = unwind("core --no-repair").stacks.at(0);
+    EXPECT_EQ(faithful.end, "root");
+    EXPECT_NE(faithful.chain_in("wrong"), "inner main _start");
+    EXPECT_EQ(unwind("core").stacks.at(0).chain_in("wrong"), "inner main _start") << inner;
+  }
+}
+
 TEST(Core, AnotherBuildIsRefusedUntilTheRightOneIsGiven) {
   build(target("x86_64"), "crash.c", "-o crash");
   crash_under_gdb("./crash");
