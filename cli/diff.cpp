@@ -72,8 +72,11 @@ Exit run(const Options& options, const std::string& format) {
   const Difference difference = compare_builds({*inputs[0].binary(), inputs[0].sidecar()},
                                                {*inputs[1].binary(), inputs[1].sidecar()});
   const auto both = [&](auto&& measure) {
-    return std::array<double, 2>{1.0 * measure(inputs[0].sidecar()),
-                                 1.0 * measure(inputs[1].sidecar())};
+    std::array<double, 2> values{};
+    for (const size_t side : {0, 1})
+      values[side] =
+          in_context(options.paths[side], [&] { return measure(inputs[side].sidecar()); });
+    return values;
   };
   const std::array figures{
       Figure{"bytes", "sidecar bytes",

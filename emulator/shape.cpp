@@ -15,11 +15,11 @@ uint64_t shape_of(Decoder& decoder, const ElfFile& elf, Range function, bool thu
     // A linker may relax an address into another form, or a nop.
     if (located->is_nop || located->flow == Flow::trap) continue;
     if (located->uses_address) {
-      const Effect& address =
-          *std::ranges::find(located->effects, Effect::Op::address, &Effect::op);
+      const auto address = std::ranges::find(located->effects, Effect::Op::address, &Effect::op);
+      if (address == located->effects.end()) continue;  // it goes to the zero register
       const bool loads =
           located->effects.back().op == Effect::Op::load && located->flow == Flow::next;
-      const Address pool = located.address + address.constant +
+      const Address pool = located.address + address->constant +
                            located->effects[1 % located->effects.size()].constant;
       if (elf.arch().has_thumb && loads && pool > located.end())
         data = std::min(data, pool & ~Address{3});
