@@ -73,8 +73,9 @@ std::string perf_events(const Process& process) {
   text += event(PERF_RECORD_FORK, ids + ids + raw(time));
 
   std::string registers;
+  const std::vector<Register>& order = process.arch.perf_order;
   for (const unsigned index : RegisterSet(process.arch.perf_mask))
-    registers += raw(process.value_of(process.arch.perf_order[index]));
+    registers += raw(index < order.size() ? process.value_of(order[index]) : 0);
   text += perf_record(PERF_RECORD_SAMPLE,
                       raw(process.code.begin) + ids + quads({++time, process.arch.word_size / 4U}) +
                           registers + raw(kStackSize) + process.stack() + raw(kStackSize));
