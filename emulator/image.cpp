@@ -6,7 +6,8 @@ namespace unspool {
 namespace {
 
 constexpr uint64_t kSpareSteps = 10'000'000;
-constexpr uint64_t kStepsPerByte = 64;
+// Compiled code takes one or two. The entry points of a video codec share long bodies of assembly.
+constexpr uint64_t kStepsPerByte = 1024;
 
 }  // namespace
 

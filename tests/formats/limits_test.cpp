@@ -160,14 +160,11 @@ TEST(Limits, CodeFarApartCostsNothingForTheGap) {
 }
 
 TEST(Limits, ThousandsOfFunctionsCannotEachRunThroughOneLongOne) {
-  constexpr size_t kShared = 50'000;
-  std::string code = repeat("\xf8", kShared) + "\x5b\xc3";  // clc; ...; pop %rbx; ret
-  std::string frames = cie() + fde(kText, code.size(), "\x0e\x10\x83\2");
-  for (size_t i = 0; i < 1000; ++i) {
-    frames += fde(kText + code.size(), 6, "\x41\x0e\x10\x83\2");
-    code += "\x53\xe9" + raw<int32_t>(-code.size() - 6);  // push %rbx; jmp to the start
-  }
-  EXPECT_THAT(check(with_frames(with_code(code), frames)), IsRefusedFor("steps for each byte"));
+  constexpr size_t kSize = 8000;
+  ElfPlan plan = with_code(repeat("\xf8", kSize - 1) + "\xc3");  // clc; ...; ret
+  for (size_t i = 0; i < kSize; ++i) plan.symbols.push_back({"f", kText + i, 0});
+  EXPECT_THAT(check(with_frames(plan, cie() + fde(kText, kSize))),
+              IsRefusedFor("steps for each byte"));
 }
 
 TEST(Names, ThoseThatWouldExplodeStayMangled) {
