@@ -196,11 +196,17 @@ std::vector<uint8_t> with_global_programs(Bytes bytes) {
   return copy;
 }
 
-void validate_types(Bytes bytes) {
+// What libbpf takes on trust.
+void validate(Bytes bytes) {
   const auto elf = parse_elf<Layout>(bytes);
   for (const Layout::Shdr& section : value_or_fail(elf.sections())) {
     if (value_or_fail(elf.getSectionName(section)) == ".BTF")
       validate_btf(bytes_of(value_or_fail(elf.getSectionContents(section))));
+    if (section.sh_type != SHT_SYMTAB) continue;
+    for (const Layout::Sym& symbol : value_or_fail(elf.symbols(&section))) {
+      if (symbol.getType() == STT_FUNC && symbol.st_size > bytes.size())
+        fail("damaged ELF file: a function is larger than the file");
+    }
   }
 }
 
@@ -231,7 +237,7 @@ BpfObject read_bpf_object(const File& file) {
   if (!has_elf_magic(file.bytes) || parse_elf<Layout>(file.bytes).getHeader().e_machine != EM_BPF) {
     fail("not an eBPF object; build one with clang --target=bpf -O2 -g -c");
   }
-  validate_types(file.bytes);
+  validate(file.bytes);
   const auto copy = std::make_shared<std::vector<uint8_t>>(with_global_programs(file.bytes));
   BpfObject object{{file.path, *copy, copy}, {}, {}};
   const LibbpfObject library = open_with_libbpf(object.file.bytes);

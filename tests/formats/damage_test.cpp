@@ -29,6 +29,13 @@ TEST(Damage, AnAddressThatGoesToTheZeroRegisterHasAShape) {
   EXPECT_THAT(run("unspool check " + path).out, HasSubstr("1 wrong"));
 }
 
+TEST(Damage, AnEbpfFunctionLargerThanItsFile) {
+  std::string object = build_elf({find_arch("x86_64"), {}, {{"f", 8, ~uint64_t{7}}}});
+  object.replace(offsetof(Elf64_Ehdr, e_machine), sizeof(uint16_t), raw<uint16_t>(EM_BPF));
+  EXPECT_THAT([&] { read_bpf_object(file_in_memory(object)); },
+              testing::ThrowsMessage<Error>(HasSubstr("larger than the file")));
+}
+
 TEST(Damage, TypesThatLeadNowhereOrToThemselves) {
   const std::string object = read_file(UNSPOOL_BUILD_DIR "/corpus/bpf/development/calls.bpf.o");
   const size_t section = object.find(raw<uint16_t>(BTF_MAGIC) + raw<uint8_t>(BTF_VERSION) + '\0' +
