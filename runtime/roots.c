@@ -5,7 +5,8 @@
 #include "runtime/cursor.h"
 #include "runtime/safepoints.h"
 
-// A stack pointer falls only where a walk changes stacks, as at a signal handler.
+// A stack pointer falls only where a walk changes stacks, as at a signal handler, and only there
+// can a leaf be a caller.
 enum { MAX_FALLS = 64, MAX_FRAMES = 1 << 26 };
 
 struct homes {
@@ -97,6 +98,13 @@ static enum uwt_status visit_frame(const struct walk* walk, const struct uwt_opc
   return UWT_OK;
 }
 
+static bool loads_return_address(const struct uwt_table* table, const struct uwt_opcode* op) {
+  if (op->command == UWT_FROM_STACK) return true;
+  struct uwt_move moves[UWT_MAX_MOVES];
+  const unsigned count = uwt_moves_of(table, op, moves);
+  return count > 0 && moves[count - 1].target == UWT_PC && moves[count - 1].load;
+}
+
 // Follows the step that `op` has just made from the registers `inner`.
 static void move_homes(struct walk* walk, const struct uwt_opcode* op,
                        const struct uwt_registers* inner, uint64_t cfa) {
@@ -152,12 +160,14 @@ unspool_end unspool_visit_roots(const unspool_space* space, const unspool_regist
     if (status != UWT_OK) return (unspool_end)status;
     const struct uwt_opcode* op = uwt_lookup(table_of(&walk), uwt_row_address(&walk.cursor));
     const uint64_t sp = regs->values[UWT_SP];
+    const bool is_leaf = !loads_return_address(table_of(&walk), op);
     status = visit_frame(&walk, op);
     if (status == UWT_OK) status = step(&walk, op);
     if (status != UWT_OK) return (unspool_end)status;
     if (regs->after_call && sp <= stack_end && stack_end < regs->values[UWT_SP])
       return UNSPOOL_ROOT;
-    if (regs->values[UWT_SP] <= sp && ++falls > MAX_FALLS) return UNSPOOL_CORRUPT_STACK;
+    if ((regs->values[UWT_SP] <= sp || is_leaf) && ++falls > MAX_FALLS)
+      return UNSPOOL_CORRUPT_STACK;
   }
   return UNSPOOL_DEPTH_LIMIT;
 }

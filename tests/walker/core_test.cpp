@@ -118,7 +118,7 @@ TEST(Core, ACfaMayStayInAScratchRegisterThatNoCalleeWrites) {
   EXPECT_EQ(stack.end, "root");
 }
 
-TEST(Core, WrongRowsThatStillLeadToTheRootAreRepaired) {
+TEST(Core, WrongRowsThatGiveARealReturnAddressAreRepairedToo) {
   // The first takes its caller's frame for its own. The second hides that it changes the pointer.
   for (const char* inner : {".cfi_def_cfa %rbp, 16; .cfi_offset %rbp, -16; ud2",
                             "push %rbp; .cfi_adjust_cfa_offset 8; mov %rsp, %rbp; ud2; pop %rbp; "
@@ -135,9 +135,7 @@ TEST(Core, WrongRowsThatStillLeadToTheRootAreRepaired) {
                                       inner));
     must_run("gcc -z noexecstack wrong.s -o wrong");
     crash_under_gdb("./wrong");
-    const SeenStack faithful = unwind("core --no-repair").stacks.at(0);
-    EXPECT_EQ(faithful.end, "root");
-    EXPECT_NE(faithful.chain_in("wrong"), "inner main _start");
+    EXPECT_NE(unwind("core --no-repair").stacks.at(0).chain_in("wrong"), "inner main _start");
     EXPECT_EQ(unwind("core").stacks.at(0).chain_in("wrong"), "inner main _start") << inner;
   }
 }

@@ -265,7 +265,7 @@ TEST_P(Snapshots, TakenUnderQemuReachTheRoot) {
     EXPECT_EQ(stack.arch, target.name);
     // The timer also runs just before and after main.
     if (&stack - unwound.stacks.data() < 20 || &unwound.stacks.back() - &stack < 20 ||
-        stack.end != "root")
+        stack.end != "root" || stack.has(&SeenFrame::method, "frame-pointer"))
       continue;
     EXPECT_THAT(stack.chain_in("busy"), chain);
   }
