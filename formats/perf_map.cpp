@@ -23,9 +23,10 @@ PerfMap::PerfMap(File file) : file_(std::move(file)) {
 }
 
 const PerfMap::Function* PerfMap::find(Address address) const {
-  auto next = functions_.upper_bound(address);
-  if (next == functions_.begin() || !(--next)->second.range.contains(address)) return nullptr;
-  return &next->second;
+  const auto next = functions_.upper_bound(address);
+  if (next == functions_.begin()) return nullptr;
+  const Function& function = std::prev(next)->second;
+  return function.range.contains(address) ? &function : nullptr;
 }
 
 }  // namespace unspool

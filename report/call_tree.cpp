@@ -1,7 +1,5 @@
 #include "report/call_tree.h"
 
-#include <numeric>
-
 #include "report/stacks.h"
 
 namespace unspool {
@@ -43,8 +41,8 @@ void CallTree::add(const Stack& stack) {
 }
 
 void CallTree::for_each(FunctionRef<void(const Node&, size_t)> visit) const {
-  std::vector<uint32_t> order(nodes_.size() - 1);
-  std::iota(order.begin(), order.end(), 1);
+  std::vector<uint32_t> order;
+  for (uint32_t id = 1; id < nodes_.size(); ++id) order.push_back(id);
   std::ranges::sort(order, {},
                     [&](uint32_t id) { return std::tie(nodes_[id].parent, nodes_[id].label); });
   std::vector<std::span<const uint32_t>> callees(nodes_.size());

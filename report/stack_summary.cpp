@@ -76,7 +76,8 @@ void StackSummary::add(const Stack& stack) {
 std::string StackSummary::text(uint64_t lost_samples) const {
   // Rounded down, so that 100% means all.
   const auto share = [&](uint64_t part) {
-    return part * 1000 / std::max<uint64_t>(count_, 1) / 10.0;
+    const uint64_t thousandths = part * 1000 / std::max<uint64_t>(count_, 1);
+    return thousandths / 10.0;
   };
   const auto roots = ends_.find(UWT_ROOT);
   std::string text = fmt::format("{}: {:.1f}% reached the root",

@@ -25,9 +25,10 @@ const Symbol* unsized_function_at(const Binary& binary, Address address, Address
   if (section == nullptr) return nullptr;
   const Address limit =
       std::max({lowest, section->range.begin, address - std::min(address, kReach)});
-  while (next != all.begin() && (--next)->range.begin >= limit) {
-    if (next->kind == Symbol::Kind::mapping) continue;
-    const Symbol* best = binary.function_at(next->range.begin);
+  for (const Symbol& symbol : std::ranges::subrange(all.begin(), next) | std::views::reverse) {
+    if (symbol.range.begin < limit) break;
+    if (symbol.kind == Symbol::Kind::mapping) continue;
+    const Symbol* best = binary.function_at(symbol.range.begin);
     return best != nullptr && best->range.empty() ? best : nullptr;
   }
   return nullptr;
