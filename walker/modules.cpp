@@ -130,9 +130,10 @@ Module& Modules::of(uint32_t pid, const Mapped& mapped, bool is_main_program) {
                 });
 }
 
-Module& Modules::custom(std::string_view path, std::string_view identity, Module::Finder finder) {
+Module& Modules::custom(std::string_view path, std::string_view identity,
+                        const Module::Finder& finder) {
   return files_
-      .try_emplace({std::string(path), std::string(identity)}, std::string(path), std::move(finder),
+      .try_emplace({std::string(path), std::string(identity)}, std::string(path), finder,
                    options_.tables, options_.debug)
       .first->second;
 }

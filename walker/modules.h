@@ -25,7 +25,7 @@ class Modules {
   Module& of(uint32_t pid, const Mapped& mapped, bool is_main_program = false);
 
   // A module whose file only the caller knows how to find.
-  Module& custom(std::string_view path, std::string_view identity, Module::Finder finder);
+  Module& custom(std::string_view path, std::string_view identity, const Module::Finder& finder);
 
   // Looks in each place that the file could be. One with another build id is never taken.
   File find_file(const std::string& path, Bytes build_id, const Arch& arch,

@@ -56,7 +56,7 @@ void expect_end(std::string_view rest) {
 void check_new_name(llvm::StringRef name) {
   const auto is_letter = [](char each) { return llvm::isAlnum(each) || each == '_'; };
   if (name.empty() || llvm::isDigit(name[0]) || !std::ranges::all_of(name, is_letter))
-    fail("\"{}\" is not a name: use letters, digits and \"_\"", name.str());
+    fail(R"("{}" is not a name: use letters, digits and "_")", name.str());
   if (is_predefined(name)) fail("\"{}\" has a meaning already", name.str());
 }
 
