@@ -47,6 +47,8 @@ void use_c_library(const unspool_table* table, std::vector<Address> rows) {
     keep(unspool_end_name(end));
     std::array<unspool_root_rule, 2> roots{};
     keep(unspool_lookup_safepoint(table, address, roots.data(), roots.size(), &size));
+    // This walk takes no capacity, and made-up memory never ends.
+    if (end == UNSPOOL_DEPTH_LIMIT) continue;
     keep(unspool_visit_roots(
         &space, &registers, 0x7100, [](void*, const unspool_root* root) { keep(*root); }, nullptr));
   }
