@@ -36,6 +36,23 @@ SymbolTable<Layout> dynamic_symbols(const ElfFile& file) {
           as_text(file.bytes_at(*strings))};
 }
 
+// Only the hash tables say. LLVM's reader of them runs past the end of a damaged one.
+uint64_t count_dynamic_symbols(const ElfFile& file) {
+  if (const auto hash = file.dynamic_value(DT_HASH))
+    return ByteReader(file.bytes_at(*hash), 4).u32();
+  const auto hash = file.dynamic_value(DT_GNU_HASH);
+  if (!hash) return 0;
+  ByteReader table(file.bytes_at(*hash));
+  const auto [buckets, unhashed, filter_words, shift] = table.read<std::array<uint32_t, 4>>();
+  table.skip(uint64_t{filter_words} * file.arch().word_size);
+  // Each bucket names the first symbol of a chain, and an odd hash ends a chain.
+  uint64_t last = 0;
+  for (uint32_t i = 0; i < buckets; ++i) last = std::max<uint64_t>(last, table.u32());
+  if (last < unhashed) return unhashed;
+  for (table.skip((last - unhashed) * sizeof(uint32_t)); table.u32() % 2 == 0;) ++last;
+  return last + 1;
+}
+
 template <class Layout>
 void add_symbols(const Arch& arch, const SymbolTable<Layout>& table, std::vector<Symbol>& symbols) {
   for (const auto& entry : table.entries) {
@@ -139,7 +156,7 @@ void ElfFile::read_symbols() const {
   }
   if (sections.empty()) {
     auto table = dynamic_symbols<Layout>(*this);
-    table.entries = table.entries.take_front(value_or_fail(elf.getDynSymtabSize()));
+    table.entries = table.entries.take_front(count_dynamic_symbols(*this));
     add_symbols(*arch_, table, symbols_);
   }
   std::ranges::stable_sort(symbols_, {}, [](const Symbol& each) { return each.range.begin; });

@@ -23,6 +23,20 @@ TEST(Damage, AnErrorInAListThatIsReadLazilyIsStillAMessage) {
   EXPECT_THAT(ran.err, HasSubstr("damaged ELF file"));
 }
 
+TEST(Damage, AHashTableThatLeadsOutOfAFileWithoutSections) {
+  const std::string path =
+      assemble(target("x86_64"), ".globl a, b, c\na: ret\nb: ret\nc: ret", "-Wl,--hash-style=gnu");
+  must_run("llvm-objcopy --strip-sections " + path);
+  const ElfFile elf(map_file(path));
+  EXPECT_EQ(elf.symbols().size(), 3);
+  const size_t table =
+      elf.bytes_at(elf.dynamic_value(DT_GNU_HASH).value()).data() - elf.file().bytes.data();
+  write_file("input", read_file(path).replace(table, sizeof(uint32_t), raw(0x7fff'ffff)));
+  const Ran ran = run("unspool check input");
+  EXPECT_EQ(ran.exit, 2);
+  EXPECT_THAT(ran.err, HasSubstr("cut short"));
+}
+
 TEST(Damage, AnAddressThatGoesToTheZeroRegisterHasAShape) {
   const std::string path = assemble(
       target("aarch64"), ".cfi_startproc\nadr xzr, .\nstr x19, [sp, -16]!\nbrk 0\n.cfi_endproc");
