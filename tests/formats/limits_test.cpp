@@ -150,6 +150,15 @@ TEST(Limits, RememberedStates) {
   EXPECT_THAT(nested(4097), HasSubstr("nest more than 4096 deep"));
 }
 
+TEST(Limits, TheLargestOffsetsAreKept) {
+  const std::string cfa_offset = "\x0e\xff\xff\xff\xff\x07";
+  const std::string saved_rbp = "\x86\xff\xff\xff\x7f";
+  write_file("input",
+             with_frames(with_code("\xc3"), cie() + fde(kText, 1, cfa_offset + saved_rbp)));
+  EXPECT_THAT(must_run("unspool dump input"),
+              HasSubstr("cfa=rsp+2147483647 ra=[cfa-8] rbp=[cfa-2147483640]"));
+}
+
 TEST(Limits, CodeFarApartCostsNothingForTheGap) {
   constexpr Address kFar = Address{1} << 62;
   ElfPlan plan = with_code("\xc3");
