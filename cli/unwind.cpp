@@ -36,8 +36,8 @@ std::string data_file_of(const std::filesystem::path& path) {
 }
 
 Exit run(const Options& options, const std::string& format) {
-  for (const std::string& input :
-       {options.input, options.runtime, options.stacks.modules.executable})
+  const std::string data_file = data_file_of(options.input);
+  for (const std::string& input : {data_file, options.runtime, options.stacks.modules.executable})
     refuse_to_overwrite(input, options.stacks.flame_graph);
   const auto layout =
       options.runtime.empty() ? nullptr : std::make_unique<Layout>(load_layout(options.runtime));
@@ -46,9 +46,7 @@ Exit run(const Options& options, const std::string& format) {
 
   const std::optional<int> pipe =
       in_context(options.input, [&] { return open_pipe(options.input); });
-  const File file =
-      pipe ? File()
-           : in_context(options.input, [&] { return map_file(data_file_of(options.input)); });
+  const File file = pipe ? File() : in_context(options.input, [&] { return map_file(data_file); });
   const bool is_core = has_elf_magic(file.bytes);
   StackOutput output(options.stacks, format,
                      is_core ? StackSummary::Origin::core : StackSummary::Origin::recording);

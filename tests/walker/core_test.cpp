@@ -183,12 +183,14 @@ TEST(Core, OfAStackOverflowIsWhole) {
 
 TEST(Core, OtherFilesAreNamedForWhatTheyAre) {
   write_file("text", "hello");
+  must_run("mkdir folder && cp text folder/data");
   for (const auto& [arguments, message] :
        {std::pair("text", "text: not a perf recording or an ELF core"),
         {"/bin/sh", "not a core"},
         {"- <text", "not a perf recording"},
         {"text --sysroot none", "none: no such directory"},
-        {"text --flamegraph text", "it is an input"}}) {
+        {"text --flamegraph text", "it is an input"},
+        {"folder --flamegraph folder/data", "it is an input"}}) {
     const Ran ran = run(fmt::format("unspool unwind {}", arguments));
     EXPECT_EQ(ran.exit, 2);
     EXPECT_THAT(ran.err, HasSubstr(message));
