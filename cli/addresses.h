@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "cli/command.h"
-#include "formats/symbol_finder.h"
+#include "formats/elf/symbol_finder.h"
 
 namespace unspool::cli {
 

@@ -6,7 +6,7 @@
 #include "cli/output.h"
 #include "cli/rows.h"
 #include "compiler/safepoint_table.h"
-#include "emulator/listing.h"
+#include "emulator/explain/listing.h"
 
 namespace unspool::cli {
 namespace {

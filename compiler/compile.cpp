@@ -2,7 +2,7 @@
 
 #include "compiler/encode.h"
 #include "compiler/safepoint_table.h"
-#include "emulator/repair.h"
+#include "emulator/repair/repair.h"
 
 namespace unspool {
 namespace {
@@ -23,9 +23,9 @@ Compiled compile_with(const ElfFile& elf, std::span<const RowSource* const> sour
   for (const Register reg : arch.general()) header.dwarf_numbers[reg] = arch.registers[reg].dwarf;
   if (elf.build_id().empty()) header.flags |= UWT_ID_IS_CONTENT_HASH;
 
-  const Pieces pieces(sources);
-  if (header.functions == 0) header.functions = pieces.entry_count();
-  Runs runs = collect_runs(elf, pieces, tracked, scope);
+  const EntryMap extents(sources);
+  if (header.functions == 0) header.functions = extents.entry_count();
+  Runs runs = collect_runs(elf, extents, tracked, scope);
   const auto repeats = std::ranges::unique(runs.damage, {}, &Damage::address);
   runs.damage.erase(repeats.begin(), repeats.end());
   for (const RowSource* source : sources) {
@@ -95,7 +95,7 @@ Compiled compile(const Binary& binary, const CompileOptions& options) {
   if (is_whole) header.recipe = recipe_for(binary, options);
   const Repairs repairs = options.repair ? repair(binary) : Repairs();
   if (repairs.functions > 0) {
-    header.functions = Pieces(sources).entry_count() + repairs.new_functions;
+    header.functions = EntryMap(sources).entry_count() + repairs.new_functions;
     header.repaired_functions = repairs.functions;
     sources.insert(sources.begin(), repairs.rows.get());
   }

@@ -10,15 +10,15 @@ bool PaddingFinder::is_padding(Bytes gap) {
   return true;
 }
 
-std::bitset<PaddingFinder::kMostPieces> PaddingFinder::find(const Pieces& pieces, size_t first,
-                                                            size_t count) {
+std::bitset<PaddingFinder::kMostExtents> PaddingFinder::find(const EntryMap& extents, size_t first,
+                                                             size_t count) {
   // A system call takes as long as copying this much.
   constexpr uint64_t kLongestSkip = 3 << 10;
   const auto gap_after = [&](size_t i) {
-    return Range{pieces[first + i].range.end, pieces[first + i + 1].range.begin};
+    return Range{extents[first + i].range.end, extents[first + i + 1].range.begin};
   };
-  std::bitset<kMostPieces> padded;
-  count = std::min(count, pieces.size() - first - 1);
+  std::bitset<kMostExtents> padded;
+  count = std::min(count, extents.size() - first - 1);
   Range window;
   Bytes contents;
   for (size_t i = 0; i < count; ++i) {

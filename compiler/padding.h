@@ -2,8 +2,8 @@
 
 #include <bitset>
 
-#include "formats/elf.h"
-#include "formats/pieces.h"
+#include "formats/elf/elf_file.h"
+#include "formats/entry_map.h"
 
 namespace unspool {
 
@@ -11,12 +11,12 @@ namespace unspool {
 class PaddingFinder {
  public:
   static constexpr uint64_t kLongestGap = 64;
-  static constexpr size_t kMostPieces = 512;
+  static constexpr size_t kMostExtents = 512;
 
   explicit PaddingFinder(const ElfFile& elf) : elf_(elf) {}
 
-  // For each of `count` pieces, whether only a short gap of padding parts it from the next.
-  std::bitset<kMostPieces> find(const Pieces& pieces, size_t first, size_t count);
+  // For each of `count` extents, whether only a short gap of padding parts it from the next.
+  std::bitset<kMostExtents> find(const EntryMap& extents, size_t first, size_t count);
 
  private:
   bool is_padding(Bytes gap);

@@ -9,7 +9,7 @@
 namespace unspool {
 namespace {
 
-constexpr size_t kPiecesPerChunk = PaddingFinder::kMostPieces;
+constexpr size_t kExtentsPerChunk = PaddingFinder::kMostExtents;
 
 constexpr uint32_t kNoneOpcode = 0;
 constexpr uint32_t kUnknown = ~0U;
@@ -81,20 +81,20 @@ class RunCollector {
       : numbers(elf.arch(), tracked), padding_(elf), code_shift_(code_shift) {}
 
   // Returns false if a row is not at a whole position.
-  bool collect(const Pieces& pieces, size_t first, size_t end, Chunk& chunk) {
-    const size_t count = std::min(end - first, kPiecesPerChunk);
-    const auto padded = padding_.find(pieces, first, count);
+  bool collect(const EntryMap& extents, size_t first, size_t end, Chunk& chunk) {
+    const size_t count = std::min(end - first, kExtentsPerChunk);
+    const auto padded = padding_.find(extents, first, count);
     chunk_ = &chunk;
     placed_.clear();
     current_opcode_ = kUnknown;
     for (size_t i = first; i < first + count; ++i) {
-      const Piece piece = pieces[i];
-      piece.range == piece.entry->range ? add_entry(piece) : add_part_of_entry(piece);
+      const Extent extent = extents[i];
+      extent.range == extent.entry->range ? add_entry(extent) : add_part_of_entry(extent);
       // A row may run on over padding, which saves two rows.
       if (!padded[i - first]) {
-        add(piece.range.end, kNoneOpcode);
+        add(extent.range.end, kNoneOpcode);
       } else if (i + 1 == end) {
-        add(pieces[end].range.begin, kNoneOpcode);
+        add(extents[end].range.begin, kNoneOpcode);
       }
       end_run();
     }
@@ -106,41 +106,41 @@ class RunCollector {
   Interner<uint32_t> runs;
 
  private:
-  void add_entry(const Piece& piece) {
+  void add_entry(const Extent& extent) {
     const size_t placed_before = placed_.size();
     const uint32_t opcode_before = current_opcode_;
     try {
-      piece.source->read_rows(
-          *piece.entry, [&](Range range, const Row& row) { add(range.begin, numbers.of(row)); });
+      extent.source->read_rows(
+          *extent.entry, [&](Range range, const Row& row) { add(range.begin, numbers.of(row)); });
     } catch (const Error& error) {
       end_run();
       placed_.resize(placed_before);
       current_opcode_ = opcode_before;
-      add(piece.range.begin, give_up_on(piece, error));
+      add(extent.range.begin, give_up_on(extent, error));
     }
   }
 
-  // An entry that others cut into many pieces is read only once.
-  void add_part_of_entry(const Piece& piece) {
-    std::vector<Change>& changes = cut_entries_[piece.entry];
+  // An entry that others cut into many extents is read only once.
+  void add_part_of_entry(const Extent& extent) {
+    std::vector<Change>& changes = cut_entries_[extent.entry];
     try {
       if (changes.empty()) {
-        piece.source->read_rows(*piece.entry, [&](Range range, const Row& row) {
+        extent.source->read_rows(*extent.entry, [&](Range range, const Row& row) {
           changes.push_back({range.begin, numbers.of(row)});
         });
       }
     } catch (const Error& error) {
-      changes.assign({{piece.entry->range.begin, give_up_on(piece, error)}});
+      changes.assign({{extent.entry->range.begin, give_up_on(extent, error)}});
     }
-    auto change = std::ranges::upper_bound(changes, piece.range.begin, {}, &Change::address) - 1;
-    for (; change != changes.end() && change->address < piece.range.end; ++change) {
-      add(std::max(change->address, piece.range.begin), change->opcode);
+    auto change = std::ranges::upper_bound(changes, extent.range.begin, {}, &Change::address) - 1;
+    for (; change != changes.end() && change->address < extent.range.end; ++change) {
+      add(std::max(change->address, extent.range.begin), change->opcode);
     }
   }
 
-  uint32_t give_up_on(const Piece& piece, const Error& error) {
-    const Source source = piece.source->kind();
-    const Address begin = piece.entry->range.begin;
+  uint32_t give_up_on(const Extent& extent, const Error& error) {
+    const Source source = extent.source->kind();
+    const Address begin = extent.entry->range.begin;
     chunk_->damage.push_back({begin, describe_corrupt_entry(source, begin, error)});
     return numbers.opcodes.intern(Lowered::unsupported(Unsupported::corrupt_entry, source).words());
   }
@@ -223,18 +223,19 @@ class Renumbering {
   std::vector<uint32_t> words_;
 };
 
-std::optional<Runs> collect_at_shift(const ElfFile& elf, const Pieces& pieces, RegisterSet tracked,
-                                     Range scope, unsigned code_shift) {
-  // The piece before the scope may run on into it.
-  const size_t first = std::max<size_t>(pieces.first_ending_after(scope.begin), 1) - 1;
-  const size_t end = std::min(pieces.first_ending_after(scope.end - 1) + 1, pieces.size());
-  std::vector<Chunk> chunks((std::max(first, end) - first + kPiecesPerChunk - 1) / kPiecesPerChunk);
+std::optional<Runs> collect_at_shift(const ElfFile& elf, const EntryMap& extents,
+                                     RegisterSet tracked, Range scope, unsigned code_shift) {
+  // The extent before the scope may run on into it.
+  const size_t first = std::max<size_t>(extents.first_ending_after(scope.begin), 1) - 1;
+  const size_t end = std::min(extents.first_ending_after(scope.end - 1) + 1, extents.size());
+  std::vector<Chunk> chunks((std::max(first, end) - first + kExtentsPerChunk - 1) /
+                            kExtentsPerChunk);
   PerWorker<RunCollector> collectors;
   std::atomic<bool> aligned = true;
   parallel_for(chunks.size(), [&](size_t index, unsigned worker) {
     chunks[index].worker = worker;
     RunCollector& collector = collectors.get(worker, elf, tracked, code_shift);
-    if (!collector.collect(pieces, first + index * kPiecesPerChunk, end, chunks[index]))
+    if (!collector.collect(extents, first + index * kExtentsPerChunk, end, chunks[index]))
       aligned = false;
   });
   if (!aligned) return std::nullopt;
@@ -255,10 +256,10 @@ std::optional<Runs> collect_at_shift(const ElfFile& elf, const Pieces& pieces, R
 
 }  // namespace
 
-Runs collect_runs(const ElfFile& elf, const Pieces& pieces, RegisterSet tracked, Range scope) {
+Runs collect_runs(const ElfFile& elf, const EntryMap& extents, RegisterSet tracked, Range scope) {
   // Rows start where instructions do, unless a file says otherwise.
   for (unsigned shift = std::countr_zero(elf.arch().instruction_alignment);; --shift) {
-    if (auto runs = collect_at_shift(elf, pieces, tracked, scope, shift)) return std::move(*runs);
+    if (auto runs = collect_at_shift(elf, extents, tracked, scope, shift)) return std::move(*runs);
   }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/sidecar.h"
-#include "formats/stack_map.h"
+#include "formats/unwind/stack_map.h"
 
 namespace unspool {
 

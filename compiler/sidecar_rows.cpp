@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "compiler/compile.h"
-#include "formats/pieces.h"
+#include "formats/entry_map.h"
 
 namespace unspool {
 namespace {
@@ -19,15 +19,15 @@ class SidecarRows final : public RowSource {
         covered.push_back(range);
       }
     });
-    const Pieces pieces(binary.sources());
+    const EntryMap extents(binary.sources());
     for (const Range range : covered) {
       for (Address at = range.begin; at < range.end;) {
-        const size_t index = pieces.first_ending_after(at);
-        const Range piece = index < pieces.size() ? pieces[index].range
-                                                  : Range{kEveryAddress.end, kEveryAddress.end};
-        const Range part{at, std::min(range.end, piece.contains(at) ? piece.end : piece.begin)};
+        const size_t index = extents.first_ending_after(at);
+        const Range extent = index < extents.size() ? extents[index].range
+                                                    : Range{kEveryAddress.end, kEveryAddress.end};
+        const Range part{at, std::min(range.end, extent.contains(at) ? extent.end : extent.begin)};
         const Bytes code = binary.elf().bytes_at(at);
-        const bool is_padding = !piece.contains(at) &&
+        const bool is_padding = !extent.contains(at) &&
                                 binary.arch().padding_length(
                                     code.first(std::min(code.size(), part.size()))) == part.size();
         if (!is_padding) entries_.push_back({part, 0});

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/sidecar.h"
-#include "formats/binary.h"
+#include "formats/elf/binary.h"
 
 namespace unspool {
 

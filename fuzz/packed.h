@@ -3,7 +3,7 @@
 // or a symbol, and starts with a byte that says which and with its address.
 #pragma once
 
-#include "formats/binary.h"
+#include "formats/elf/binary.h"
 
 namespace unspool::fuzz {
 

@@ -2,7 +2,7 @@
 // privileges, and are too large to mutate well.
 #pragma once
 
-#include "formats/elf.h"
+#include "formats/elf/elf_file.h"
 
 namespace unspool::fuzz {
 

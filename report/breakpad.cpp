@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "formats/pieces.h"
+#include "formats/entry_map.h"
 
 namespace unspool {
 namespace {
@@ -62,8 +62,8 @@ std::string module_id(Bytes build_id) {
 std::vector<Address> function_starts(const Binary* binary) {
   std::vector<Address> starts;
   if (binary == nullptr) return starts;
-  const Pieces pieces(binary->sources());
-  for (size_t i = 0; i < pieces.size(); ++i) starts.push_back(pieces[i].range.begin);
+  const EntryMap extents(binary->sources());
+  for (size_t i = 0; i < extents.size(); ++i) starts.push_back(extents[i].range.begin);
   for (const Symbol& symbol : binary->symbols()) {
     if (symbol.kind == Symbol::Kind::function) starts.push_back(symbol.range.begin);
   }

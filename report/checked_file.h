@@ -1,7 +1,7 @@
 // The result of checking one file, with all that any report of it needs.
 #pragma once
 
-#include "emulator/explain.h"
+#include "emulator/explain/explain.h"
 
 namespace unspool {
 

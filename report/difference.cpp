@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
-#include "emulator/shape.h"
-#include "emulator/survey.h"
-#include "formats/pieces.h"
+#include "emulator/discover/survey.h"
+#include "emulator/explain/code_hash.h"
+#include "formats/entry_map.h"
 
 namespace unspool {
 namespace {
@@ -78,8 +78,8 @@ std::vector<CoveredCode> functions_of(const Build& build) {
     functions.push_back({range, symbol == nullptr ? "" : symbol->name, binary.arch().has_thumb,
                          coverage_of(usable, range)});
   };
-  const Pieces pieces(binary.sources());
-  for (size_t i = 0; i < pieces.size(); ++i) add_unnamed(pieces[i].range);
+  const EntryMap extents(binary.sources());
+  for (size_t i = 0; i < extents.size(); ++i) add_unnamed(extents[i].range);
   std::ranges::for_each(functions_without_rows(binary), add_unnamed);
   return functions;
 }

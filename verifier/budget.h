@@ -1,7 +1,7 @@
 // What one table costs in eBPF.
 #pragma once
 
-#include "formats/binary.h"
+#include "formats/elf/binary.h"
 #include "verifier/frame_cost.h"
 #include "verifier/model/load.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/sidecar.h"
-#include "formats/bpf_object.h"
+#include "formats/bpf/bpf_object.h"
 #include "runtime/bpf/unwinder.h"
 
 namespace unspool {

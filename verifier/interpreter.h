@@ -4,7 +4,7 @@
 #include <array>
 #include <functional>
 
-#include "formats/bpf_object.h"
+#include "formats/bpf/bpf_object.h"
 
 namespace unspool {
 

@@ -1,7 +1,7 @@
 // What another profiler would make of a binary.
 #pragma once
 
-#include "formats/binary.h"
+#include "formats/elf/binary.h"
 #include "verifier/profile.h"
 
 namespace unspool {

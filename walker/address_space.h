@@ -1,7 +1,7 @@
 // The code that one process has mapped.
 #pragma once
 
-#include "formats/thread_state.h"
+#include "formats/process/thread_state.h"
 #include "walker/module.h"
 
 namespace unspool {

@@ -1,7 +1,7 @@
 // One frame's registers, and each way of moving them on to the caller's.
 #pragma once
 
-#include "formats/memory.h"
+#include "formats/process/memory.h"
 #include "walker/address_space.h"
 
 namespace unspool {

@@ -13,7 +13,7 @@
 
 #include <csignal>
 
-#include "formats/binary.h"
+#include "formats/elf/binary.h"
 
 namespace unspool {
 namespace {

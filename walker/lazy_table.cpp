@@ -1,7 +1,7 @@
 #include "walker/lazy_table.h"
 
 #include "compiler/store.h"
-#include "emulator/repair.h"
+#include "emulator/repair/repair.h"
 
 namespace unspool {
 namespace {

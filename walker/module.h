@@ -6,7 +6,7 @@
 #include <deque>
 #include <functional>
 
-#include "formats/perf_map.h"
+#include "formats/process/perf_map.h"
 #include "walker/lazy_table.h"
 #include "walker/stack.h"
 

@@ -1,7 +1,7 @@
 // The modules of every process in a recording or a core, and where their files are.
 #pragma once
 
-#include "formats/thread_state.h"
+#include "formats/process/thread_state.h"
 #include "walker/module.h"
 
 namespace unspool {

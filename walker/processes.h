@@ -1,7 +1,7 @@
 // The address space of each process, as perf events change them.
 #pragma once
 
-#include "formats/perf_data.h"
+#include "formats/process/perf_data.h"
 #include "walker/address_space.h"
 #include "walker/modules.h"
 

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "compiler/sidecar.h"
-#include "emulator/soundness.h"
-#include "formats/binary.h"
+#include "emulator/repair/soundness.h"
+#include "formats/elf/binary.h"
 
 namespace unspool {
 

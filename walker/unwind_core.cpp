@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "formats/core.h"
+#include "formats/process/core.h"
 #include "walker/unwind.h"
 #include "walker/walker.h"
 

@@ -1,7 +1,7 @@
 // Walks one thread's stack, over whatever registers and memory there are.
 #pragma once
 
-#include "formats/memory.h"
+#include "formats/process/memory.h"
 #include "walker/address_space.h"
 
 namespace unspool {

@@ -5,7 +5,7 @@
 // are followed. Capstone 4 predates pointer authentication and SVE, so those go by their encodings
 // or through LLVM.
 #include "emulator/decode/capstone.h"
-#include "emulator/decode/machine_code.h"
+#include "emulator/decode/llvm_mc.h"
 
 namespace unspool {
 namespace {
@@ -336,7 +336,7 @@ class Aarch64Lifter final : public Lifter {
     return true;
   }
 
-  void lift_unmodelled(uint32_t word, const MachineCode::Decoded& decoded, Draft& draft) const {
+  void lift_unmodelled(uint32_t word, const LlvmMc::Decoded& decoded, Draft& draft) const {
     llvm_.clobber(decoded, draft);
     const bool is_load_or_store = (word & 0x0a000000) == 0x08000000;
     if (is_load_or_store && decoded.description->mayStore() && decoded.name.starts_with("ST") &&
@@ -356,7 +356,7 @@ class Aarch64Lifter final : public Lifter {
 
   const Arch& arch_;
   Capstone capstone_;
-  MachineCode llvm_;
+  LlvmMc llvm_;
   Register link_;
   RegisterMap map_{ARM64_REG_ENDING};
 };

@@ -5,7 +5,7 @@
 // block. Each is lifted here as if it stood outside one, and the Cursor supplies the condition;
 // neither library may see an IT instruction, because both would remember it.
 #include "emulator/decode/capstone.h"
-#include "emulator/decode/machine_code.h"
+#include "emulator/decode/llvm_mc.h"
 
 namespace unspool {
 namespace {
@@ -375,9 +375,8 @@ class ArmLifter final : public Lifter {
   }
 
   // vld1, vst1 and the exclusive accesses: what they move is not followed.
-  void lift_vector_transfer(const MachineCode::Decoded& decoded,
-                            std::span<const cs_arm_op> registers, const cs_arm_op& memory,
-                            Draft& draft) const {
+  void lift_vector_transfer(const LlvmMc::Decoded& decoded, std::span<const cs_arm_op> registers,
+                            const cs_arm_op& memory, Draft& draft) const {
     const Register base = map_[memory.mem.base];
     const bool whole_doubles = !registers.empty() && registers[0].type == ARM_OP_REG &&
                                map_.size_of(registers[0].reg) == 8 &&
@@ -395,7 +394,7 @@ class ArmLifter final : public Lifter {
 
   const Arch& arch_;
   Capstone capstone_[2];  // NOLINT(*-c-arrays,*-member-init): by mode; neither can be moved
-  MachineCode llvm_[2];   // NOLINT(*-c-arrays,*-member-init)
+  LlvmMc llvm_[2];        // NOLINT(*-c-arrays,*-member-init)
   RegisterMap map_{ARM_REG_ENDING};
 };
 

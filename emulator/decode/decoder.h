@@ -3,7 +3,7 @@
 #include <llvm/Support/Allocator.h>
 
 #include "emulator/decode/lifter.h"
-#include "formats/elf.h"
+#include "formats/elf/elf_file.h"
 
 namespace unspool {
 

@@ -5,7 +5,7 @@
 // operands of the full one that it stands for, but for the few that leave one implicit.
 #include <llvm/ADT/StringMap.h>
 
-#include "emulator/decode/machine_code.h"
+#include "emulator/decode/llvm_mc.h"
 
 namespace unspool {
 namespace {
@@ -234,7 +234,7 @@ class RiscvLifter final : public Lifter {
   }
 
   const Arch& arch_;
-  MachineCode llvm_;
+  LlvmMc llvm_;
   Register link_;
   Register value_;
   const llvm::MCInst* inst_ = nullptr;

@@ -3,7 +3,7 @@
 // Capstone gives the operands of the instructions that move values or the stack. Its flags for what
 // is read and written are often wrong, so for every other instruction those come from LLVM.
 #include "emulator/decode/capstone.h"
-#include "emulator/decode/machine_code.h"
+#include "emulator/decode/llvm_mc.h"
 #include "emulator/decode/x86_length.h"
 #include "emulator/decode/x86_operands.h"
 
@@ -81,7 +81,7 @@ class X86Lifter final : public Lifter {
 
  private:
   bool lift_with_llvm(Bytes code, const cs_insn* insn, Draft& draft) const {
-    std::optional<MachineCode::Decoded> decoded;
+    std::optional<LlvmMc::Decoded> decoded;
     do {
       decoded = llvm_.decode(code.subspan(draft.size));
       if (!decoded) return false;
@@ -105,7 +105,7 @@ class X86Lifter final : public Lifter {
   }
 
   // A memory operand is five: base, scale, index, displacement and segment.
-  void lift_store(const MachineCode::Decoded& decoded, const cs_insn* insn, Draft& draft) const {
+  void lift_store(const LlvmMc::Decoded& decoded, const cs_insn* insn, Draft& draft) const {
     const auto operands = decoded.description->operands();
     const size_t first =
         std::ranges::find(operands, llvm::MCOI::OPERAND_MEMORY, &llvm::MCOperandInfo::OperandType) -
@@ -137,7 +137,7 @@ class X86Lifter final : public Lifter {
 
   const Arch& arch_;
   Capstone capstone_;
-  MachineCode llvm_;
+  LlvmMc llvm_;
   RegisterMap map_{X86_REG_ENDING};
 };
 

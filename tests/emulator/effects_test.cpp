@@ -3,7 +3,7 @@
 #include <set>
 
 #include "emulator/decode/decoder.h"
-#include "emulator/decode/machine_code.h"
+#include "emulator/decode/llvm_mc.h"
 #include "tests/support/cpu.h"
 
 namespace unspool::test {

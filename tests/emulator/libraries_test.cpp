@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "compiler/compile.h"
 #include "compiler/sidecar_rows.h"
-#include "emulator/check.h"
+#include "emulator/check/check.h"
 #include "tests/support/tools.h"
 
 namespace unspool::test {

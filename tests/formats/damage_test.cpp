@@ -3,7 +3,7 @@
 
 #include <linux/btf.h>
 
-#include "formats/bpf_object.h"
+#include "formats/bpf/bpf_object.h"
 #include "fuzz/elf_builder.h"
 
 namespace unspool::test {

@@ -2,7 +2,7 @@
 #include <llvm/Support/Compression.h>
 
 #include "base/text.h"
-#include "formats/symbol_finder.h"
+#include "formats/elf/symbol_finder.h"
 #include "fuzz/elf_builder.h"
 #include "tests/support/tools.h"
 

@@ -5,7 +5,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/JSON.h>
 
-#include "formats/binary.h"
+#include "formats/elf/binary.h"
 
 namespace unspool::test {
 

@@ -1,7 +1,7 @@
 // The order of events, and what they do to address spaces.
 #include <random>
 
-#include "formats/perf_order.h"
+#include "formats/process/perf_order.h"
 #include "tests/support/tools.h"
 #include "walker/processes.h"
 

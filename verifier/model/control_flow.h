@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "formats/bpf_object.h"
+#include "formats/bpf/bpf_object.h"
 #include "verifier/model/kernel.h"
 
 namespace unspool::model {

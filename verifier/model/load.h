@@ -2,7 +2,7 @@
 // it follows, for a privileged loader. It does not judge memory safety.
 #pragma once
 
-#include "formats/bpf_object.h"
+#include "formats/bpf/bpf_object.h"
 #include "verifier/model/kernel.h"
 
 namespace unspool {

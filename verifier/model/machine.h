@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "formats/bpf_object.h"
+#include "formats/bpf/bpf_object.h"
 #include "verifier/model/path.h"
 
 namespace unspool::model {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "formats/libbpf.h"
+#include "formats/bpf/libbpf.h"
 #include "walker/host.h"
 
 namespace unspool {

@@ -1,7 +1,7 @@
 // A timer on one process and all that it starts, from its next exec on.
 #pragma once
 
-#include "formats/perf_data.h"
+#include "formats/process/perf_data.h"
 #include "walker/live/command.h"
 
 namespace unspool {

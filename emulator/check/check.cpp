@@ -1,0 +1,302 @@
+#include "emulator/check/check.h"
+
+#include <elf.h>
+
+#include "emulator/check/stack_maps.h"
+#include "emulator/discover/survey.h"
+
+namespace unspool {
+namespace {
+
+// Joins the findings of one register that follow each other, as different blocks reported them.
+std::vector<Finding> join_runs(const Image& image, std::vector<Finding> findings) {
+  std::ranges::stable_sort(findings, {}, [](const Finding& each) {
+    return std::tuple(each.cause, each.reg, each.range.begin, each.during_call);
+  });
+  std::vector<Finding> runs;
+  for (Finding& finding : findings) {
+    Finding* last = runs.empty() ? nullptr : &runs.back();
+    if (last == nullptr || last->cause != finding.cause || last->reg != finding.reg ||
+        image.past_padding(last->range.end, finding.range.begin) < finding.range.begin) {
+      runs.push_back(std::move(finding));
+      continue;
+    }
+    // A rule that the call itself spoils first gives a wrong value at the instruction after it.
+    const bool at_call = last->at_call || finding.at_call;
+    const uint64_t history = last->history | finding.history;
+    if (last->during_call && !finding.during_call && finding.range.begin >= last->range.end)
+      *last = finding;
+    last->range.end = std::max(last->range.end, finding.range.end);
+    last->at_call = at_call;
+    last->history = history;
+  }
+  return runs;
+}
+
+bool have_one_cause(const Finding& a, const Finding& b) {
+  if (a.cause != b.cause) return false;
+  if (a.cause != Cause::wrong_value || a.range.begin == b.range.begin) return true;
+  // A helper with a convention of its own uses several registers without saving them.
+  const auto is_unsaved = [](const Finding& each) {
+    return each.reg < kMaxRegisters && each.stated == Location() &&
+           each.actual.rule_for(each.reg).kind != Location::Kind::memory;
+  };
+  if (is_unsaved(a) && is_unsaved(b)) return true;
+  return a.reg == b.reg && a.stated == b.stated &&
+         a.actual.rule_for(a.reg) == b.actual.rule_for(b.reg);
+}
+
+std::vector<Fault> group_by_cause(std::vector<Finding> runs, Range function, Source source) {
+  constexpr size_t kMaxFaultsToCompare = 64;
+  std::ranges::stable_sort(runs, {}, [](const Finding& each) {
+    return std::tuple(each.range.begin, each.reg != kCfa, each.reg != kPc);
+  });
+  std::vector<Fault> faults;
+  for (Finding& run : runs) {
+    const auto recent = faults | std::views::reverse | std::views::take(kMaxFaultsToCompare);
+    const auto same = std::ranges::find_if(recent, [&](const Fault& fault) {
+      return have_one_cause(fault.first, run) ||
+             (!fault.others.empty() && have_one_cause(fault.others.back(), run));
+    });
+    if (same == recent.end()) {
+      faults.push_back({std::move(run), function, source});
+      continue;
+    }
+    same->first.at_call |= run.at_call;
+    if (run.range.begin == same->first.range.begin)
+      same->first.range.end = std::max(same->first.range.end, run.range.end);
+    same->others.push_back(std::move(run));
+  }
+  return faults;
+}
+
+class Checker {
+ public:
+  Checker(const Binary& binary, const CheckOptions& options) : image_(binary), options_(options) {
+    judged_.assign(binary.sources().begin(), binary.sources().end());
+    if (options.table != nullptr) judged_.assign({options.table});
+    std::ranges::copy_if(image_.elf.sections(), std::back_inserter(plts_), [](const Section& each) {
+      return (each.flags & SHF_EXECINSTR) != 0 && each.name.contains("plt") && !each.range.empty();
+    });
+    std::ranges::sort(plts_, {}, &Section::range);
+    brief_.calls_only = options.calls_only;
+    for (const RowSource*& source : judged_) {
+      const bool is_all_there_is = options.table == nullptr && judged_.size() == 1;
+      const EntryMap* extents =
+          is_all_there_is ? &image_.extents : &own_extents_.emplace_back(std::span(&source, 1));
+      brief_.claims.push_back(
+          {extents, options.table != nullptr ? options.tracked : binary.arch().callee_saved});
+    }
+  }
+
+  Report run() {
+    survey_ = survey(image_, brief_);
+    std::ranges::stable_sort(survey_.findings, {},
+                             [](const Finding& each) { return each.range.begin; });
+    known_ = survey_.code;
+    known_.insert(known_.end(), survey_.data.begin(), survey_.data.end());
+    join_ranges(image_, known_);
+    check_stack_map();
+    for (size_t claim = 0; claim < judged_.size(); ++claim) check_source(claim);
+    add_code_without_rows();
+    std::ranges::stable_sort(report_.faults, {},
+                             [](const Fault& each) { return each.first.range.begin; });
+    return std::move(report_);
+  }
+
+ private:
+  void check_stack_map() {
+    CheckSummary& summary = report_.summary;
+    StackMap map;
+    try {
+      map = options_.stack_map ? options_.stack_map() : read_stack_map(image_.elf);
+    } catch (const Error& error) {
+      const auto sections = stack_map_sections(image_.elf);
+      const Range range = sections.empty() ? Range{0, 1} : sections[0]->range;
+      report_.faults.push_back({{range, Cause::corrupt_stack_map}, range, {}, {}, error.what()});
+      return;
+    }
+    summary.records = map.records.size();
+    report_.faults = check_records(image_, map);
+    std::map<Address, Verdict> by_address;
+    for (const Fault& fault : report_.faults) {
+      const auto lower = [&](std::map<Address, Verdict>& verdicts, Address address) {
+        Verdict& verdict = verdicts.try_emplace(address, fault.verdict()).first->second;
+        verdict = std::min(verdict, fault.verdict());
+      };
+      lower(record_verdicts_, fault.function.begin);
+      lower(by_address, fault.first.range.begin);
+      for (const Finding& other : fault.others) lower(by_address, other.range.begin);
+    }
+    for (const auto& [address, verdict] : by_address)
+      ++(verdict == Verdict::wrong ? summary.wrong_records : summary.unproven_records);
+  }
+
+  void check_source(uint8_t claim) {
+    constexpr size_t kEntriesPerTask = 256;
+    const RowSource& source = *judged_[claim];
+    const std::vector<Entry>& entries = source.entries();
+    std::vector<std::vector<Fault>> faults(entries.size());
+    parallel_for((entries.size() + kEntriesPerTask - 1) / kEntriesPerTask,
+                 [&](size_t task, unsigned /*worker*/) {
+                   StatedRows rows(*brief_.claims[claim].extents);
+                   for (size_t i = task * kEntriesPerTask;
+                        i < std::min(entries.size(), (task + 1) * kEntriesPerTask); ++i) {
+                     faults[i] = check_entry(claim, entries[i], rows);
+                   }
+                 });
+    for (const Damage& damage : source.damage()) {
+      const Range range{damage.address, damage.address + 1};
+      faults.push_back({{{range, Cause::corrupt_entry}, range, source.kind(), {}, damage.reason}});
+    }
+    for (size_t i = 0; i < faults.size(); ++i) {
+      std::vector<Fault>& of_entry = faults[i];
+      const auto of_records = i < entries.size() ? record_verdicts_.find(entries[i].range.begin)
+                                                 : record_verdicts_.end();
+      const auto has = [&](Verdict verdict) {
+        return std::ranges::count(of_entry, verdict, &Fault::verdict) > 0 ||
+               (of_records != record_verdicts_.end() && of_records->second == verdict);
+      };
+      CheckSummary& summary = report_.summary;
+      ++summary.functions;
+      ++(has(Verdict::wrong) ? summary.wrong
+                             : (has(Verdict::unproven) ? summary.unproven : summary.proved));
+      std::ranges::move(of_entry, std::back_inserter(report_.faults));
+    }
+  }
+
+  std::vector<Fault> check_entry(uint8_t claim, const Entry& entry, StatedRows& rows) const {
+    const RowSource& source = *judged_[claim];
+    std::vector<Range> exempt;  // rows that hold whatever the code does
+    bool has_signal_rows = false;
+    bool is_calls_only = options_.calls_only;
+    Source kind = source.kind();
+    try {
+      source.read_rows(entry, [&](Range range, const Row& row) {
+        if (row.outermost() || row.moved().contains(kSp)) exempt.push_back(range);
+        has_signal_rows |= row.signal_frame;
+        is_calls_only |= row.calls_only;
+        kind = row.source;
+      });
+    } catch (const Error& error) {
+      return {{{entry.range, Cause::corrupt_entry},
+               entry.range,
+               kind,
+               {},
+               describe_corrupt_entry(kind, entry.range.begin, error)}};
+    }
+    if (has_signal_rows) {
+      rows.trim(entry.range.begin);
+      if (auto findings =
+              judge_trampoline(image_, rows, entry.range, brief_.claims[claim].registers)) {
+        for (Finding& finding : *findings) finding.claim = claim;
+        return group_by_cause(std::move(*findings), entry.range, kind);
+      }
+    }
+
+    std::vector<Finding> findings;
+    const auto begin_of = [](const Finding& each) { return each.range.begin; };
+    auto next = std::ranges::lower_bound(survey_.findings, entry.range.begin, {}, begin_of);
+    for (; next != survey_.findings.end() && next->range.begin < entry.range.end; ++next) {
+      if (next->reg == kNoRegister || next->claim == claim)
+        findings.emplace_back(*next).claim = claim;
+    }
+    for (const Range hole : holes_in(image_, entry.range, known_)) {
+      for (const Range part : holes_in(image_, hole, exempt)) {
+        if ((!is_calls_only || may_hold_calls(part)) && !is_described_return(part, rows))
+          findings.push_back({part, Cause::unreached_code});
+      }
+    }
+    std::erase_if(findings, [&](const Finding& finding) {
+      return finding.reg == kNoRegister && holes_in(image_, finding.range, exempt).empty();
+    });
+
+    if (findings.empty()) return {};
+    return group_by_cause(join_runs(image_, std::move(findings)), entry.range, kind);
+  }
+
+  // However a return is reached, the frame is gone by then, so the entry row holds there.
+  bool is_described_return(Range range, StatedRows& rows) const {
+    const std::string_view bytes = image_.arch.plain_return;
+    if (bytes.empty() || !as_text(code_at(image_.elf, range.begin)).starts_with(bytes) ||
+        image_.past_padding(range.begin + bytes.size(), range.end) < range.end)
+      return false;
+    rows.trim(range.begin);
+    const RangedRow* stated = rows.at(range.begin);
+    return stated != nullptr && is_entry_row(image_.arch, stated->row);
+  }
+
+  // Rows that promise nothing between calls cannot be wrong in a stray word of a literal pool.
+  bool may_hold_calls(Range range) const { return range.size() > image_.arch.word_size; }
+
+  void add_code_without_rows() {
+    std::vector<Range> described;
+    for (const RowSource* source : judged_) {
+      for (const Entry& entry : source->entries()) described.push_back(entry.range);
+    }
+    join_ranges(image_, described);
+    // A symbol vouches for code that could not be followed.
+    std::vector<Range> named;
+    for (const Symbol& symbol : image_.binary.symbols()) {
+      if (symbol.kind != Symbol::Kind::function || !image_.is_code(symbol.range.begin)) continue;
+      const Range extent =
+          symbol.range.clipped_to(find_containing(image_.elf.code(), symbol.range.begin)->range);
+      if (!extent.empty()) named.push_back(extent);
+    }
+    join_ranges(image_, named);
+    std::vector<Range> code = survey_.code;
+    for (const Range extent : named) {
+      for (const Range range : holes_in(image_, extent, survey_.data)) code.push_back(range);
+    }
+    join_ranges(image_, code);
+    for (const Range range : code) {
+      for (const Range bare : holes_in(image_, range, described)) add_stretches(bare);
+    }
+  }
+
+  // One finding for each function, without the padding that follows it.
+  void add_stretches(Range bare) {
+    while (!bare.empty()) {
+      auto next = std::ranges::upper_bound(survey_.starts, bare.begin);
+      // The stubs of a PLT are one stretch.
+      const Section* plt = find_containing(plts_, bare.begin);
+      const Address end =
+          plt != nullptr ? std::min(plt->range.end, bare.end)
+                         : (next == survey_.starts.end() ? bare.end : std::min(*next, bare.end));
+      const Range function{bare.begin, without_final_padding({bare.begin, end})};
+      if (!function.empty()) {
+        report_.faults.push_back({{function, Cause::no_rows}, function, std::nullopt});
+        ++report_.summary.no_cfi;
+      }
+      bare.begin = end;
+    }
+  }
+
+  Address without_final_padding(Range range) const {
+    const auto ends = std::ranges::upper_bound(survey_.ends, range.end);
+    for (auto end = ends; end != survey_.ends.begin() && end[-1] > range.begin; --end) {
+      if (image_.past_padding(end[-1], range.end) < range.end) break;
+      range.end = end[-1];
+    }
+    return range.end;
+  }
+
+  Image image_;
+  const CheckOptions& options_;
+  std::vector<const RowSource*> judged_;
+  std::deque<EntryMap> own_extents_;
+  Brief brief_;
+  Survey survey_;
+  std::vector<Range> known_;
+  std::map<Address, Verdict> record_verdicts_;  // the worst, by the start of the function
+  std::vector<Section> plts_;                   // by address
+  Report report_;
+};
+
+}  // namespace
+
+Report check(const Binary& binary, const CheckOptions& options) {
+  return Checker(binary, options).run();
+}
+
+}  // namespace unspool

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "emulator/domain/rules.h"
+
+namespace unspool {
+
+enum class Verdict : uint8_t { wrong, unproven, no_cfi, note };
+
+// Why a row is not simply proved.
+enum class Cause : uint8_t {
+  wrong_value,
+  corrupt_entry,
+  // About a stack map; the last of these is unproven:
+  corrupt_stack_map,
+  misplaced_record,
+  wrong_frame_size,
+  wrong_root,
+  unproven_record,
+  // Unproven:
+  unreached_code,
+  indirect_jump,
+  undecodable,
+  lost_value,
+  stack_switch,
+  opaque_rule,
+  guessed_path,
+  callee_pops,
+  unknown_entry_state,
+  too_complex,
+  // The others:
+  no_rows,
+  below_stack_pointer,
+};
+
+std::string_view name_of(Verdict verdict);
+std::string_view name_of(Cause cause);
+
+constexpr Verdict verdict_of(Cause cause) {
+  if (cause <= Cause::wrong_root) return Verdict::wrong;
+  if (cause <= Cause::too_complex) return Verdict::unproven;
+  return cause == Cause::no_rows ? Verdict::no_cfi : Verdict::note;
+}
+
+constexpr bool is_about_stack_map(Cause cause) {
+  return Cause::corrupt_stack_map <= cause && cause <= Cause::unproven_record;
+}
+
+// Something that holds for a stretch of instructions.
+struct Finding {
+  Range range;
+  Cause cause;
+  bool thumb = false;
+  uint8_t claim = 0;  // which of the judged tables it is about
+
+  // For a rule: kCfa, kPc for the return address, or a register. The rest describes range.begin.
+  Register reg = kNoRegister;
+  bool at_call = false;      // some call is made while the rule is wrong
+  bool during_call = false;  // the rule is right before the call instruction, and only then
+  bool stated_signed = false;
+  Location stated{};
+  DerivedRow actual{};
+  Address context = 0;  // of an instruction shortly before
+  uint64_t history =
+      0;             // a bit for each of the ways in which the rule is wrong over the whole range
+  Address path = 0;  // if only one path is wrong, an instruction on it
+};
+
+}  // namespace unspool

@@ -1,0 +1,157 @@
+#include "emulator/discover/gap_search.h"
+
+#include <set>
+
+namespace unspool {
+namespace {
+
+class GapSearch {
+ public:
+  GapSearch(const Image& image, Examiner& examiner, Range gap, const Surroundings& around)
+      : image_(image),
+        examiner_(examiner),
+        gap_(gap),
+        around_(around),
+        budget_(kSpareWork + kWorkPerByte * gap.size()) {
+    for (auto hint = std::ranges::lower_bound(around.hints, CodeAddress{gap.begin});
+         hint != around.hints.end() && hint->address < gap.end; ++hint) {
+      hints_.push_back(*hint);
+    }
+    for (const Address pointer : image.pointers_into(gap))
+      hints_.push_back(image.code_address(pointer));
+    std::ranges::sort(hints_);
+  }
+
+  std::vector<Examination> run() {
+    for (Address at = gap_.begin; at < gap_.end && budget_ > 0;) {
+      const Address next = image_.region_at(at).is_exact() ? search_in_entry(at) : search_at(at);
+      at = past_known(std::max(next, at + 1));
+    }
+    return std::move(found_);
+  }
+
+ private:
+  // Attempts may cover the same code many times, but not without bound. These count instructions.
+  static constexpr int64_t kSpareWork = 1 << 13;
+  static constexpr int64_t kWorkPerByte = 4;
+  static constexpr size_t kLargestFunction = 100'000;
+
+  Address past_known(Address at) {
+    for (Address before = 0; before != at && at < gap_.end;) {
+      before = at;
+      while (!known_.empty() && known_.begin()->begin <= at)
+        at = std::max(at, known_.extract(known_.begin()).value().end);
+      at = image_.past_padding(at + -at % image_.arch.instruction_alignment, gap_.end);
+    }
+    return at;
+  }
+
+  std::span<const CodeAddress> hints_from(Address at) const {
+    return {std::ranges::lower_bound(hints_, CodeAddress{at}), hints_.end()};
+  }
+
+  Address next_hint_after(Address at) const {
+    return hints_from(at + 1).empty() ? gap_.end : hints_from(at + 1)[0].address;
+  }
+
+  // Within an FDE, code that nothing reaches is a function only if it is a stub, as in a PLT, or if
+  // something refers to it and its row agrees.
+  Address search_in_entry(Address at) {
+    const auto hints = hints_from(at);
+    const bool is_hinted = !hints.empty() && hints[0].address == at;
+    const CodeAddress start = is_hinted ? hints[0] : CodeAddress{at};
+    const RangedRow* stated = examiner_.rows().at(at);
+    const bool may_start = stated != nullptr && is_entry_row(image_.arch, stated->row);
+    if (may_start && (is_hinted || examiner_.callees().is_stub(start)) && attempt(start)) return at;
+    return std::min(image_.region_at(at).range.end, next_hint_after(at));
+  }
+
+  Address search_at(Address at) {
+    const auto hints = hints_from(at);
+    const auto mode = std::ranges::upper_bound(around_.modes, at, {}, &CodeAddress::address);
+    std::vector<bool> modes{false};
+    if (mode != around_.modes.begin()) {
+      modes = {mode[-1].thumb};
+    } else if (!hints.empty() && hints[0].address == at && hints[0].thumb) {
+      modes = {true};
+    } else if (image_.arch.has_thumb) {
+      modes = {latest_thumb_, !latest_thumb_};
+    }
+    for (const bool thumb : modes) {
+      if (attempt({at, thumb})) return at;
+    }
+    return std::min({end_of_straight_line({at, modes[0]}), next_hint_after(at),
+                     image_.region_at(at).range.end});
+  }
+
+  // The next function cannot start before this code stops running on. After data, there is no
+  // telling, except on a machine whose instructions are short enough to try them all.
+  Address end_of_straight_line(CodeAddress start) {
+    if (image_.arch.has_thumb) return start.address + image_.arch.instruction_alignment;
+    for (Cursor cursor(examiner_.decoder(), image_.elf, start);
+         cursor.position().address < gap_.end;) {
+      const Located located = cursor.next();
+      if (located->flow == Flow::undecodable || located->is_exotic) break;
+      const bool may_stop = located->flow == Flow::call
+                                ? image_.past_padding(located.end(), gap_.end) > located.end() ||
+                                      examiner_.callees().target_of(located, nullptr).never_returns
+                                : located->flow != Flow::next && !located.is_conditional();
+      if (may_stop) return located.end();
+    }
+    return gap_.end;
+  }
+
+  // Only a part of a function jumps there.
+  bool is_inside_function(Address address) const {
+    if (around_.starts.contains(address) || examiner_.callees().is_stub({address})) return false;
+    if (std::ranges::any_of(
+            found_ | std::views::reverse | std::views::take(4), [&](const Examination& each) {
+              return each.root.start.address != address &&
+                     std::ranges::any_of(each.reached,
+                                         [&](Range range) { return range.contains(address); });
+            })) {
+      return true;
+    }
+    const auto next = std::ranges::upper_bound(around_.known, address, {}, &Range::end);
+    return next != around_.known.end() && next->contains(address);
+  }
+
+  bool attempt(CodeAddress start) {
+    if (budget_ <= 0) return false;
+    Examination result = examiner_.examine(
+        {start, Root::Basis::speculation, false, std::min<size_t>(budget_, kLargestFunction)});
+    budget_ -= static_cast<int64_t>(result.work);
+    // A function does not run on into code that is known already.
+    const auto* first = std::ranges::find_if(
+        result.reached, [&](Range range) { return range.contains(start.address); });
+    if (!result.is_plausible || first == result.reached.end() || first->end > gap_.end)
+      return false;
+    if (std::ranges::any_of(result.tail_calls,
+                            [&](CodeAddress callee) { return is_inside_function(callee.address); }))
+      return false;
+    known_.insert(result.reached.begin(), result.reached.end());
+    known_.insert(result.data.begin(), result.data.end());
+    latest_thumb_ = start.thumb;
+    found_.push_back(std::move(result));
+    return true;
+  }
+
+  const Image& image_;
+  Examiner& examiner_;
+  Range gap_;
+  const Surroundings& around_;
+  int64_t budget_;
+  std::vector<CodeAddress> hints_;
+  std::set<Range> known_;
+  std::vector<Examination> found_;
+  bool latest_thumb_ = true;
+};
+
+}  // namespace
+
+std::vector<Examination> search_gap(const Image& image, Examiner& examiner, Range gap,
+                                    const Surroundings& around) {
+  return GapSearch(image, examiner, gap, around).run();
+}
+
+}  // namespace unspool

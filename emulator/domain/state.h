@@ -1,0 +1,107 @@
+// The abstract state of a frame at one instruction.
+#pragma once
+
+#include <llvm/ADT/SmallVector.h>
+
+#include "arch/arch.h"
+#include "emulator/decode/instruction.h"
+#include "emulator/domain/value.h"
+
+namespace unspool {
+
+// A word of the stack. One that is not listed holds unrelated data, or was never written.
+struct Slot {
+  Value address;
+  Value contents;
+  bool operator==(const Slot&) const = default;
+};
+
+// The last comparison, while its operands are unchanged, or a bound that one put on a word of
+// memory.
+struct Comparison {
+  enum class Kind : uint8_t {
+    none,
+    registers,
+    with_constant,
+    constant_with,
+    memory,
+    bounded_memory
+  };
+  Kind kind = Kind::none;
+  Register left = kNoRegister;  // for memory, the base
+  Register right = kNoRegister;
+  uint16_t constant = 0;
+  int32_t offset = 0;  // for memory
+  bool operator==(const Comparison&) const = default;
+};
+
+class State {
+ public:
+  State() = default;
+
+  // As the ABI has it at a function's first instruction.
+  static State at_entry(const Arch& arch);
+
+  // What `row` claims, with nothing known beyond it. Nothing if the row gives no CFA.
+  static std::optional<State> claimed_by(const Arch& arch, const Row& row);
+
+  Value operator[](Register reg) const { return registers_[reg]; }
+  size_t register_count() const { return registers_.size(); }
+
+  void set(Register reg, Value value, bool is_hearsay = false) {
+    registers_[reg] = value;
+    changed.insert(reg);
+    hearsay_ = RegisterSet((hearsay_.bits() & ~(uint64_t{1} << reg)) | uint64_t{is_hearsay} << reg);
+    if (reg == comparison.left || reg == comparison.right) comparison = {};
+  }
+
+  // Whether a stack address is less than sure. It went through memory, where a callee could replace
+  // it, or it has an index in it, which may be one from a path that cannot happen.
+  bool is_hearsay(Register reg) const { return hearsay_.contains(reg); }
+
+  std::span<const Slot> slots() const { return slots_; }
+  Value load(Value address) const {
+    for (const Slot& slot : slots_) {
+      if (slot.address == address) return slot.contents;
+    }
+    // An address that is known only by a name may be that of any slot.
+    return address.is(Value::Kind::merged) || address.is(Value::Kind::foreign) ? Value::lost()
+                                                                               : Value();
+  }
+
+  // Forgets the slots that overlap `size` bytes at `address`, or with `maybe`, loses them.
+  void erase(Value address, unsigned size, const Arch& arch, bool maybe = false);
+  bool overlaps_saved_value(Value address, unsigned size, const Arch& arch) const;
+  void insert(Value address, Value contents);
+
+  // A call overwrites what is below the stack pointer.
+  void erase_below_sp();
+
+  // Joins all but the stack pointer, which the caller has to name if the two differ.
+  void join_with(const State& other);
+
+  // Whether nothing differs from the entry state but scratch registers, as at a tail call.
+  bool is_like_entry(const Arch& arch) const;
+
+  // Whether a return that left this state has kept the ABI. `pops` is what it removed on purpose.
+  bool is_balanced(const Arch& arch, unsigned pops) const;
+
+  bool operator==(const State& other) const {
+    return registers_ == other.registers_ && slots_ == other.slots_ && hearsay_ == other.hearsay_ &&
+           comparison == other.comparison;
+  }
+
+  Comparison comparison;
+
+  // What was written since an observer last cleared it; kCfa stands for a slot.
+  RegisterSet changed;
+
+ private:
+  bool keeps_callee_saved(const Arch& arch) const;
+
+  RegisterSet hearsay_;
+  llvm::SmallVector<Value, 18> registers_;
+  llvm::SmallVector<Slot, 10> slots_;  // by address
+};
+
+}  // namespace unspool

@@ -1,0 +1,353 @@
+#include "emulator/domain/transfer.h"
+
+#include <elf.h>
+
+namespace unspool {
+namespace {
+
+using Kind = Value::Kind;
+using Op = Effect::Op;
+
+Value read(const State& state, Register reg) {
+  return reg == kNoRegister ? Value::constant(0) : state[reg];
+}
+
+// Any data may turn out to be an index into a table.
+Value as_index(Value value) { return value.is(Kind::index) ? value : Value(Kind::index, 0, 0); }
+
+Value checked_index(uint32_t count) { return {Kind::index, IndexRange{count, 0, true}.id(), 0}; }
+
+Value shifted_right(Value value, unsigned bits) {
+  if (value.is_number() && value.offset() >= 0) return Value::constant(value.offset() >> bits);
+  IndexRange range = IndexRange::of(value);
+  if (!value.is(Kind::index) || value.offset() != 0 || range.shift < bits) return {};
+  range.shift -= bits;
+  return {Kind::index, range.id(), 0};
+}
+
+Comparison comparison_of(const Effect& effect, const State& state) {
+  using enum Comparison::Kind;
+  if (effect.op == Op::compare_memory) {
+    const bool usable =
+        effect.amount < IndexRange::kMaxCount && std::in_range<int32_t>(effect.constant);
+    return usable ? Comparison{memory, effect.a, kNoRegister, effect.amount,
+                               static_cast<int32_t>(effect.constant)}
+                  : Comparison();
+  }
+  const Value a = read(state, effect.a);
+  const Value b = effect.b == kNoRegister ? Value::constant(effect.constant) : state[effect.b];
+  const auto is_bound = [](Value value) {
+    return value.is_number() && value.offset() >= 0 && value.offset() < IndexRange::kMaxCount;
+  };
+  if (a.is_stack() && b.is_stack()) return {registers, effect.a, effect.b};
+  if (is_bound(b) && effect.a != kNoRegister)
+    return {with_constant, effect.a, kNoRegister, static_cast<uint16_t>(b.offset())};
+  if (is_bound(a) && effect.b != kNoRegister)
+    return {constant_with, effect.b, kNoRegister, static_cast<uint16_t>(a.offset())};
+  return {};
+}
+
+// How many values the compared operand can have if `condition` holds, or zero.
+uint32_t count_allowed(Condition condition, const Comparison& comparison) {
+  using enum Comparison::Kind;
+  if (comparison.kind != with_constant && comparison.kind != constant_with &&
+      comparison.kind != memory)
+    return 0;
+  const bool mirrored = comparison.kind == constant_with;
+  if (condition == (mirrored ? Condition::above : Condition::below)) return comparison.constant;
+  return condition == (mirrored ? Condition::above_or_equal : Condition::below_or_equal)
+             ? comparison.constant + 1
+             : 0;
+}
+
+}  // namespace
+
+Machine::Machine(const Image& image)
+    : image_(image), arch_(image.arch), plt_base_(arch_.find_register(arch_.plt_base_name)) {}
+
+void Machine::forget() {
+  if (table_reads_.size() > 0) table_reads_ = {};
+  data_in_code.clear();
+  code_pointers.clear();
+}
+
+Value Machine::plus(Value value, int64_t constant) const {
+  if (constant == 0 || value.kind() <= Kind::lost) return value;
+  if (value.is(Kind::signed_return_address) || value.is(Kind::stale_link) ||
+      value.is(Kind::external))
+    return {};
+  // Only the upper bound of an index is known, so one that is lowered has no known bounds.
+  if (value.is(Kind::index) && constant < 0 && IndexRange::of(value).shift == 0) return {};
+  return value.with_offset(
+      sign_extend(static_cast<uint64_t>(value.offset()) + constant, arch_.word_size * 8));
+}
+
+[[gnu::noinline]] Value Machine::entry_of(const TableRead& read, int64_t offset) {
+  const uint32_t id = table_reads_.intern({&read, 1});
+  return id >> Value::kIdBits == 0 && Value::fits(offset) ? Value(Kind::table_entry, id, offset)
+                                                          : Value();
+}
+
+Value Machine::sum(Value a, Value b, uint32_t name) {
+  if (b.is_number()) return plus(a, b.offset());
+  if (a.is_number()) return plus(b, a.offset());
+  if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
+  if (b.is_stack() || b.is(Kind::address)) std::swap(a, b);
+  if (b.is(Kind::constant) && (a.is(Kind::stack) || a.is(Kind::constant))) {
+    return plus({a.kind(), static_cast<uint32_t>(a.granules() + b.granules()), a.offset()},
+                b.offset());
+  }
+  if (a.is_stack()) return {a.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0};
+  if (!a.is(Kind::address)) return {};
+  if (b.is(Kind::table_entry) && table_read(b).has_base == 0) {
+    TableRead based = table_read(b);
+    based.has_base = 1;
+    return entry_of(based, a.offset() + b.offset());
+  }
+  return plus({Kind::table, as_index(b).id(), a.offset()}, as_index(b).offset());
+}
+
+Value Machine::difference(Value a, Value b, uint32_t name) const {
+  if (b.is_number()) return plus(a, -b.offset());
+  if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
+  if (b.is(Kind::constant) && (a.is(Kind::stack) || a.is(Kind::constant))) {
+    return plus({a.kind(), static_cast<uint32_t>(a.granules() - b.granules()), a.offset()},
+                -b.offset());
+  }
+  if (a.shares_base(b) && (a.is_stack() || a.is(Kind::address)))
+    return Value::constant(a.offset() - b.offset());
+  // The distance between two stack addresses may be added back to one of them.
+  if (a.is_stack() && b.is_stack()) return Value::lost();
+  return a.is_stack() ? Value(a.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0)
+                      : Value();
+}
+
+Value Machine::shifted(Value value, unsigned bits) {
+  if (bits == 0) return value;
+  if (value.is(Kind::constant) && bits < Value::kOffsetBits / 2) {
+    return plus({Kind::constant, static_cast<uint32_t>(value.granules() << bits), 0}, value.offset()
+                                                                                          << bits);
+  }
+  if (value.is(Kind::table_entry) && value.offset() == 0 &&
+      table_read(value).has_base + table_read(value).shift == 0) {
+    TableRead scaled = table_read(value);
+    scaled.shift = bits;
+    return entry_of(scaled, 0);
+  }
+  const Value index = as_index(value);
+  IndexRange range = IndexRange::of(index);
+  range.shift += bits;
+  if (range.shift >= 64 || (index.offset() != 0 && bits >= Value::kOffsetBits / 2)) return {};
+  return plus({Kind::index, range.id(), 0}, index.offset() << bits);
+}
+
+Value Machine::masked(Value value, int64_t bits, uint32_t name) {
+  if (value.is_number()) return Value::constant(value.offset() & bits);
+  if (bits == -1 || (value.is(Kind::lost) && bits < 0)) return value;
+  if (value.is_stack() && bits < 0)
+    return {value.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0};
+  if (bits <= 0 || bits >= IndexRange::kMaxCount) return {};
+  const IndexRange known = IndexRange::of(value);
+  const bool fits_already = value.is(Kind::index) && known.checked && known.shift == 0 &&
+                            value.offset() == 0 && known.count <= bits + 1 &&
+                            std::has_single_bit<uint64_t>(bits + 1);
+  const uint32_t shift = std::countr_zero<uint64_t>(bits);
+  return fits_already ? value
+                      : Value(Kind::index,
+                              IndexRange{static_cast<uint32_t>(bits >> shift) + 1, shift}.id(), 0);
+}
+
+Value Machine::extended(Value value, unsigned bytes, bool is_signed) {
+  if (value.is_number()) {
+    return Value::constant(is_signed ? sign_extend(value.offset(), bytes * 8)
+                                     : low_bits(value.offset(), bytes * 8));
+  }
+  if (value.is(Kind::index)) return value;
+  if (!value.is(Kind::table_entry) || table_read(value).size > bytes) return {};
+  TableRead read = table_read(value);
+  if (read.size == bytes && read.has_base + read.shift == 0) read.is_signed = is_signed ? 1 : 0;
+  return entry_of(read, value.offset());
+}
+
+[[gnu::noinline]] Value Machine::load_fixed(Address address, const Effect& effect) {
+  if (image_.is_code(address)) {
+    data_in_code.push_back({address, address + effect.amount});
+  } else if (effect.amount == arch_.word_size) {
+    return image_.value_of(address, Kind::external);
+  } else if (effect.op != Op::load_signed || !image_.elf.is_read_only(address)) {
+    return {};  // else it may be the one entry of a jump table that a path can use
+  }
+  const Bytes literal = image_.elf.bytes_at(address);
+  if (effect.amount > std::min<size_t>(literal.size(), 8) || !std::has_single_bit(effect.amount))
+    return {};
+  const uint64_t number = ByteReader(literal).sized(effect.amount);
+  const bool fills_register = effect.amount == arch_.word_size;
+  return Value::constant(effect.op == Op::load_signed || fills_register
+                             ? sign_extend(number, effect.amount * 8)
+                             : number);
+}
+
+Value Machine::load(const Effect& effect, const State& state) {
+  const Comparison& bound = state.comparison;
+  if (bound.kind == Comparison::Kind::bounded_memory && bound.left == effect.a &&
+      bound.offset == effect.constant) {
+    return checked_index(bound.constant);
+  }
+  const Value address = plus(read(state, effect.a), effect.constant);
+  if (address.kind() <= Kind::lost) return effect.amount >= arch_.word_size ? address : Value();
+  if (address.is_stack()) {
+    const bool is_temporary = effect.to >= arch_.registers.size();
+    const Value contents = state.load(address);
+    const unsigned stored = contents.is(Kind::entry) && contents.id() != kPc
+                                ? arch_.size_of(contents.id())
+                                : arch_.word_size;
+    const unsigned wanted = is_temporary ? arch_.word_size : arch_.size_of(effect.to);
+    if (contents.is(Kind::index) && effect.amount <= stored) return contents;
+    return effect.amount == wanted && (stored == wanted || contents.is(Kind::lost)) ? contents
+                                                                                    : Value();
+  }
+  if (const std::optional<Address> fixed = image_.as_address(address))
+    return load_fixed(*fixed, effect);
+  if (address.is(Kind::entry) && address.id() == plt_base_) {
+    const auto got = image_.elf.dynamic_value(DT_PLTGOT);
+    return got ? load_fixed(low_bits(*got + address.offset(), 32), effect) : Value();
+  }
+  // An entry of one table may be the index into another.
+  const bool is_nested = address.is(Kind::table_entry);
+  std::optional<Address> table;
+  if (address.is(Kind::table) || (is_nested && table_read(address).has_base != 0)) {
+    table = image_.address_at(address.offset());
+  } else if (address.is(Kind::index) || is_nested) {
+    table = image_.as_address(Value::constant(address.offset()));
+  }
+  if (!table || effect.amount > 8 || image_.elf.bytes_at(*table).empty()) return {};
+  const uint32_t range = is_nested ? IndexRange{0, table_read(address).shift}.id() : address.id();
+  return entry_of(
+      {*table, range, static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0}, 0);
+}
+
+void Machine::store(const Effect& effect, State& state) const {
+  if (state.comparison.kind >= Comparison::Kind::memory) state.comparison = {};
+  const Value address = plus(read(state, effect.a), effect.constant);
+  if (!address.is_stack()) return;
+  // A string's pointer, for one, is redirected when it outgrows its buffer in the frame.
+  if (state.is_hearsay(effect.a) && state.overlaps_saved_value(address, effect.amount, arch_))
+    return;
+  state.erase(address, effect.amount, arch_, effect.op == Op::maybe_store);
+  if (effect.b == kNoRegister) return;
+
+  // Numbers are not kept: a callee may change a local whose address it was given.
+  const Value value = state[effect.b];
+  const bool worth_keeping = value.is_stack() || value.is(Kind::entry) ||
+                             value.is(Kind::signed_return_address) || value.is(Kind::lost) ||
+                             value.is(Kind::address) || value.is(Kind::stale_link);
+  const bool is_float =
+      value.is(Kind::entry) && value.id() != kPc && value.id() >= arch_.general_count;
+  if (worth_keeping && effect.amount == (is_float ? 8 : arch_.word_size))
+    state.insert(address, value);
+}
+
+Value Machine::compute(const Effect& effect, const Located& located, uint32_t name,
+                       const State& state) {
+  const Value a = read(state, effect.a);
+  switch (effect.op) {
+    case Op::add:
+      return plus(
+          effect.b == kNoRegister ? a : sum(a, shifted(state[effect.b], effect.amount), name),
+          effect.constant);
+    case Op::subtract: return difference(a, shifted(read(state, effect.b), effect.amount), name);
+    case Op::add_vectors:
+      return sum(a, {Kind::constant, static_cast<uint32_t>(effect.constant), 0}, name);
+    case Op::address:
+      return image_.value_of((located.address >> effect.amount << effect.amount) + effect.constant);
+    case Op::mask: return masked(a, effect.constant, name);
+    case Op::mark_thumb: {
+      // The labels in a table are even, or this would not be needed.
+      const bool is_pointer = a.is(Kind::table_entry) || a.is(Kind::address) || a.is_number();
+      return is_pointer ? a.with_offset(a.offset() | 1) : Value();
+    }
+    case Op::shift_right: return shifted_right(a, effect.amount);
+    case Op::insert: {
+      const uint64_t bits = (a.offset() & ~(uint64_t{0xffff} << effect.amount)) |
+                            static_cast<uint64_t>(effect.constant) << effect.amount;
+      return a.is_number() ? Value::constant(sign_extend(bits, arch_.word_size * 8)) : Value();
+    }
+    case Op::zero_extend:
+    case Op::sign_extend: return extended(a, effect.amount, effect.op == Op::sign_extend);
+    case Op::load:
+    case Op::load_signed: return load(effect, state);
+    case Op::select: return join(a, read(state, effect.b));
+    case Op::lose: return Value::lost();
+    case Op::sign_pointer:
+      return state[effect.to] == Value::return_address() ? Value::return_address(true)
+                                                         : join(state[effect.to], Value());
+    case Op::strip_pointer:
+      return state[effect.to].is_return_address() ? Value::return_address() : state[effect.to];
+    default: return {};
+  }
+}
+
+[[gnu::flatten]] void Machine::execute(const Located& located, uint32_t name, State& state) {
+  if (located.sets_flags) state.comparison = {};
+  for (Effect effect : located->effects) {
+    effect.constant += effect.is_displaced ? located.displacement : 0;
+    if (effect.op == Op::store || effect.op == Op::maybe_store) {
+      store(effect, state);
+    } else if (effect.op == Op::compare || effect.op == Op::compare_memory) {
+      state.comparison = comparison_of(effect, state);
+    } else if (const Value value = compute(effect, located, name, state); effect.to == kSp) {
+      state.set(kSp, value.is_stack() ? value : Value(Kind::foreign, name, 0));
+    } else if (effect.to != kNoRegister) {
+      const bool is_load = effect.op == Op::load;
+      state.set(
+          effect.to, value,
+          value.is_stack() && (is_load || state.is_hearsay(effect.a) || effect.b != kNoRegister));
+      if (value.is(Kind::address) && effect.to < arch_.general_count && !is_load &&
+          (effect.op != Op::address || effect.amount < 12) &&
+          image_.is_code(image_.address_at(value.offset()))) {
+        code_pointers.push_back(image_.address_at(value.offset()));
+      }
+    }
+  }
+  for (const Register reg : located->overwrites)
+    state.set(reg, reg == kSp ? Value(Kind::foreign, name, 0) : Value());
+}
+
+void Machine::link(const Located& call, Value return_address, State& state) const {
+  if (call->link != kNoRegister) return state.set(call->link, return_address);
+  state.set(kSp, plus(state[kSp], -arch_.word_size));
+  state.erase(state[kSp], arch_.word_size, arch_);
+  state.insert(state[kSp], return_address);
+}
+
+bool Machine::is_informative(Condition condition, const State& state) {
+  if (state.comparison.kind == Comparison::Kind::registers) return condition == Condition::equal;
+  return count_allowed(condition, state.comparison) != 0;
+}
+
+void Machine::assume(Condition condition, State& state) {
+  if (!is_informative(condition, state)) return;
+  Comparison comparison = state.comparison;
+  const uint32_t count = count_allowed(condition, comparison);
+  if (comparison.kind == Comparison::Kind::memory) {
+    comparison.kind = Comparison::Kind::bounded_memory;
+    comparison.constant = count;
+  } else if (comparison.kind == Comparison::Kind::registers) {
+    // This is how a probe loop ends: the stack pointer has reached a known address.
+    const Value better =
+        state[state[comparison.left].kind() < state[comparison.right].kind() ? comparison.left
+                                                                             : comparison.right];
+    for (const Register reg : {comparison.left, comparison.right}) {
+      if (state[reg].kind() > better.kind()) state.set(reg, better);
+    }
+  } else if (const Value value = state[comparison.left];
+             value.is(Kind::overwritten) || value.kind() >= Kind::constant) {
+    const IndexRange known = IndexRange::of(value);
+    const bool knew_better = value.is(Kind::index) && value.offset() == 0 && known.shift == 0 &&
+                             known.checked && known.count < count;
+    if (!knew_better) state.set(comparison.left, checked_index(count));
+  }
+  state.comparison = comparison;
+}
+
+}  // namespace unspool

@@ -1,0 +1,39 @@
+#include "emulator/explain/code_hash.h"
+
+#include "base/hash.h"
+
+namespace unspool {
+
+uint64_t shape_of(Decoder& decoder, const ElfFile& elf, Range function, bool thumb) {
+  constexpr size_t kMostFacts = 1 << 14;
+  size_t instructions_left = 4 * kMostFacts;  // some add no fact
+  std::vector<uint64_t> facts;
+  Address data = function.end;  // literal pools hold addresses
+  for (Cursor cursor(decoder, elf, {function.begin, thumb});
+       cursor.position().address < data && facts.size() < kMostFacts && instructions_left-- > 0;) {
+    const Located located = cursor.next();
+    // A linker may relax an address into another form, or a nop.
+    if (located->is_nop || located->flow == Flow::trap) continue;
+    if (located->uses_address) {
+      const auto address = std::ranges::find(located->effects, Effect::Op::address, &Effect::op);
+      if (address == located->effects.end()) continue;  // it goes to the zero register
+      const bool loads =
+          located->effects.back().op == Effect::Op::load && located->flow == Flow::next;
+      const Address pool = located.address + address->constant +
+                           located->effects[1 % located->effects.size()].constant;
+      if (elf.arch().has_thumb && loads && pool > located.end())
+        data = std::min(data, pool & ~Address{3});
+      continue;
+    }
+    facts.push_back(located->overwrites.bits() << 8 | std::to_underlying(located->flow));
+    for (const Effect& effect : located->effects) {
+      facts.push_back(std::to_underlying(effect.op) | effect.to << 8 | effect.a << 16 |
+                      effect.b << 24);
+      if (effect.to == kSp || effect.a == kSp)
+        facts.push_back(effect.constant + (effect.is_displaced ? located.displacement : 0));
+    }
+  }
+  return hash_bytes(bytes_of(facts));
+}
+
+}  // namespace unspool

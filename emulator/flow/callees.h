@@ -1,0 +1,69 @@
+// What a caller needs to know of the functions that it calls.
+#pragma once
+
+#include <llvm/ADT/DenseMap.h>
+
+#include <deque>
+
+#include "emulator/decode/decoder.h"
+#include "emulator/domain/transfer.h"
+
+namespace unspool {
+
+struct Callee {
+  std::optional<CodeAddress> code;  // past any stub; nothing if it is in another module, or unknown
+  bool is_stub = false;             // what was called only jumps through the GOT
+  bool never_returns = false;
+  std::optional<uint16_t> pops;  // argument bytes that it removes, if a return was seen
+
+  // Where it has to be run in the caller's own state: a PC thunk, or a shared prologue.
+  bool is_inlined = false;
+};
+
+// Answers depend only on the image, so each thread can have its own.
+class Callees {
+ public:
+  Callees(const Image& image, Decoder& decoder);
+
+  const Callee& at(CodeAddress target) { return summary(target, kDepth); }
+
+  // For a call or jump. `previous` is the instruction before it, which may start its address.
+  // A glance does not look for the callee's return, and so takes it to have one.
+  const Callee& target_of(const Located& branch, const Located* previous, bool glance = false) {
+    return resolve(branch, previous, glance ? kGlance : kDepth);
+  }
+  bool is_stub(CodeAddress target) { return summary(target, kGlance).is_stub; }
+
+  // The scratch registers that the callee may write. Nothing if it is too large to tell.
+  std::optional<RegisterSet> clobbers(const Callee& callee) {
+    return clobbers(callee, kClobberDepth);
+  }
+
+  // Visits the instructions of an inlined callee, its return included.
+  void for_each_inlined(const Callee& callee, FunctionRef<void(const Located&)> visit);
+
+ private:
+  // How many calls deep to look.
+  static constexpr unsigned kGlance = 0;
+  static constexpr unsigned kDepth = 3;
+  static constexpr unsigned kClobberDepth = 4;
+  using Key = std::pair<Address, unsigned>;
+
+  const Callee& summary(CodeAddress target, unsigned depth);
+  const Callee& resolve(const Located& branch, const Located* previous, unsigned depth);
+  const Callee& find_callee(const Located& branch, const Located* previous, unsigned depth);
+  const Callee& through_pointer(Address place, unsigned depth);
+  bool summarise_straight_line(CodeAddress target, unsigned depth, Callee& callee);
+  void look_for_return(CodeAddress target, unsigned depth, Callee& callee);
+  std::optional<RegisterSet> clobbers(const Callee& callee, unsigned depth);
+
+  const Image& image_;
+  Decoder& decoder_;
+  Machine machine_;
+  const State entry_state_;
+  std::deque<Callee> storage_;
+  llvm::DenseMap<Key, const Callee*> summaries_;
+  llvm::DenseMap<Key, std::optional<RegisterSet>> clobbers_;
+};
+
+}  // namespace unspool

@@ -1,0 +1,239 @@
+// Following code: which instructions belong to a function.
+#include "emulator/flow/graph.h"
+
+namespace unspool {
+namespace {
+
+using AfterCall = Node::AfterCall;
+
+constexpr size_t kWindowSize = 1 << 16;
+constexpr size_t kMaxRegions = 256;
+
+bool have_same_rules(const Row& a, const Row& b, unsigned pops) {
+  const Location popped =
+      a.cfa.base == kSp ? Location::value(kSp, int64_t{a.cfa.offset} - pops) : a.cfa;
+  if ((b.cfa != a.cfa && b.cfa != popped) || a.ra != b.ra || a.moved() != b.moved()) return false;
+  for (const Register reg : a.moved()) {
+    if (a[reg] != b[reg]) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Graph::Graph(const Image& image, Decoder& decoder, Callees& callees, StatedRows& rows)
+    : image_(image), decoder_(decoder), callees_(callees), rows_(rows), node_window_(kWindowSize) {}
+
+void Graph::reset(CodeAddress root, const Guidance* guidance) {
+  guidance_ = guidance;
+  has_frame_ = false;
+  regions_.clear();
+  nodes_.clear();
+  node_overflow_.clear();
+  targets_.clear();
+  add_region(root.address);
+  pending_.assign({root});
+  // In an FDE, a call that is wrongly taken to return only adds a path, and such paths yield.
+  glances_at_callees_ = guidance->is_quick && home().is_exact() &&
+                        image_.arch.callee_may_pop == 0 && !image_.arch.has_thumb;
+}
+
+uint32_t Graph::node_at(Address address) const {
+  const uint32_t index = node_window_[address % kWindowSize];
+  if (index >= nodes_.size()) return kNoIndex;
+  if (nodes_[index].address == address) return index;
+  if (node_overflow_.empty()) return kNoIndex;
+  const auto found = node_overflow_.find(address);
+  return found == node_overflow_.end() ? kNoIndex : found->second;
+}
+
+const Graph::KnownRegion* Graph::find_region(Address address) const {
+  const auto found = std::ranges::find_if(
+      regions_, [&](auto& each) { return each.region.range.contains(address); });
+  return found == regions_.end() ? nullptr : &*found;
+}
+
+const Region* Graph::region_of(Address address) const {
+  const KnownRegion* known = find_region(address);
+  return known == nullptr ? nullptr : &known->region;
+}
+
+bool Graph::add_region(Address address) {
+  KnownRegion known{image_.region_at(address), {}};
+  if (!regions_.empty() && (known.region.range.empty() || regions_.size() == kMaxRegions))
+    return false;
+  // An exception finds its landing pad by the table that the program runs with.
+  for (const RowSource* source : image_.binary.sources()) {
+    const std::optional<Extent>& extent = known.region.extent;
+    const Entry* entry = extent && extent->source == source
+                             ? extent->entry
+                             : find_containing(source->entries(), address);
+    try {
+      const std::optional<Address> lsda =
+          entry == nullptr ? std::nullopt : source->find_lsda(*entry);
+      if (lsda) known.call_sites = read_call_sites(image_.elf, *lsda, entry->range);
+    } catch (const Error&) {
+      continue;  // its landing pads stay unreached, which the check reports
+    }
+  }
+  if (!known.call_sites.empty()) image_.charge(known.call_sites.size());
+  regions_.push_back(std::move(known));
+  return true;
+}
+
+bool Graph::follow(CodeAddress target) {
+  if (guidance_->barred_targets.contains(target.address)) return false;
+  if (const uint32_t node = node_at(target.address); node != kNoIndex)
+    return !std::exchange(nodes_[node].is_leader, true);
+  if (find_region(target.address) == nullptr && !add_region(target.address)) return false;
+  pending_.push_back(target);
+  return true;
+}
+
+bool Graph::set_targets(uint32_t node, std::vector<JumpTarget> targets) {
+  // Targets found earlier stay, as guesses, if the paths through them may be what hides them now.
+  if (targets.empty() && !targets_.contains(node)) return false;
+  std::vector<JumpTarget>& known = targets_[node];
+  if (targets.empty()) {
+    for (const JumpTarget& earlier : known) targets.push_back({earlier.target, true});
+  }
+  std::ranges::sort(targets, {},
+                    [](const JumpTarget& each) { return std::pair(each.target, each.is_guess); });
+  targets.erase(std::ranges::unique(targets, {}, &JumpTarget::target).begin(), targets.end());
+  const bool differs =
+      !std::ranges::equal(targets, known, {}, &JumpTarget::target, &JumpTarget::target);
+  for (const JumpTarget& each : targets | std::views::take(differs ? targets.size() : 0))
+    follow(each.target);
+  known = std::move(targets);
+  // A change of certainty alone needs no new states, so the edges that exist are just relabelled.
+  const uint32_t block = nodes_[node].block;
+  for (uint32_t index = blocks_[block].first_out; !differs && index < blocks_[block + 1].first_out;
+       ++index) {
+    const CodeAddress to{nodes_[blocks_[edges_[index].to].first].address, false};
+    const auto found = std::ranges::lower_bound(known, to, {}, &JumpTarget::target);
+    if (edges_[index].kind == Edge::Kind::table) edges_[index].is_guess = found->is_guess;
+  }
+  return differs;
+}
+
+bool Graph::release_withheld_calls(FunctionRef<AfterCall(const Node&, Address)> decide) {
+  for (Node& node : nodes_) {
+    if (node.after_call != AfterCall::withheld || node_at(resume_address(node)) != kNoIndex)
+      continue;
+    node.after_call = decide(node, resume_address(node));
+    if (node.after_call == AfterCall::released || node.after_call == AfterCall::guessed)
+      pending_.push_back(node.next());
+  }
+  return !pending_.empty();
+}
+
+// A jump to another entry that starts inside a frame cannot be a tail call, so it is followed at
+// once.
+void Graph::reach(CodeAddress target) {
+  if (find_region(target.address) != nullptr) return pending_.push_back(target);
+  if (!home().is_exact() || image_.is_unreachable_label(target.address) ||
+      target.address == home().range.end)
+    return;
+  if (callees_.is_stub(target)) return;
+  const RangedRow* stated = rows_.at(target.address);
+  if (stated != nullptr && !stated->row.calls_only && !is_entry_row(image_.arch, stated->row))
+    follow(target);
+}
+
+Address Graph::resume_address(const Node& call) const {
+  constexpr uint64_t kLongestPadding = 256;
+  const Address limit =
+      std::min(find_region(call.address)->region.range.end, call.end() + kLongestPadding);
+  return image_.past_padding(call.end(), limit);
+}
+
+bool Graph::changes_row(Node& call, Address resumes_at) {
+  const RangedRow* before = rows_.at(call.address);
+  if (before == nullptr || before->range.contains(resumes_at)) return false;
+  const RangedRow* after = rows_.at(resumes_at);
+  if (after == nullptr) return false;
+  // The rows suggest what an unseen callee pops; the analysis confirms it by balance.
+  const unsigned pops = image_.arch.callee_may_pop;
+  if (!call.callee->pops && pops != 0 && before->row.cfa != after->row.cfa &&
+      have_same_rules(before->row, after->row, pops)) {
+    call.assumed_pops = pops;
+  }
+  return !have_same_rules(before->row, after->row, call.pops());
+}
+
+void Graph::note_call(Node& call, const Located* previous, const KnownRegion& known) {
+  const Region& region = known.region;
+  call.callee = &callees_.target_of(call, previous, glances_at_callees_);
+  if (call->is_direct() && region.range.contains(call.destination().address)) {
+    const RangedRow* stated = region.is_exact() ? rows_.at(call.destination().address) : nullptr;
+    const bool to_next = call.destination() == call.next() && !image_.arch.link_register;
+    const bool into_frame = stated != nullptr && call.destination().address != region.range.begin &&
+                            !is_entry_row(image_.arch, stated->row);
+    if (to_next || (into_frame && !call.callee->is_stub)) {
+      call.after_call = AfterCall::is_local;
+      return pending_.push_back(call.destination());
+    }
+  }
+  if (const CallSite* site = find_containing(known.call_sites, call.end() - 1)) {
+    call.has_landing_pad = true;
+    pending_.push_back({image_.code_address(site->landing_pad).address, call.thumb});
+  }
+  if (call.is_conditional() || call.callee->is_inlined) return;
+
+  const Address resumes_at = resume_address(call);
+  if (resumes_at >= region.range.end || guidance_->cut_calls.contains(call.address)) {
+    call.after_call = AfterCall::cut;
+  } else if (changes_row(call, resumes_at) || call.callee->never_returns) {
+    call.after_call = AfterCall::withheld;
+  }
+}
+
+bool Graph::decode_from(CodeAddress start, size_t max_nodes) {
+  if (find_region(start.address) == nullptr && !add_region(start.address)) return true;
+  const size_t region =
+      find_region(start.address) == nullptr ? 0 : find_region(start.address) - regions_.data();
+  const Address end = regions_[region].region.range.end;
+  bool is_leader = true;
+  for (Cursor cursor(decoder_, image_.elf, start); nodes_.size() < max_nodes;) {
+    const Address address = cursor.position().address;
+    if (const uint32_t known = node_at(address); known != kNoIndex)
+      return nodes_[known].is_leader = true;
+    uint32_t& slot = node_window_[address % kWindowSize];
+    const bool is_taken =
+        slot < nodes_.size() && (nodes_[slot].address - address) % kWindowSize == 0;
+    (is_taken ? node_overflow_[address] : slot) = nodes_.size();
+
+    Node& node = nodes_.emplace_back(cursor.next());
+    const bool has_previous = !is_leader;
+    node.is_leader = std::exchange(is_leader, false);
+    if (node->flow == Flow::call) {
+      note_call(node, has_previous ? &node - 1 : nullptr, regions_[region]);
+      is_leader = node.has_landing_pad || node.after_call != AfterCall::returns;
+      if (node.after_call != AfterCall::returns && !node.is_conditional()) return true;
+    } else if (node->flow != Flow::next) {
+      const bool is_early = guidance_->stops_at_early_jumps && !has_frame_ &&
+                            !node.is_conditional() && !home().is_exact();
+      if (node->flow == Flow::jump && node->is_direct() && !is_early) reach(node.destination());
+      if (node->flow == Flow::trap && node.end() < end && !guidance_->cut_calls.contains(address))
+        node.after_call = AfterCall::withheld;
+      if (!node.is_conditional()) return true;
+      is_leader = true;
+    }
+    if (!has_frame_) has_frame_ = std::ranges::count(node->effects, kSp, &Effect::to) > 0;
+    if (node.end() >= end) return true;
+  }
+  return false;
+}
+
+bool Graph::build(size_t max_nodes) {
+  while (!pending_.empty()) {
+    const CodeAddress start = pending_.back();
+    pending_.pop_back();
+    if (!decode_from(start, max_nodes)) return false;
+  }
+  make_blocks();
+  sort_blocks();
+  return edges_.size() <= 8 * max_nodes;
+}
+
+}  // namespace unspool

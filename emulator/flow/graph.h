@@ -1,0 +1,167 @@
+// The control-flow graph of one function, found by following its code.
+//
+// What depends on values, such as where an indirect jump goes, is not known here. The analysis
+// supplies it a round at a time, and the graph grows.
+#pragma once
+
+#include <llvm/ADT/DenseSet.h>
+
+#include "emulator/flow/callees.h"
+#include "emulator/flow/stated_rows.h"
+#include "formats/unwind/lsda.h"
+
+namespace unspool {
+
+constexpr uint32_t kNoIndex = ~0U;
+
+struct Node : Located {
+  enum class AfterCall : uint8_t {
+    returns,
+    withheld,  // probably does not return, so what follows is left to other edges
+    released,  // was withheld, but nothing else reached what follows
+    guessed,   // the same, against some evidence
+    cut,       // does not return
+    is_local,  // stays in this function: it is a jump that also leaves its return address
+  };
+
+  const Callee* callee = nullptr;  // of a call
+  uint32_t block = 0;
+  AfterCall after_call = AfterCall::returns;  // also of a trap, which a debugger can step over
+  uint8_t assumed_pops = 0;                   // of a call whose callee cannot be seen
+  bool is_leader = false;
+  bool has_landing_pad = false;
+
+  unsigned pops() const { return callee->pops.value_or(assumed_pops); }
+};
+
+struct Edge {
+  enum class Kind : uint8_t { next, taken, landing_pad, table, after_call };
+
+  uint32_t from;
+  uint32_t to;
+  Kind kind;
+  bool is_guess = false;
+  bool is_ignored = false;  // set by the solver
+
+  bool surely_throws = false;
+
+  // A weak edge may be impossible, and yields to one that disagrees with it.
+  bool is_weak() const { return kind >= Kind::landing_pad && !surely_throws; }
+};
+
+// Control leaves the regions that have been explored.
+struct Exit {
+  uint32_t block;
+  CodeAddress target;
+  Edge::Kind kind;
+};
+
+struct Block {
+  uint32_t first;  // nodes
+  uint32_t end;
+  uint32_t first_out = 0;  // edges; those of the next block end the list
+  uint32_t first_in = 0;
+  uint32_t parent = kNoIndex;  // the block from which it was first reached
+  uint32_t rank = kNoIndex;    // its place in order(), if it is reachable
+};
+
+struct JumpTarget {
+  CodeAddress target;
+  bool is_guess;
+};
+
+class Graph {
+ public:
+  Graph(const Image& image, Decoder& decoder, Callees& callees, StatedRows& rows);
+
+  // What earlier attempts at this function have learnt, and how hard to look.
+  struct Guidance {
+    llvm::DenseSet<Address> cut_calls;       // these do not return
+    llvm::DenseSet<Address> barred_targets;  // jumps to these cannot happen
+    bool is_quick = false;
+    // Where a function has no bounds, a jump before it has a frame is left as an exit. Otherwise
+    // each function of a program that only ever jumps would drag in all the others.
+    bool stops_at_early_jumps = false;
+  };
+
+  void reset(CodeAddress root, const Guidance* guidance);
+
+  // Each of these three returns whether there is anything new to build.
+  bool follow(CodeAddress target);
+  bool set_targets(uint32_t node, std::vector<JumpTarget> targets);
+  bool release_withheld_calls(FunctionRef<Node::AfterCall(const Node&, Address resumes_at)> decide);
+
+  // Decodes what is new, and lays out blocks and edges. Returns false if there is too much.
+  bool build(size_t max_nodes);
+
+  std::vector<Node>& nodes() { return nodes_; }
+  const std::vector<Node>& nodes() const { return nodes_; }
+  uint32_t node_at(Address address) const;
+
+  size_t block_count() const { return blocks_.size() - 1; }
+  const Block& block(uint32_t index) const { return blocks_[index]; }
+  const Node& last_of(uint32_t block) const { return nodes_[blocks_[block].end - 1]; }
+  const std::vector<uint32_t>& order() const { return order_; }  // reverse postorder
+
+  Edge& edge(uint32_t index) { return edges_[index]; }
+  std::span<const Edge> edges() const { return edges_; }
+  std::span<const Edge> edges_out(uint32_t block) const {
+    return {edges_.data() + blocks_[block].first_out, edges_.data() + blocks_[block + 1].first_out};
+  }
+  std::span<const uint32_t> edges_in(uint32_t block) const {
+    return {edges_in_.data() + blocks_[block].first_in,
+            edges_in_.data() + blocks_[block + 1].first_in};
+  }
+
+  const std::vector<Exit>& exits() const { return exits_; }
+  size_t region_count() const { return regions_.size(); }
+  const Region& home() const { return regions_.front().region; }
+  const Region* region_of(Address address) const;
+
+  // The call that a block ends with, but for nops, or null.
+  const Node* final_call(uint32_t block) const;
+
+ private:
+  struct KnownRegion {
+    Region region;
+    std::vector<CallSite> call_sites;
+  };
+
+  const KnownRegion* find_region(Address address) const;
+  bool add_region(Address address);
+  void reach(CodeAddress target);
+  bool decode_from(CodeAddress start, size_t max_nodes);
+  void note_call(Node& call, const Located* previous, const KnownRegion& known);
+  bool changes_row(Node& call, Address resumes_at);
+  Address resume_address(const Node& call) const;
+  void make_blocks();
+  void add_edges(uint32_t block);
+  void add_edge(uint32_t block, CodeAddress target, Edge::Kind kind, bool is_guess = false);
+  void sort_blocks();
+
+  const Image& image_;
+  Decoder& decoder_;
+  Callees& callees_;
+  StatedRows& rows_;
+  const Guidance* guidance_ = nullptr;
+  bool has_frame_ = false;  // some instruction so far moves SP
+
+  bool glances_at_callees_ = false;
+
+  std::vector<KnownRegion> regions_;
+  std::vector<CodeAddress> pending_;
+  std::vector<Node> nodes_;
+  // Node indices by the low bits of their address. It is never cleared: an index counts only if
+  // that node has the address.
+  std::vector<uint32_t> node_window_;
+  llvm::DenseMap<Address, uint32_t> node_overflow_;
+  llvm::DenseMap<uint32_t, std::vector<JumpTarget>> targets_;
+
+  std::vector<Block> blocks_;  // with one more at the end
+  std::vector<Edge> edges_;
+  std::vector<uint32_t> edges_in_;
+  std::vector<Exit> exits_;
+  std::vector<uint32_t> order_;
+};
+
+}  // namespace unspool

@@ -1,0 +1,136 @@
+// Laying a function's instructions out as blocks and edges, in an order that suits the solver.
+#include "emulator/flow/graph.h"
+
+namespace unspool {
+
+using AfterCall = Node::AfterCall;
+
+const Node* Graph::final_call(uint32_t block) const {
+  uint32_t index = blocks_[block].end - 1;
+  while (index > blocks_[block].first && nodes_[index]->is_nop) --index;
+  const Node& node = nodes_[index];
+  const bool is_plain_call =
+      node->flow == Flow::call && node.after_call != AfterCall::is_local && !node.is_conditional();
+  return is_plain_call && !node.callee->is_inlined ? &node : nullptr;
+}
+
+void Graph::add_edge(uint32_t block, CodeAddress target, Edge::Kind kind, bool is_guess) {
+  const uint32_t node = node_at(target.address);
+  if (node == kNoIndex || !nodes_[node].is_leader) return exits_.push_back({block, target, kind});
+  edges_.push_back({block, nodes_[node].block, kind, is_guess});
+}
+
+void Graph::add_edges(uint32_t block) {
+  using enum Edge::Kind;
+  const Node& last = last_of(block);
+  // Padding after a call is no more likely to run than the call is to return.
+  const uint32_t first = blocks_[block].first;
+  const bool pads_a_call = last->is_nop && first > 0 &&
+                           nodes_[first - 1].end() == nodes_[first].address &&
+                           nodes_[first - 1]->flow == Flow::call &&
+                           std::all_of(&std::as_const(nodes_)[first], &last,
+                                       [](const Node& node) { return node->is_nop; });
+
+  if (last->flow == Flow::call && last.after_call == AfterCall::withheld) {
+    const CodeAddress resumes_at{resume_address(last), last.thumb};
+    if (!last.callee->never_returns && node_at(resumes_at.address) != kNoIndex)
+      add_edge(block, resumes_at, after_call);
+  } else if (final_call(block) != nullptr || pads_a_call || last.after_call == AfterCall::guessed) {
+    if (last.after_call != AfterCall::cut)
+      add_edge(block, last.next(), after_call, last.after_call == AfterCall::guessed);
+  } else if (last->flow == Flow::next || last.is_conditional() ||
+             (last->flow == Flow::call && last.after_call != AfterCall::is_local)) {
+    add_edge(block, last.next(), next);
+  }
+  if (last.has_landing_pad) {
+    const CallSite* site = find_containing(find_region(last.address)->call_sites, last.end() - 1);
+    if (site != nullptr)
+      add_edge(block, {image_.code_address(site->landing_pad).address, last.thumb}, landing_pad);
+    // A range may take in calls that cannot throw, with other frames, but it ends with one that
+    // can.
+    const bool has_edge = site != nullptr && !edges_.empty() && edges_.back().from == block &&
+                          edges_.back().kind == landing_pad;
+    if (has_edge && site->range.end == last.end()) edges_.back().surely_throws = true;
+  }
+  if (last->is_direct() && (last->flow == Flow::jump || last.after_call == AfterCall::is_local)) {
+    add_edge(block, last.destination(), taken);
+  } else if (const auto known = targets_.find(blocks_[block].end - 1); known != targets_.end()) {
+    for (const JumpTarget& each : known->second) add_edge(block, each.target, table, each.is_guess);
+  }
+}
+
+void Graph::make_blocks() {
+  blocks_.clear();
+  for (uint32_t index = 0; index < nodes_.size(); ++index) {
+    if (nodes_[index].is_leader) blocks_.push_back({index, index});
+    nodes_[index].block = blocks_.size() - 1;
+    ++blocks_.back().end;
+  }
+  const uint32_t count = blocks_.size();
+  blocks_.push_back({});
+  edges_.clear();
+  exits_.clear();
+  for (uint32_t block = 0; block < count; ++block) {
+    add_edges(block);
+    blocks_[block + 1].first_out = edges_.size();
+  }
+
+  // A counting sort by destination, filled from the back, which puts the weak edges last.
+  for (const Edge& edge : edges_) ++blocks_[edge.to].first_in;
+  for (uint32_t block = 1; block <= count; ++block)
+    blocks_[block].first_in += blocks_[block - 1].first_in;
+  edges_in_.resize(edges_.size());
+  for (const bool weak : {true, false}) {
+    for (uint32_t index = edges_.size(); index-- > 0;) {
+      if (edges_[index].is_weak() == weak) edges_in_[--blocks_[edges_[index].to].first_in] = index;
+    }
+  }
+}
+
+// A weak edge orders blocks only if nothing else reaches its destination. Otherwise a call that
+// does not return could give a loop its first state.
+void Graph::sort_blocks() {
+  constexpr uint32_t kReached = kNoIndex - 1;
+  std::vector<bool> orders(edges_.size(), true);
+  llvm::SmallVector<uint32_t, 64> stack{0};
+  llvm::SmallVector<uint32_t, 16> deferred;
+  blocks_[0].rank = kReached;
+  const auto take = [&](const Edge& edge) {
+    if (blocks_[edge.to].rank == kReached) return false;
+    blocks_[edge.to].rank = kReached;
+    blocks_[edge.to].parent = edge.from;
+    stack.push_back(edge.to);
+    return true;
+  };
+  for (size_t next_deferred = 0; !stack.empty() || next_deferred < deferred.size();) {
+    if (stack.empty()) {
+      const uint32_t index = deferred[next_deferred++];
+      orders[index] = take(edges_[index]);
+      continue;
+    }
+    for (const Edge& edge : edges_out(stack.pop_back_val())) {
+      const bool has_rivals = edges_in(edge.to).size() > 1;
+      edge.kind == Edge::Kind::after_call&& has_rivals ? deferred.push_back(&edge - edges_.data())
+                                                       : void(take(edge));
+    }
+  }
+
+  // Successors are visited last to first, so that the fall-through comes first in the result.
+  order_.clear();
+  llvm::SmallVector<std::pair<uint32_t, uint32_t>, 64> path{{0, blocks_[1].first_out}};
+  blocks_[0].rank = 0;
+  while (!path.empty()) {
+    auto& [block, edge] = path.back();
+    if (edge == blocks_[block].first_out) {
+      order_.push_back(path.pop_back_val().first);
+    } else if (const uint32_t to = edges_[--edge].to;
+               orders[edge] && blocks_[to].rank == kReached) {
+      blocks_[to].rank = 0;
+      path.emplace_back(to, blocks_[to + 1].first_out);
+    }
+  }
+  std::ranges::reverse(order_);
+  for (uint32_t rank = 0; rank < order_.size(); ++rank) blocks_[order_[rank]].rank = rank;
+}
+
+}  // namespace unspool

@@ -1,0 +1,100 @@
+#include "emulator/flow/image.h"
+
+#include "emulator/decode/decoder.h"
+
+namespace unspool {
+namespace {
+
+constexpr uint64_t kSpareSteps = 10'000'000;
+// Compiled code takes one or two. The entry points of a video codec share long bodies of assembly.
+constexpr uint64_t kStepsPerByte = 1024;
+
+}  // namespace
+
+Image::Image(const Binary& from)
+    : binary(from),
+      elf(from.elf()),
+      arch(from.arch()),
+      extents(from.sources()),
+      allowed_steps_(kSpareSteps) {
+  for (const Segment& code : elf.code()) allowed_steps_ += kStepsPerByte * code.range.size();
+  if (elf.code().empty()) return;
+  code_hull_ = {elf.code().front().range.begin, elf.code().back().range.end};
+  if (!Value::fits(static_cast<int64_t>(code_hull_.begin * 2)) || code_hull_.begin >> 63 != 0)
+    origin_ = code_hull_.begin;
+}
+
+void Image::charge(uint64_t steps) const {
+  if (steps_.fetch_add(steps, std::memory_order_relaxed) + steps <= allowed_steps_) return;
+  fail("its code is so tangled that following it passes the limit of {} steps for each byte",
+       kStepsPerByte);
+}
+
+void Image::add_function_starts(std::vector<Address> starts) {
+  starts_.insert(starts_.end(), starts.begin(), starts.end());
+  std::ranges::sort(starts_);
+  starts_.erase(std::ranges::unique(starts_).begin(), starts_.end());
+}
+
+Region Image::region_at(Address address) const {
+  const size_t index = extents.first_ending_after(address);
+  Region region{{address, address + code_at(elf, address).size()}, std::nullopt};
+  if (index < extents.size()) {
+    const Extent extent = extents[index];
+    if (extent.range.contains(address)) region.extent = extent;
+    if (region.is_exact()) return {extent.range, extent};
+    region.range.end =
+        std::min(region.range.end, region.extent ? extent.range.end : extent.range.begin);
+  }
+  const auto next = std::ranges::upper_bound(starts_, address);
+  if (next != starts_.end()) region.range.end = std::min(region.range.end, *next);
+  return region;
+}
+
+Address Image::past_padding(Address address, Address limit) const {
+  // The last nop may straddle the limit: a signal trampoline's FDE starts a byte early.
+  constexpr uint64_t kLongestNop = 15;
+  const Bytes code = code_at(elf, address);
+  const uint64_t room = std::max(limit, address) - address;
+  return address +
+         std::min<uint64_t>(
+             room, arch.padding_length(code.first(std::min(code.size(), room + kLongestNop))));
+}
+
+bool Image::is_unreachable_label(Address address) const {
+  return std::ranges::any_of(binary.sources(), [&](const RowSource* source) {
+    return std::ranges::binary_search(source->empty_entries(), address);
+  });
+}
+
+bool Image::follows_c_abi(Address address) const {
+  return std::ranges::none_of(binary.sources(), [&](const RowSource* source) {
+    return !source->follows_c_abi() && find_containing(source->entries(), address) != nullptr;
+  });
+}
+
+std::span<const Address> Image::pointers_into(Range range) const {
+  std::call_once(pointers_sorted_, [&] {
+    for (const Relocation& relocation : elf.relocations()) {
+      if (relocation.target != 0 && is_code(relocation.target))
+        pointers_.push_back(relocation.target);
+    }
+    // Without relocations, any word of data that looks like one may be a pointer.
+    for (const Segment& segment :
+         elf.loaded_segments() | std::views::take(elf.position_independent() ? 0 : SIZE_MAX >> 1)) {
+      ByteReader reader(segment.bytes,
+                        std::min(-segment.range.begin % arch.word_size, segment.range.size()));
+      while (reader.remaining() >= arch.word_size) {
+        const Address place = segment.range.begin + reader.offset();
+        const Address word = reader.sized(arch.word_size);
+        if (is_code(word) && !is_code(place)) pointers_.push_back(word);
+      }
+    }
+    std::ranges::sort(pointers_);
+    pointers_.erase(std::ranges::unique(pointers_).begin(), pointers_.end());
+  });
+  return {std::ranges::lower_bound(pointers_, range.begin),
+          std::ranges::lower_bound(pointers_, range.end)};
+}
+
+}  // namespace unspool

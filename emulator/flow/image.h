@@ -1,0 +1,100 @@
+// What every analysis of one binary shares, and none changes.
+#pragma once
+
+#include <atomic>
+
+#include "emulator/decode/instruction.h"
+#include "emulator/domain/value.h"
+#include "formats/elf/binary.h"
+#include "formats/entry_map.h"
+
+namespace unspool {
+
+// The code that one function, or one part of it, may occupy.
+struct Region {
+  Range range;
+  std::optional<Extent> extent;  // the entry that describes it
+
+  // An FDE is one function. An exidx entry may be many, and code without an entry has no bounds.
+  bool is_exact() const { return extent && extent->source->kind() != Source::exidx; }
+};
+
+class Image {
+ public:
+  explicit Image(const Binary& from);
+
+  const Binary& binary;
+  const ElfFile& elf;
+  const Arch& arch;
+  const EntryMap extents;
+
+  // Known starts of functions bound the regions that are not exact.
+  void add_function_starts(std::vector<Address> starts);
+  bool is_function_start(Address address) const {
+    return std::ranges::binary_search(starts_, address);
+  }
+
+  // An inexact region starts at `address`. It is empty if that is not in code.
+  Region region_at(Address address) const;
+
+  Address past_padding(Address address, Address limit) const;
+  bool is_code(Address address) const {
+    return code_hull_.contains(address) && find_containing(elf.code(), address) != nullptr;
+  }
+
+  // Counts instructions that were decoded or run, and throws once they are out of all proportion to
+  // the code. Their sum does not depend on the order, so nor does the refusal.
+  void charge(uint64_t steps) const;
+
+  // Whether a compiler left `address` as the target of a jump that cannot happen.
+  bool is_unreachable_label(Address address) const;
+
+  // Whether the code keeps the architecture's callee-saved registers.
+  bool follows_c_abi(Address address) const;
+
+  // The addresses within `range` that relocated data points to.
+  std::span<const Address> pointers_into(Range range) const;
+
+  Value value_of(Address address, Value::Kind kind = Value::Kind::address) const {
+    const int64_t offset = sign_extend(address - origin_, arch.word_size * 8);
+    return Value::fits(offset) ? Value(kind, 0, offset) : Value();
+  }
+  Address address_at(int64_t offset) const {
+    return low_bits(origin_ + offset, arch.word_size * 8);
+  }
+
+  // Where a file is not position-independent, any number may be an address.
+  std::optional<Address> as_address(Value value) const {
+    if (value.is(Value::Kind::address)) return address_at(value.offset());
+    if (!value.is_number() || elf.position_independent()) return std::nullopt;
+    return low_bits(value.offset(), arch.word_size * 8);
+  }
+
+  CodeAddress code_address(Address pointer) const {
+    return arch.has_thumb ? CodeAddress{pointer & ~Address{1}, pointer % 2 != 0}
+                          : CodeAddress{pointer};
+  }
+
+  // Where an indirect jump to `pointer` goes.
+  CodeAddress destination_of(const Located& jump, Address pointer) const {
+    return jump->keeps_mode ? CodeAddress{pointer & ~Address{1}, jump.thumb}
+                            : code_address(pointer);
+  }
+
+  // A landing pad cannot be at offset zero, so a cold part may start with a nop that never runs.
+  Address first_instruction(Range entry) const {
+    const Address address = past_padding(entry.begin, entry.end);
+    return address < entry.end ? address : entry.begin;
+  }
+
+ private:
+  Address origin_ = 0;
+  Range code_hull_;
+  std::vector<Address> starts_;
+  mutable std::once_flag pointers_sorted_;
+  mutable std::vector<Address> pointers_;
+  uint64_t allowed_steps_;
+  alignas(64) mutable std::atomic<uint64_t> steps_ = 0;
+};
+
+}  // namespace unspool

@@ -1,0 +1,96 @@
+// Finds the state at every instruction of a graph.
+#pragma once
+
+#include "emulator/flow/graph.h"
+
+namespace unspool {
+
+// Two stack pointers that met, and the instructions that each came from.
+struct Disagreement {
+  std::array<Value, 2> values;
+  std::array<Address, 2> from;
+};
+
+// Sees each instruction with the state before it, more than once if conditional code splits the
+// state. A call is seen again with the state while its callee runs.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  virtual void before(const Node& node, State& state) = 0;
+  virtual void during_call(const Node& node, State& state) = 0;
+
+  // Whether anything of interest was seen since the last call of this.
+  virtual bool take_interest() { return true; }
+};
+
+class Solver {
+ public:
+  struct Options {
+    bool takes_guesses = true;
+    bool looks_into_callees = false;  // to see which scratch registers they leave alone
+
+    // Watches each block's first visit. Most have no other, and if it found nothing of interest in
+    // such a block, a replay can skip it.
+    Observer* screen = nullptr;
+  };
+
+  Solver(const Image& image, Graph& graph, Machine& machine, Callees& callees, StatedRows& rows);
+
+  // Returns false if the states did not settle within a bound that is linear in the graph.
+  bool solve(const State& initial, Options options);
+
+  // Runs each reached block once more, for the observer.
+  void replay(Observer& observer, bool skips_screened = false);
+
+  bool reached(uint32_t block) const { return visits_[block] != 0; }
+
+  // At the end of a reached block, as its last instruction takes effect.
+  const State& state_after(uint32_t block) const { return after_[block]; }
+
+  // The state that an edge of this kind carries. It is valid until the next call.
+  const State& state_along(uint32_t block, Edge::Kind kind);
+
+  // The first table that the block's indirect jump was seen to use, before loops blurred it.
+  Value first_table_seen(uint32_t block) const { return first_tables_.lookup(block); }
+
+  const Disagreement* disagreement(Value merged) const;
+  const llvm::DenseMap<uint32_t, Disagreement>& disagreements() const { return disagreements_; }
+
+ private:
+  bool gather(uint32_t block, State& state);
+  enum class Choice : uint8_t { join, keep, replace };
+  Choice choose(const State& state, const State& weak, Address address, bool can_replace);
+  void merge(State& state, const State& other, uint32_t name, std::array<Address, 2> from);
+  void run(uint32_t block, State& state, Observer* observer, uint32_t end);
+  void step(const Node& node, State& state, Observer* observer);
+  void call(const Node& node, State& state, Observer* observer);
+  bool visit(uint32_t block);
+  void settle_charges();
+
+  const Image& image_;
+  const Arch& arch_;
+  Graph& graph_;
+  Machine& machine_;
+  Callees& callees_;
+  StatedRows& rows_;
+  RegisterSet scratch_registers_;
+
+  const State* initial_ = nullptr;
+  Options options_;
+  std::vector<State> after_;
+  llvm::DenseMap<uint32_t, State>
+      after_skipping_;  // where a conditional last instruction did not run
+  std::vector<uint8_t> visits_;
+  std::vector<uint8_t> screened_;
+  std::vector<uint8_t> dirty_;  // by rank
+  llvm::DenseMap<uint32_t, Value> first_tables_;
+  llvm::DenseMap<uint32_t, Disagreement> disagreements_;
+
+  State working_;
+  State along_;
+  State skipping_;
+  bool is_split_ = false;
+  uint64_t steps_ = 0;  // that the image has not been charged for
+};
+
+}  // namespace unspool

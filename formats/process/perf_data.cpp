@@ -1,0 +1,324 @@
+// A file has a header, the attributes of each event, the records, and then "features" such as the
+// architecture and the build ids. A pipe has only records, some of which stand for the rest.
+#include "formats/process/perf_data.h"
+
+#include <llvm/Support/FileSystem.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include <unordered_map>
+
+#include "formats/process/perf_order.h"
+
+namespace unspool::perf {
+namespace {
+
+using Owner = std::shared_ptr<const void>;
+
+constexpr std::string_view kMagic = "PERFILE2";
+constexpr uint64_t kPipeHeaderSize = 16;
+constexpr size_t kMaxEventKinds = 1 << 16;
+constexpr size_t kChunkSize = 1 << 20;
+
+// Samples that differ only in their times compress to about a thousandth.
+constexpr uint64_t kMaxExpansion = 4096;
+constexpr uint64_t kSpareExpansion = 64 << 20;
+
+// The records that perf itself adds.
+enum ToolRecord : uint8_t {
+  kAttr = 64,
+  kTracingData = 66,
+  kBuildId = 67,
+  kFinishedRound = 68,
+  kAuxtrace = 71,
+  kFeature = 80,
+  kCompressed = 81,
+  kCompressedAligned = 83,
+};
+
+enum Feature : uint8_t { kBuildIds = 2, kKernelRelease = 4, kArch = 6, kDirectory = 24 };
+
+struct Extent {
+  uint64_t offset;
+  uint64_t size;
+};
+
+struct FileHeader {
+  std::array<char, 8> magic;
+  uint64_t size;
+  uint64_t attr_size;
+  Extent attrs;
+  Extent data;
+  Extent unused;
+  uint64_t features;  // the first 64
+};
+
+// A stream of records, which may arrive in pieces.
+struct Stream {
+  bool is_decompressed = false;
+  uint64_t to_skip = 0;  // a payload that follows its record
+
+  // Events point into chunks, so a full one is replaced rather than reused.
+  std::shared_ptr<std::vector<uint8_t>> chunk{};
+  std::span<uint8_t> waiting{};
+
+  std::span<uint8_t> room() {
+    if (!chunk || std::to_address(waiting.end()) == std::to_address(chunk->end())) {
+      auto next = std::make_shared<std::vector<uint8_t>>(kChunkSize);
+      waiting = {next->begin(), std::ranges::copy(waiting, next->begin()).out};
+      chunk = std::move(next);
+    }
+    return {std::to_address(waiting.end()), std::to_address(chunk->end())};
+  }
+  void add(size_t size) { waiting = {waiting.data(), waiting.size() + size}; }
+};
+
+class Reader {
+ public:
+  Reader(Description& description, EventSink sink) : description_(description), order_(sink) {}
+
+  void read_file_header(Bytes file, const FileHeader& header) {
+    if (header.attr_size < PERF_ATTR_SIZE_VER0 + sizeof(Extent)) fail("damaged perf.data header");
+    uint64_t id_bytes = 0;
+    for (ByteReader attrs(slice(file, header.attrs.offset, header.attrs.size)); !attrs.done();) {
+      const Bytes attr = attrs.bytes(header.attr_size - sizeof(Extent));
+      const auto ids = attrs.read<Extent>();
+      add_event_kind(attr, slice(file, ids.offset, ids.size));
+      id_bytes += ids.size;
+      if (id_bytes > file.size()) fail("damaged perf.data header");
+    }
+    require_stacks();
+
+    // perf writes the size and the features last, so one that was killed leaves neither.
+    const auto is_present = [&](uint64_t offset, uint64_t size) {
+      const bool fits = offset <= file.size() && size <= file.size() - offset;
+      description_.is_cut_short |= !fits || header.data.size == 0;
+      return !description_.is_cut_short;
+    };
+    if (!is_present(header.data.offset, header.data.size)) return;
+    uint64_t at = header.data.offset + header.data.size;
+    for (uint64_t rest = header.features; rest != 0 && is_present(at, sizeof(Extent));
+         rest &= rest - 1, at += sizeof(Extent)) {
+      const auto extent = ByteReader(file, at).read<Extent>();
+      if (!is_present(extent.offset, extent.size)) return;
+      read_feature(std::countr_zero(rest), ByteReader(file.subspan(extent.offset, extent.size)));
+    }
+  }
+
+  // Handles the whole records at the start of `bytes`, and returns the rest.
+  Bytes read_records(Stream& stream, Bytes bytes, const Owner& owner) {
+    while (true) {
+      const uint64_t skipped = std::min<uint64_t>(stream.to_skip, bytes.size());
+      stream.to_skip -= skipped;
+      bytes = bytes.subspan(skipped);
+      if (bytes.size() < sizeof(perf_event_header)) return bytes;
+      const auto header = ByteReader(bytes).read<perf_event_header>();
+      if (header.size < sizeof header) fail("damaged recording: a record has no size");
+      if (header.size > bytes.size()) return bytes;
+      in_context("damaged recording",
+                 [&] { read_record(stream, bytes.first(header.size), owner); });
+      bytes = bytes.subspan(header.size);
+      if (header.type == PERF_RECORD_SAMPLE) require_stacks();
+      order_.deliver(header.type == kFinishedRound);
+    }
+  }
+
+  void read_waiting(Stream& stream) {
+    stream.waiting = stream.waiting.last(read_records(stream, stream.waiting, stream.chunk).size());
+  }
+
+  void finish(bool has_leftover) {
+    require_stacks();
+    description_.is_cut_short |= has_leftover;
+    order_.finish();
+  }
+
+ private:
+  void require_stacks() const {
+    if (has_stacks_) return;
+    fail(
+        "the recording has no copies of the stack; make it with "
+        "`perf record --call-graph dwarf -- COMMAND`");
+  }
+
+  void add_event_kind(Bytes attr, Bytes ids) {
+    if (attrs_.size() == kMaxEventKinds) fail("more than {} kinds of event", kMaxEventKinds);
+    perf_event_attr& added = attrs_.emplace_back();
+    std::memcpy(&added, attr.data(), std::min(attr.size(), sizeof added));
+    has_stacks_ |= copies_stacks(added);
+    for (ByteReader reader(ids); reader.remaining() >= sizeof(uint64_t);)
+      attr_by_id_[reader.u64()] = attrs_.size() - 1;
+  }
+
+  void read_build_id(ByteReader& records) {
+    constexpr size_t kIdRoom = 20;
+    constexpr uint16_t kHasSize = 1 << 15;
+    const auto header = records.read<perf_event_header>();
+    ByteReader reader(records.bytes(header.size - sizeof header), sizeof(uint32_t));
+    const Bytes id = reader.bytes(kIdRoom);
+    const size_t stated_size = reader.u32() & 0xff;
+    const size_t size = (header.misc & kHasSize) != 0 ? std::min(stated_size, kIdRoom) : kIdRoom;
+    description_.build_ids[std::string(reader.c_string())].assign(id.data(), id.data() + size);
+  }
+
+  void read_feature(uint64_t feature, ByteReader reader) {
+    const auto text = [&] { return ByteReader(reader.bytes(reader.u32())).c_string(); };
+    if (feature == kKernelRelease) description_.kernel_release = text();
+    // Older versions end their features with an empty one of this number.
+    if (feature == kDirectory && !reader.done()) {
+      fail("it is part of a recording made with --threads; record without that option");
+    }
+    if (feature == kArch) {
+      const std::string_view name = text();
+      description_.kernel = find_arch(name);
+      if (description_.kernel == nullptr) fail("unsupported architecture: {}", name);
+    }
+    while (feature == kBuildIds && !reader.done()) read_build_id(reader);
+  }
+
+  // All the compressed records are one zstd stream, and a record may straddle two of them.
+  void decompress(Bytes bytes) {
+    if (!zstd_) zstd_.reset(ZSTD_createDStream());
+    allowance_ += kMaxExpansion * bytes.size();
+    ZSTD_inBuffer input{bytes.data(), bytes.size(), 0};
+    for (bool is_full = true; input.pos < input.size || is_full;) {
+      const std::span<uint8_t> room = decompressed_.room();
+      ZSTD_outBuffer output{room.data(), room.size(), 0};
+      const size_t result = ZSTD_decompressStream(zstd_.get(), &output, &input);
+      if (ZSTD_isError(result) != 0) fail("cannot decompress: {}", ZSTD_getErrorName(result));
+      if (output.pos > allowance_) fail("it expands more than {} times", kMaxExpansion);
+      allowance_ -= output.pos;
+      is_full = output.pos == output.size;
+      decompressed_.add(output.pos);
+      read_waiting(decompressed_);
+    }
+  }
+
+  void read_record(Stream& stream, Bytes record, const Owner& owner) {
+    ByteReader reader(record);
+    const uint32_t type = reader.read<perf_event_header>().type;
+    if (type < kAttr) return read_event(record, owner);
+    if (stream.is_decompressed) return;
+    switch (type) {
+      case kAttr: {
+        const Bytes attr = reader.bytes(ByteReader(record, reader.offset() + 4).u32());
+        return add_event_kind(attr, reader.bytes(reader.remaining()));
+      }
+      case kBuildId: return read_feature(kBuildIds, ByteReader(record));
+      case kFeature: {
+        const uint64_t feature = reader.u64();
+        return read_feature(feature, reader);
+      }
+      case kTracingData: stream.to_skip = reader.u32(); return;
+      case kAuxtrace: stream.to_skip = reader.u64(); return;
+      case kCompressed: return decompress(reader.bytes(reader.remaining()));
+      case kCompressedAligned: return decompress(reader.bytes(reader.u64()));
+      default: return;
+    }
+  }
+
+  void read_event(Bytes record, const Owner& owner) {
+    if (attrs_.empty()) return;
+    // What perf makes up about running processes has the id 0, and the first event's layout.
+    const auto id = attrs_.size() > 1 ? event_id(attrs_[0], record) : std::nullopt;
+    const auto found = id ? attr_by_id_.find(*id) : attr_by_id_.end();
+    Event event = decode(attrs_[found == attr_by_id_.end() ? 0 : found->second], record);
+    if (std::holds_alternative<std::monostate>(event.body)) return;
+    const auto* sample = std::get_if<Sample>(&event.body);
+    if (sample != nullptr && description_.kernel == nullptr)
+      description_.kernel = guess_kernel(*sample);
+    // Holding an event back keeps its whole chunk.
+    const bool is_new_chunk = owner && std::exchange(latest_owner_, owner) != owner;
+    order_.add({event, owner}, is_new_chunk ? kChunkSize : 0);
+  }
+
+  Description& description_;
+  TimeOrder order_;
+  std::vector<perf_event_attr> attrs_;
+  std::unordered_map<uint64_t, size_t> attr_by_id_;
+  bool has_stacks_ = false;
+  Owner latest_owner_;
+  uint64_t allowance_ = kSpareExpansion;
+  Stream decompressed_{.is_decompressed = true};
+  std::unique_ptr<ZSTD_DStream, decltype(&ZSTD_freeDStream)> zstd_{nullptr, ZSTD_freeDStream};
+};
+
+// Gives back the pages of a mapped file that a reader has passed.
+class PageReleaser {
+ public:
+  explicit PageReleaser(const File& file) : bytes_(file.descriptor < 0 ? Bytes() : file.bytes) {}
+
+  void passed(const uint8_t* position) {
+    const uintptr_t offset =
+        std::bit_cast<uintptr_t>(position) - std::bit_cast<uintptr_t>(bytes_.data());
+    if (offset >= bytes_.size() || offset < released_ + 2 * kStep) return;
+    released_ = (offset - kStep) & -kStep;
+    madvise(const_cast<uint8_t*>(bytes_.data()), released_, MADV_DONTNEED);
+  }
+
+ private:
+  static constexpr uint64_t kStep = 8 << 20;
+  Bytes bytes_;
+  uint64_t released_ = 0;
+};
+
+// Returns the size of the header.
+uint64_t check_magic(Bytes bytes) {
+  if (as_text(bytes).starts_with("2ELIFREP")) fail("unsupported architecture: it is big-endian");
+  if (!as_text(bytes).starts_with(kMagic)) fail("not a perf recording or an ELF core");
+  return ByteReader(bytes, kMagic.size()).u64();
+}
+
+}  // namespace
+
+void read_file(const File& file, Description& description, EventSink sink) {
+  // Without rounds, a file is read to its end before any event can be given.
+  PageReleaser scanned(file);
+  PageReleaser delivered(file);
+  const auto deliver = [&](OwnedEvent&& owned) {
+    if (const auto* sample = std::get_if<Sample>(&owned.event.body))
+      delivered.passed(sample->stack.data());
+    sink(std::move(owned));
+  };
+  Reader reader(description, deliver);
+  const bool is_pipe = check_magic(file.bytes) == kPipeHeaderSize;
+  Bytes rest = file.bytes.subspan(kPipeHeaderSize);
+  if (!is_pipe) {
+    const auto header = ByteReader(file.bytes).read<FileHeader>();
+    reader.read_file_header(file.bytes, header);
+    rest = slice(file.bytes, header.data.offset, file.bytes.size() - header.data.offset);
+    if (header.data.size != 0) rest = rest.first(std::min<uint64_t>(rest.size(), header.data.size));
+  }
+
+  Stream stream;
+  for (size_t used = 1; used > 0; rest = rest.subspan(used)) {
+    scanned.passed(rest.data());
+    const Bytes window = rest.first(std::min(rest.size(), kChunkSize));
+    used = window.size() - reader.read_records(stream, window, nullptr).size();
+  }
+  reader.finish(!rest.empty());
+}
+
+void read_pipe(int descriptor, Description& description, EventSink sink) {
+  Stream stream{.to_skip = kPipeHeaderSize};
+  const auto fill = [&] {
+    const std::span<uint8_t> room = stream.room();
+    auto size = llvm::sys::fs::readNativeFile(descriptor,
+                                              {reinterpret_cast<char*>(room.data()), room.size()});
+    if (!size) fail("{}", toString(size.takeError()));
+    stream.add(*size);
+    return *size > 0;
+  };
+  while (stream.waiting.size() < kPipeHeaderSize && fill()) {
+  }
+  if (check_magic(stream.waiting) != kPipeHeaderSize)
+    fail("only the output of `perf record -o -` can be read from a pipe; name the file");
+  Reader reader(description, sink);
+  do {
+    reader.read_waiting(stream);
+  } while (fill());
+  reader.finish(!stream.waiting.empty());
+}
+
+}  // namespace unspool::perf

@@ -1,0 +1,33 @@
+// A recording that `perf record` wrote, to a file or to a pipe.
+#pragma once
+
+#include <map>
+
+#include "base/file.h"
+#include "base/parallel.h"
+#include "formats/process/perf_event.h"
+
+namespace unspool::perf {
+
+// What a recording says of itself. A pipe says it among its first records.
+struct Description {
+  const Arch* kernel = nullptr;
+  std::string kernel_release;
+  std::map<std::string, std::vector<uint8_t>, std::less<>> build_ids;  // by path
+  bool is_cut_short = false;
+};
+
+// `owner` keeps alive the bytes that an event points into.
+struct OwnedEvent {
+  Event event;
+  std::shared_ptr<const void> owner;
+};
+
+using EventSink = FunctionRef<void(OwnedEvent&&)>;
+
+// Both give events in order of time, and fill in `description` as they go. Neither keeps more than
+// a few megabytes of the recording in memory.
+void read_file(const File& file, Description& description, EventSink sink);
+void read_pipe(int descriptor, Description& description, EventSink sink);
+
+}  // namespace unspool::perf

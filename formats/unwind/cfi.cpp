@@ -1,0 +1,347 @@
+#include "formats/unwind/cfi.h"
+
+#include <llvm/ADT/DenseMap.h>
+
+#include "formats/unwind/cfi_program.h"
+#include "formats/unwind/eh_frame_hdr.h"
+
+namespace unspool {
+namespace {
+
+using namespace llvm::dwarf;
+
+// A fault that costs many functions, so that the file is refused.
+class CorruptCie : public Error {
+ public:
+  CorruptCie(Source source, uint64_t offset, std::string_view cause)
+      : Error(fmt::format("corrupt CIE at .{}+{:#x}: {}", name_of(source), offset, cause)) {}
+};
+
+struct Record {
+  ByteReader body;              // after the id; it ends where the record does
+  std::optional<uint64_t> cie;  // the offset that an FDE points to
+};
+
+struct Fde {
+  const Cie& cie;
+  Range range;
+  ByteReader rest;  // the augmentation data, then the instructions
+};
+
+class CfiSection final : public RowSource {
+ public:
+  // A section that is not `bounded` runs to the end of its segment, and ends at a terminator.
+  CfiSection(const ElfFile& elf, Source kind, File section, Address address, bool bounded)
+      : RowSource(kind),
+        elf_(elf),
+        section_(std::move(section)),
+        address_(address),
+        bases_(PointerBases::of(elf)),
+        bounded_(bounded) {
+    contents_ = section_.bytes;
+    const auto index = kind == Source::eh_frame ? EhFrameHdr::find(elf) : std::nullopt;
+    if (index) entries_.reserve(index->size());
+    if (!bounded && index && index->size() > 0) end_after(index->items_by_fde().back().fde);
+    const size_t records = scan({});
+    if (index && (!damage_.empty() || records < index->size())) scan(index->items_by_fde());
+    if (entries_.empty() && damage_.size() > 1) {
+      fail("corrupt .{}: {}", name_of(kind), damage_.front().reason);
+    }
+    sort_entries();
+    refuse_heaps_of_entries();
+  }
+
+  [[gnu::flatten]] void read_rows(const Entry& entry, RowSink sink) const override {
+    const Record record = read_record(entry.offset);
+    Fde fde = read_fde(record, *cies_.find(record.cie.value_or(0))->second);
+    if (fde.range != entry.range)
+      fail("its {} bytes run past the end of the code", fde.range.size());
+    if (fde.cie.has_augmentation_data) fde.rest.skip(fde.rest.uleb());
+    run_cfi_program(pointers(entry.range.begin), fde.rest, fde.cie, entry.range, sink);
+  }
+
+  std::optional<Address> find_lsda(const Entry& entry) const override {
+    const Record record = read_record(entry.offset);
+    Fde fde = read_fde(record, *cies_.find(record.cie.value_or(0))->second);
+    if (fde.cie.lsda_encoding == DW_EH_PE_omit || fde.rest.uleb() == 0) return std::nullopt;
+    const Address lsda = pointers(entry.range.begin).read_pointer(fde.rest, fde.cie.lsda_encoding);
+    return lsda == 0 ? std::nullopt : std::optional(lsda);
+  }
+
+ private:
+  PointerDecoder pointers(Address function = 0) const { return {elf_, address_, function, bases_}; }
+
+  [[gnu::always_inline]] Record read_record(uint64_t offset) const {
+    ByteReader reader(contents_, offset);
+    uint64_t length = reader.u32();
+    const bool wide = length == DW_LENGTH_DWARF64;
+    if (wide) length = reader.u64();
+    if (length > reader.remaining()) fail("its length {:#x} passes the end of the section", length);
+    const uint64_t id_offset = reader.offset();
+    ByteReader body(contents_.first(id_offset + length), id_offset);
+    if (kind_ == Source::debug_frame) {
+      const uint64_t id = wide ? body.u64() : body.u32();
+      return {body, id == (wide ? DW64_CIE_ID : DW_CIE_ID) ? std::nullopt : std::optional(id)};
+    }
+    const uint64_t id = wide && has_wide_id(body) ? body.u64() : body.u32();
+    return {body, id == 0 ? std::nullopt : std::optional(id_offset - id)};
+  }
+
+  // After a 64-bit length, binutils and libdw read a 64-bit id where the LSB and libunwind read a
+  // 32-bit one. What follows a 32-bit id, a version or an address, is never zero.
+  static bool has_wide_id(ByteReader body) {
+    return body.remaining() >= 8 && body.u64() >> 32 == 0;
+  }
+
+  [[gnu::always_inline]] Fde read_fde(const Record& record, const Cie& cie) const {
+    ByteReader reader = record.body;
+    const PointerDecoder decoder = pointers();
+    Address begin = kind_ == Source::eh_frame ? decoder.read_pointer(reader, cie.address_encoding)
+                                              : decoder.read_number(reader, cie.address_encoding);
+    if (elf_.arch().has_thumb) begin &= ~Address{1};
+    return {cie, {begin, begin + decoder.read_number(reader, cie.address_encoding)}, reader};
+  }
+
+  Cie read_cie(ByteReader reader) const {
+    Cie cie;
+    cie.initial.row.source = kind_;
+    const uint8_t version = reader.u8();
+    if (version != 1 && version != 3 && version != 4) fail("unknown version {}", version);
+    std::string_view augmentation = reader.c_string();
+    if (augmentation.starts_with("eh")) {
+      augmentation.remove_prefix(2);
+      reader.skip(elf_.arch().word_size);
+    }
+    if (version == 4) {
+      const uint8_t address_size = reader.u8();
+      if (address_size != 4 && address_size != 8) fail("addresses of {} bytes", address_size);
+      if (reader.u8() != 0) fail("segmented addresses");
+      cie.address_encoding = address_size == 4 ? DW_EH_PE_udata4 : DW_EH_PE_udata8;
+    }
+    cie.code_alignment = reader.uleb();
+    cie.data_alignment = reader.sleb();
+    cie.return_column = version == 1 ? reader.u8() : reader.uleb();
+    read_augmentation(reader, augmentation, cie);
+    run_initial_instructions(pointers(), reader, cie);
+    return cie;
+  }
+
+  void read_augmentation(ByteReader& reader, std::string_view letters, Cie& cie) const {
+    cie.has_augmentation_data = letters.starts_with('z');
+    const uint64_t size = cie.has_augmentation_data ? reader.uleb() : 0;
+    ByteReader data = reader;
+    reader.skip(size);
+    for (const char letter : letters.substr(cie.has_augmentation_data ? 1 : 0)) {
+      if (letter == 'S') {
+        cie.initial.row.signal_frame = true;
+      } else if (letter == 'B' || letter == 'G') {
+        continue;  // the signing key and stack tagging do not change where anything is
+      } else if (!cie.has_augmentation_data) {
+        fail("unknown augmentation \"{}\"", letters);
+      } else if (letter == 'R') {
+        cie.address_encoding = data.u8();
+        check_encoding(cie.address_encoding);
+      } else if (letter == 'L') {
+        cie.lsda_encoding = data.u8();
+      } else if (letter == 'P') {
+        const uint8_t encoding = data.u8();
+        if (encoding != DW_EH_PE_omit) pointers().read_pointer(data, encoding & ~DW_EH_PE_indirect);
+      } else if (letters.find('R', letters.find(letter)) != std::string_view::npos) {
+        fail("unknown augmentation \"{}\" hides the address encoding", letters);
+      } else {
+        break;  // 'z' gave the size, so the rest can be skipped
+      }
+    }
+    if (data.offset() > reader.offset()) fail("its augmentation data is cut short");
+  }
+
+  void check_encoding(uint8_t encoding) const {
+    const std::array<uint8_t, 16> zeros{};
+    ByteReader reader(zeros);
+    PointerDecoder{elf_, 0}.read_pointer(reader, encoding);
+  }
+
+  // Throws CorruptCie if the fault is the CIE's, and Error if it is the pointer's.
+  const Cie& cie_at(uint64_t offset) {
+    if (offset >= contents_.size()) fail("its CIE pointer leaves the section");
+    if (const auto found = cies_.find(offset); found != cies_.end()) return *found->second;
+    // Only a CIE can be first, and one bad pointer is unlikely to be like another.
+    const bool surely_a_cie = offset == 0 || ++times_pointed_at_[offset] > 1;
+    try {
+      const Record record = read_record(offset);
+      if (record.cie) fail("it has the id of an FDE");
+      // CIEs that lie inside each other would have the same bytes run again and again.
+      cie_bytes_ += record.body.remaining();
+      if (cie_bytes_ > 4 * section_.bytes.size()) fail("it overlaps many others");
+      auto cie = std::make_unique<Cie>(read_cie(record.body));
+      return *(cies_[offset] = std::move(cie));
+    } catch (const Error& error) {
+      if (surely_a_cie || offset == latest_cie_) throw CorruptCie(kind_, offset, error.what());
+      fail("its CIE pointer does not lead to a CIE");
+    }
+  }
+
+  void add_entry(const Record& record, uint64_t offset, uint64_t cie) {
+    const Range range = read_fde(record, cie_at(cie)).range;
+    // Linkers leave the FDEs of discarded functions at zero or at all ones.
+    if (range.begin == range.end) empty_entries_.push_back(range.begin);
+    if (range.begin == range.end || range.begin == 0) return;
+    if (!latest_code_.contains(range.begin)) {
+      const Segment* code = find_containing(elf_.code(), range.begin);
+      // That of a signal trampoline starts a byte early, which may be before the section.
+      if (code == nullptr) code = find_containing(elf_.code(), range.begin + 1);
+      if (code == nullptr) return;
+      latest_code_ = code->range;
+    }
+    const bool fits = range.size() <= latest_code_.end - range.begin ||
+                      range.size() <= elf_.bytes_at(range.begin).size();
+    entries_.push_back({{range.begin, fits ? range.end : range.begin}, offset});
+  }
+
+  // Returns how many FDEs it met. No record may run over one of the `known` FDEs, and the scan
+  // resumes at the next of them when it loses its way.
+  size_t scan(const std::vector<EhFrameHdr::Item>& known) {
+    entries_.clear();
+    damage_.clear();
+    empty_entries_.clear();
+    times_pointed_at_.clear();
+    size_t count = 0;
+    auto next = known.begin();
+    for (uint64_t offset = 0; contents_.size() - offset >= 4;) {
+      Address function = 0;
+      for (; next != known.end() && next->fde <= address_ + offset; ++next) {
+        if (next->fde == address_ + offset) function = next->function;
+      }
+      const uint64_t limit =
+          next == known.end() ? contents_.size() : std::min(next->fde - address_, contents_.size());
+      if (ByteReader(contents_, offset).u32() == 0 && function == 0) {
+        if (!bounded_) contents_ = contents_.first(offset + 4);
+        offset = std::min(offset + 4, limit);
+        continue;
+      }
+      // After a fault, trust the index, if there is one, over the record's own length.
+      uint64_t resume = limit;
+      try {
+        const Record record = read_record(offset);
+        const uint64_t end = record.body.offset() + record.body.remaining();
+        if (end > limit) fail("it runs over the next FDE");
+        if (known.empty()) resume = end;
+        if (record.cie) {
+          add_entry(record, offset, *record.cie);
+          ++count;
+        } else if (function != 0) {
+          fail("it has the id of a CIE");
+        } else {
+          latest_cie_ = offset;
+        }
+        resume = end;
+      } catch (const CorruptCie&) {
+        throw;
+      } catch (const Error& error) {
+        if (offset == 0) throw CorruptCie(kind_, offset, error.what());
+        add_damage(function, offset, error.what(), resume == contents_.size());
+      }
+      offset = resume;
+    }
+    return count;
+  }
+
+  void add_damage(Address function, uint64_t offset, std::string_view cause, bool ends_scan) {
+    constexpr size_t kMaxDamage = 10'000;
+    if (damage_.size() == kMaxDamage) fail("corrupt .{}: {}", name_of(kind_), damage_[0].reason);
+    damage_.push_back(
+        {function, fmt::format("corrupt FDE at .{}+{:#x}: {}{}", name_of(kind_), offset, cause,
+                               ends_scan ? "; nothing after it was read" : "")});
+  }
+
+  void end_after(Address last_fde) {
+    const ByteReader body = read_record(last_fde - address_).body;
+    contents_ = contents_.first(body.offset() + body.remaining());
+    bounded_ = true;
+  }
+
+  void sort_entries() {
+    // Linkers keep the order of their inputs, so all but a few cold parts are in order already.
+    std::vector<Entry> strays;
+    Address highest = 0;
+    std::erase_if(entries_, [&](const Entry& entry) {
+      highest = std::max(highest, entry.range.begin);
+      if (entry.range.begin < highest) strays.push_back(entry);
+      return entry.range.begin < highest;
+    });
+    const auto before = [](const Entry& a, const Entry& b) {
+      return std::pair(a.range.begin, a.offset) < std::pair(b.range.begin, b.offset);
+    };
+    std::ranges::sort(strays, before);
+    const auto middle = entries_.insert(entries_.end(), strays.begin(), strays.end());
+    std::ranges::inplace_merge(entries_, middle, before);
+    std::ranges::sort(empty_entries_);
+    // An FDE with an impossible length is taken to reach the next one, and fails when it is read.
+    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+      if (!entry->range.empty()) continue;
+      entry->range.end = first_ending_after(elf_.code(), entry->range.begin)->range.end;
+      if (entry + 1 == entries_.end()) continue;
+      entry->range.end = std::clamp(entry[1].range.begin, entry->range.begin + 1, entry->range.end);
+    }
+  }
+
+  // Reading or judging an entry takes time in proportion to the code that it covers.
+  void refuse_heaps_of_entries() const {
+    constexpr uint64_t kMaxCoverings = 16;
+    uint64_t covered = 0;
+    for (const Entry& entry : entries_) covered += entry.range.size();
+    if (covered > kMaxCoverings * elf_.file().bytes.size()) {
+      fail("the FDEs in .{} overlap so much that they pass the limit of {} times the file's size",
+           name_of(kind_), kMaxCoverings);
+    }
+  }
+
+  const ElfFile& elf_;
+  File section_;
+  Address address_;
+  PointerBases bases_;
+  bool bounded_;
+  llvm::DenseMap<uint64_t, std::unique_ptr<Cie>> cies_;
+  uint64_t cie_bytes_ = 0;
+  llvm::DenseMap<uint64_t, unsigned> times_pointed_at_;
+  uint64_t latest_cie_ = 0;
+  Range latest_code_;
+};
+
+// A static program may have neither section headers nor an index. Its first CIE still shows.
+std::optional<Address> search_for_eh_frame(const ElfFile& elf) {
+  using namespace std::string_view_literals;
+  constexpr auto kCieAfterLowLengthByte = "\0\0\0\0\0\0\0\1zR\0"sv;
+  for (const Segment& segment : elf.loaded_segments()) {
+    const size_t found = as_text(segment.bytes).find(kCieAfterLowLengthByte, 1);
+    if (found != std::string_view::npos && found % 4 == 1) return segment.range.begin + found - 1;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::unique_ptr<RowSource> read_eh_frame(const ElfFile& elf) {
+  if (const Section* section = elf.find_section(".eh_frame")) {
+    return std::make_unique<CfiSection>(elf, Source::eh_frame, elf.contents_of(*section),
+                                        section->range.begin, true);
+  }
+  if (std::ranges::any_of(elf.sections(), [](auto& each) { return !each.name.empty(); })) {
+    return nullptr;
+  }
+  const auto index = EhFrameHdr::find(elf);
+  const auto address = index ? index->eh_frame() : search_for_eh_frame(elf);
+  if (!address) return nullptr;
+  return std::make_unique<CfiSection>(elf, Source::eh_frame, File{{}, elf.bytes_at(*address), {}},
+                                      *address, false);
+}
+
+std::unique_ptr<RowSource> read_debug_frame(const ElfFile& elf, const ElfFile& holder) {
+  const Section* section = holder.find_section(".debug_frame");
+  if (section == nullptr) section = holder.find_section(".zdebug_frame");
+  if (section == nullptr) return nullptr;
+  return std::make_unique<CfiSection>(elf, Source::debug_frame, holder.contents_of(*section), 0,
+                                      true);
+}
+
+}  // namespace unspool

@@ -1,0 +1,182 @@
+#include "formats/unwind/gopclntab.h"
+
+#include <elf.h>
+
+#include "formats/unwind/row_limit.h"
+
+namespace unspool {
+namespace {
+
+constexpr uint32_t kMagicGo118 = 0xfffffff0;
+constexpr uint32_t kMagicGo120 = 0xfffffff1;
+constexpr uint32_t kGoBuildIdNote = 4;
+constexpr uint8_t kTopFrameFlag = 1;
+
+// Word indices into the table's header, after its first 8 bytes, and into runtime.moduledata.
+constexpr unsigned kFunctionCountWord = 0, kNamesWord = 3, kPcTablesWord = 6, kFunctionsWord = 7;
+constexpr unsigned kModuleNamesWord = 1, kModuleTextWord = 22;
+
+// Byte offsets into runtime._func.
+constexpr unsigned kNameField = 4, kSpTableField = 16, kFlagsFieldGo118 = 37, kFlagsFieldGo120 = 41;
+
+struct Table {
+  Address address;
+  Bytes bytes;
+  unsigned word_size;
+
+  uint32_t magic() const { return ByteReader(bytes).u32(); }
+  unsigned pc_quantum() const { return bytes[6]; }
+  uint64_t word(unsigned index) const {
+    return ByteReader(bytes, 8 + index * word_size).sized(word_size);
+  }
+};
+
+bool looks_like_header(const Table& table) {
+  const Bytes bytes = table.bytes;
+  return bytes.size() > 8 + (kFunctionsWord + 1) * table.word_size &&
+         (table.magic() == kMagicGo118 || table.magic() == kMagicGo120) && bytes[4] == 0 &&
+         bytes[5] == 0 && std::has_single_bit(bytes[6]) && bytes[6] <= 4 &&
+         bytes[7] == table.word_size && table.word(kFunctionsWord) < bytes.size();
+}
+
+// The module data points at the table and at its names, and says where Go's code starts. The
+// table's own copy of that address is not filled in by every release or linker.
+std::optional<Address> find_text_start(const ElfFile& elf, const Table& table) {
+  const auto text_if_module = [&](Address place) -> std::optional<Address> {
+    const auto names = elf.pointer_at(place + kModuleNamesWord * table.word_size);
+    if (names != table.address + table.word(kNamesWord)) return std::nullopt;
+    return elf.pointer_at(place + kModuleTextWord * table.word_size);
+  };
+  for (const Relocation& relocation : elf.relocations()) {
+    if (relocation.target != table.address) continue;
+    if (const auto text = text_if_module(relocation.place)) return text;
+  }
+  for (const Segment& segment : elf.loaded_segments()) {
+    if ((segment.flags & PF_W) == 0) continue;
+    for (ByteReader reader(segment.bytes, std::min(-segment.range.begin % 8, segment.range.size()));
+         reader.remaining() >= table.word_size;) {
+      const Address place = segment.range.begin + reader.offset();
+      if (reader.sized(table.word_size) != table.address) continue;
+      if (const auto text = text_if_module(place)) return text;
+    }
+  }
+  return std::nullopt;
+}
+
+class Gopclntab final : public RowSource {
+ public:
+  Gopclntab(const ElfFile& elf, const Table& table, Address text)
+      : RowSource(Source::gopclntab), arch_(elf.arch()), table_(table) {
+    contents_ = table.bytes;
+    const uint64_t functions = table.word(kFunctionsWord);
+    ByteReader index(table.bytes, functions);
+    for (uint64_t i = table.word(kFunctionCountWord); i > 0; --i) {
+      const Address begin = text + index.u32();
+      const uint64_t offset = functions + index.u32();
+      const Range room{begin, text + ByteReader(index).u32()};
+      const Segment* code = find_containing(elf.code(), begin);
+      if (code == nullptr || (!entries_.empty() && begin < entries_.back().range.end)) continue;
+      // The index counts the padding after a function; its stack-pointer table does not.
+      Entry entry{room.clipped_to(code->range), offset};
+      Address end = begin;
+      for_each_depth(entry, [&](Range range, int64_t /*depth*/) { end = range.end; });
+      entry.range.end = end;
+      if (!entry.range.empty()) entries_.push_back(entry);
+    }
+  }
+
+  void read_rows(const Entry& entry, RowSink sink) const override {
+    const unsigned flags_field =
+        table_.magic() == kMagicGo118 ? kFlagsFieldGo118 : kFlagsFieldGo120;
+    const uint8_t flags = ByteReader(table_.bytes, entry.offset + flags_field).u8();
+    // The signal handler has the flag, though it returns to the kernel's frame. As in Go's own
+    // .debug_frame, it is believed only where there is a link register.
+    const bool is_outermost =
+        (flags & kTopFrameFlag) != 0 &&
+        (arch_.link_register || !name_of(entry).starts_with("runtime.sigtramp"));
+    const Row first = arch_.entry_row();
+    RowLimit limit;
+    for_each_depth(entry, [&](Range range, int64_t depth) {
+      limit.count_row();
+      Row row = first;
+      row.source = Source::gopclntab;
+      row.cfa = Location::value(kSp, first.cfa.offset + depth);
+      // Go saves the link register at the bottom of a frame.
+      if (depth > 0 && arch_.link_register) row.ra = Location::memory(kCfa, -depth);
+      // A function with a frame changes the frame pointer, at an instruction that no table gives.
+      if (depth > 0) row.set(kFp, Location::undefined());
+      if (is_outermost) row.ra = Location::undefined();
+      sink(range, row);
+    });
+  }
+
+  bool follows_c_abi() const override { return false; }
+
+ private:
+  std::string_view name_of(const Entry& entry) const {
+    constexpr size_t kEnoughToTell = 32;
+    const uint32_t offset = ByteReader(table_.bytes, entry.offset + kNameField).u32();
+    ByteReader names(table_.bytes, table_.word(kNamesWord) + offset);
+    return as_text(names.bytes(std::min(names.remaining(), kEnoughToTell)));
+  }
+
+  // The table is pairs of varints: a zigzag change of the value, and how long the value lasts.
+  void for_each_depth(const Entry& entry, FunctionRef<void(Range, int64_t)> visit) const {
+    const uint32_t offset = ByteReader(table_.bytes, entry.offset + kSpTableField).u32();
+    if (offset == 0) return;
+    ByteReader reader(table_.bytes, table_.word(kPcTablesWord) + offset);
+    int64_t depth = -1;
+    for (Address pc = entry.range.begin; pc < entry.range.end;) {
+      const uint32_t change = reader.uleb();
+      if (change == 0 && pc != entry.range.begin) return;
+      depth += static_cast<int32_t>((change >> 1) ^ -(change & 1));
+      const uint64_t length = low_bits(reader.uleb(), 32) * table_.pc_quantum();
+      if (length == 0) return;
+      const Address begin = std::exchange(pc, pc + std::min(length, entry.range.end - pc));
+      visit({begin, pc}, depth);
+    }
+  }
+
+  const Arch& arch_;
+  Table table_;
+};
+
+std::unique_ptr<RowSource> read_table_at(const ElfFile& elf, Address address, Bytes bytes) {
+  const Table table{address, bytes, elf.arch().word_size};
+  if (!looks_like_header(table)) return nullptr;
+  const std::optional<Address> text = find_text_start(elf, table);
+  if (!text) return nullptr;
+  return in_context("corrupt .gopclntab",
+                    [&] { return std::make_unique<Gopclntab>(elf, table, *text); });
+}
+
+}  // namespace
+
+std::unique_ptr<RowSource> read_gopclntab(const ElfFile& elf) {
+  for (const char* name : {".gopclntab", ".data.rel.ro.gopclntab"}) {
+    if (const Section* section = elf.find_section(name)) {
+      return read_table_at(elf, section->range.begin, section->bytes);
+    }
+  }
+  if (elf.note("Go", kGoBuildIdNote).empty() && elf.find_section(".go.buildinfo") == nullptr) {
+    return nullptr;
+  }
+  // An external linker merges the table into other data, where only its header shows.
+  using namespace std::string_view_literals;
+  constexpr auto kHeaderAfterFirstByte = "\xff\xff\xff\0\0"sv;
+  unsigned tries_left = 16;
+  for (const Segment& segment : elf.loaded_segments()) {
+    const std::string_view text = as_text(segment.bytes);
+    for (size_t at = 0;
+         (at = text.find(kHeaderAfterFirstByte, at + 1)) != std::string_view::npos;) {
+      const Table table{segment.range.begin + at - 1, segment.bytes.subspan(at - 1),
+                        elf.arch().word_size};
+      if (!looks_like_header(table)) continue;
+      if (auto source = read_table_at(elf, table.address, table.bytes)) return source;
+      if (--tries_left == 0) return nullptr;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace unspool

@@ -1,0 +1,12 @@
+// The stack-pointer tables of the Go runtime (Go 1.18 and later), which stripping leaves in place.
+#pragma once
+
+#include "formats/elf/elf_file.h"
+#include "formats/row_source.h"
+
+namespace unspool {
+
+// Null if the file has no Go code, or that of an older release.
+std::unique_ptr<RowSource> read_gopclntab(const ElfFile& elf);
+
+}  // namespace unspool
