@@ -4,6 +4,7 @@ project(unspool VERSION 0.1.0 DESCRIPTION "Compiles, checks and budgets unwind t
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(UNSPOOL_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=")
 
 include(cmake/Dependencies.cmake)

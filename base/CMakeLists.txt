@@ -1,4 +1,9 @@
 unspool_layer(base LLVMSupport LLVMDemangle Threads::Threads)
 target_include_directories(unspool_base SYSTEM PUBLIC
   ${LLVM_INCLUDE_DIRS} $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+# format.cpp stands in for the library of the releases whose insides it knows.
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  set_source_files_properties(format.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  target_link_libraries(unspool_base PUBLIC fmt::fmt)
+endif()
 target_compile_definitions(unspool_base PUBLIC UNSPOOL_VERSION="${PROJECT_VERSION}")

@@ -1,16 +1,52 @@
-# Debian installs each LLVM release side by side, and its default is too old.
-find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+include(CheckLinkerFlag)
+
+# Debian installs each LLVM release side by side, and its default may be too old.
+find_package(LLVM REQUIRED CONFIG
+  HINTS /usr/lib/llvm-19 /usr/lib/llvm-20 /usr/lib/llvm-21 /usr/lib/llvm-22)
 if(LLVM_VERSION_MAJOR LESS 19)
-  message(FATAL_ERROR "Found LLVM ${LLVM_VERSION}, but 19 is needed. Run scripts/install-deps, "
+  set(found "${LLVM_VERSION}")
+  unset(LLVM_DIR CACHE)
+  message(FATAL_ERROR "Found LLVM ${found}, but 19 or later is needed. Run scripts/install-deps, "
                       "or set LLVM_DIR.")
 endif()
 
-# Shared libraries would take longer to load than a small file takes to compile.
-find_library(CAPSTONE_LIBRARY libcapstone.a REQUIRED)
-find_library(LIBBPF_LIBRARY libbpf.a REQUIRED)
-find_library(LIBELF_LIBRARY libelf.a REQUIRED)
-find_package(fmt REQUIRED)
+# Shared libraries take longer to load than a small file takes to compile, so each library is
+# linked statically if the system has it that way.
+set(has_static_llvm OFF)
+if(TARGET LLVMObject AND TARGET LLVMX86Disassembler)
+  set(has_static_llvm ON)
+endif()
+option(UNSPOOL_STATIC_LLVM "Link LLVM's components, and not its shared library" ${has_static_llvm})
+
+check_linker_flag(CXX -static-libstdc++ UNSPOOL_HAS_STATIC_CXX)
+if(UNSPOOL_HAS_STATIC_CXX AND UNSPOOL_STATIC_LLVM)
+  set(UNSPOOL_STATIC_CXX -static-libstdc++)
+endif()
+
+# unspool_import(name library header libraries...): the target unspool::name. The first prefix that
+# has the library in either form wins, and its header is taken from the same prefix.
+function(unspool_import name library header)
+  string(TOUPPER ${name} prefix)
+  find_library(${prefix}_LIBRARY NAMES lib${library}.a ${library} NAMES_PER_DIR REQUIRED)
+  cmake_path(GET ${prefix}_LIBRARY PARENT_PATH directory)
+  find_path(${prefix}_INCLUDE_DIR ${header} HINTS "${directory}/../include" REQUIRED)
+  add_library(unspool::${name} UNKNOWN IMPORTED)
+  set_target_properties(unspool::${name} PROPERTIES
+    IMPORTED_LOCATION "${${prefix}_LIBRARY}"
+    INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}"
+    INTERFACE_LINK_LIBRARIES "${ARGN}")
+endfunction()
+
+find_package(ZLIB REQUIRED)
+unspool_import(capstone capstone capstone/capstone.h)
+unspool_import(libzstd zstd zstd.h)
+unspool_import(libelf elf libelf.h ZLIB::ZLIB unspool::libzstd)
+unspool_import(libbpf bpf bpf/libbpf.h unspool::libelf)
+
+find_package(fmt 9 REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_program(UNSPOOL_CLANG clang HINTS "${LLVM_TOOLS_BINARY_DIR}" REQUIRED)
+include_directories(SYSTEM "${XXHASH_INCLUDE_DIR}")
+find_program(UNSPOOL_CLANG NAMES clang clang-${LLVM_VERSION_MAJOR} clang-19
+  HINTS "${LLVM_TOOLS_BINARY_DIR}" REQUIRED)

@@ -1,1 +1,1 @@
-unspool_layer(formats unspool_arch LLVMObject LLVMDebugInfoBTF LLVMDebugInfoDWARF "${LIBBPF_LIBRARY}" "${LIBELF_LIBRARY}" ZLIB::ZLIB)
+unspool_layer(formats unspool_arch LLVMObject LLVMDebugInfoBTF LLVMDebugInfoDWARF unspool::libbpf)

@@ -11,9 +11,13 @@ target_link_options(unspool_shared PRIVATE -Wl,-z,now)
 
 # unspool_bpf_object(output source flags...)
 function(unspool_bpf_object output source)
+  if(CMAKE_COMPILE_WARNING_AS_ERROR)
+    set(werror -Werror)
+  endif()
   add_custom_command(OUTPUT "${output}"
-    COMMAND "${UNSPOOL_CLANG}" --target=bpf -mcpu=v3 -O2 -g -ffreestanding -Wall -Werror
+    COMMAND "${UNSPOOL_CLANG}" --target=bpf -mcpu=v3 -O2 -g -ffreestanding -Wall ${werror}
             "-I${PROJECT_SOURCE_DIR}" -idirafter "/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}"
+            -idirafter "${LIBBPF_INCLUDE_DIR}"
             "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=" -fdebug-compilation-dir=. ${ARGN}
             -MD -MF "${output}.d" -c "${source}" -o "${output}"
     DEPENDS "${source}" DEPFILE "${output}.d" VERBATIM)

@@ -149,8 +149,12 @@ class Lifting {
       case X86_INS_INT3:
       case X86_INS_HLT:
       case X86_INS_UD0:
-      case X86_INS_UD2:
-      case X86_INS_UD2B: draft_.flow = Flow::trap; return true;
+#if CS_API_MAJOR >= 5
+      case X86_INS_UD1:
+#else
+      case X86_INS_UD2B:
+#endif
+      case X86_INS_UD2: draft_.flow = Flow::trap; return true;
       case X86_INS_SYSCALL:
         draft_.overwrite(map_[X86_REG_RCX]);
         draft_.overwrite(map_[X86_REG_R11]);

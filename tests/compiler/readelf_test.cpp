@@ -95,7 +95,7 @@ TEST(ReadelfOnX86, AgreesOnLibcrypto) {
   expect_agreement(target("x86_64"), target("x86_64").libraries + "libcrypto.so.3");
 }
 TEST(ReadelfOnX86, AgreesOnLibLlvm) {
-  expect_agreement(target("x86_64"), target("x86_64").libraries + "libLLVM-14.so.1");
+  expect_agreement(target("x86_64"), UNSPOOL_LLVM_TOOLS "/../lib/libLLVM.so");
 }
 
 TEST(ReadelfOnX86, AgreesHoweverAProgramIsLinked) {
