@@ -5,5 +5,7 @@ target_include_directories(unspool_base SYSTEM PUBLIC
 if(fmt_VERSION VERSION_GREATER_EQUAL 11)
   set_source_files_properties(format.cpp PROPERTIES HEADER_FILE_ONLY ON)
   target_link_libraries(unspool_base PUBLIC fmt::fmt)
+  # What fmt 9 offers no other way to write, later releases deprecate.
+  target_compile_definitions(unspool_base PUBLIC FMT_DEPRECATED_HEAVY_CORE FMT_DEPRECATED=)
 endif()
 target_compile_definitions(unspool_base PUBLIC UNSPOOL_VERSION="${PROJECT_VERSION}")
