@@ -21,13 +21,19 @@ template <class... Args>
   throw_error(format, fmt::make_format_args(args...));
 }
 
-// Runs `work`, and puts "context: " before the message of any Error that it throws.
+// With the words for the system call that has just failed.
+[[noreturn]] void fail_with_errno();
+
+// Runs `work`, and puts "context: " before the message of any Error that it throws. Running out of
+// memory becomes such an Error.
 template <class Work>
 decltype(auto) in_context(std::string_view context, Work&& work) {
   try {
     return std::forward<Work>(work)();
   } catch (const Error& error) {
     fail("{}: {}", context, error.what());
+  } catch (const std::bad_alloc&) {
+    fail("{}: out of memory", context);
   }
 }
 

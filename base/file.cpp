@@ -1,9 +1,12 @@
 #include "base/file.h"
 
 #include <llvm/Support/FileSystem.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
+#include <mutex>
+#include <set>
 
 namespace unspool {
 namespace {
@@ -18,7 +21,31 @@ struct Mapping {
   ~Mapping() { close(descriptor); }
 };
 
+// A deleted file's inode is soon used again, which the time tells.
+using Identity = std::tuple<dev_t, ino_t, time_t, long>;
+
+std::optional<Identity> identity_of(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return Identity(status.st_dev, status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+std::mutex inputs_mutex;
+std::set<Identity> inputs;
+
 }  // namespace
+
+void note_input(const std::string& path) {
+  const std::optional<Identity> identity = identity_of(path);
+  const std::lock_guard lock(inputs_mutex);
+  if (identity) inputs.insert(*identity);
+}
+
+bool is_input(const std::string& path) {
+  const std::optional<Identity> identity = identity_of(path);
+  const std::lock_guard lock(inputs_mutex);
+  return identity && inputs.contains(*identity);
+}
 
 File map_file(const std::string& path) {
   std::error_code error;
@@ -27,6 +54,7 @@ File map_file(const std::string& path) {
   if (fs::is_directory(status)) fail("is a directory");
   // A pipe or a device may block, or never end.
   if (!fs::is_regular_file(status)) fail("is not a regular file");
+  note_input(path);
 
   const auto mapping = std::make_shared<Mapping>();
   error = llvm::sys::fs::openFileForRead(path, mapping->descriptor);

@@ -22,7 +22,12 @@ struct File {
 // Errors give the cause; the caller, who may have more context, names the file.
 File map_file(const std::string& path);
 
-// `path` ends up with all of `contents` or stays as it was, even if the process is killed.
+// No output may replace an input, under any of its names. Every file that is mapped is one.
+void note_input(const std::string& path);
+bool is_input(const std::string& path);
+
+// `path` ends up with all of `contents` or stays as it was, even if the process is killed. It
+// replaces whatever is there, so an output that the user names goes through OutputFile.
 void write_atomically(const std::string& path, Bytes contents);
 
 }  // namespace unspool

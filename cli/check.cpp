@@ -1,6 +1,6 @@
-#include <atomic>
 #include <filesystem>
 
+#include "base/output_file.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "compiler/safepoint_table.h"
@@ -23,31 +23,8 @@ struct Options {
   TableOptions table;
 };
 
-void refuse_clashing_outputs(const Options& options) {
-  for (const std::string& output : {options.write_baseline, options.html}) {
-    refuse_to_overwrite(options.sidecar, output);
-    for (const std::string& input : options.inputs) refuse_to_overwrite(input, output);
-  }
-  refuse_to_overwrite(options.baseline, options.html);
-  const auto resolved = [](const std::string& path) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
-  };
-  if (!options.html.empty() && resolved(options.html) == resolved(options.write_baseline))
-    fail("--html and --write-baseline both name {}", options.html);
-}
-
-// An output may turn out to be a file in a directory, or a debug file. Then `may_write` is cleared.
-CheckedFile check_file(const Options& options, const File& file, std::atomic<bool>& may_write) {
-  const auto protect = [&](const std::string& input) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(input, options.html, ignored)) may_write = false;
-    for (const std::string& output : {options.write_baseline, options.html})
-      refuse_to_overwrite(input, output);
-  };
-  protect(file.path);
+CheckedFile check_file(const Options& options, const File& file) {
   const Binary binary = open_binary(file, options.table.debug);
-  if (binary.debug_file() != nullptr) protect(binary.debug_file()->file().path);
   CheckOptions how{.calls_only = options.precision == "calls"};
   std::unique_ptr<RowSource> table;
   if (!options.sidecar.empty()) {
@@ -84,11 +61,19 @@ bool apply_gate(const Options& options, CheckedFile& file) {
 Exit run(const Options& options, const std::string& format) {
   if (options.min_proved && std::clamp(*options.min_proved, 0.0, 100.0) != *options.min_proved)
     fail("--min-proved takes a percentage");
-  refuse_clashing_outputs(options);
   std::optional<Baseline> baseline;
   if (!options.baseline.empty())
     in_context(options.baseline,
                [&] { baseline.emplace(unspool::as_text(map_file(options.baseline).bytes)); });
+  std::optional<OutputFile> html;
+  std::optional<OutputFile> new_baseline;
+  if (!options.html.empty()) html.emplace(options.html);
+  if (!options.write_baseline.empty()) {
+    std::error_code ignored;
+    const bool renews =
+        std::filesystem::equivalent(options.baseline, options.write_baseline, ignored);
+    new_baseline.emplace(options.write_baseline, renews ? Output::in_place : Output::report);
+  }
 
   // A baseline is matched against all the files at once. Otherwise each is reported as it is done.
   const bool keeps_files =
@@ -96,7 +81,6 @@ Exit run(const Options& options, const std::string& format) {
   std::vector<CheckedFile> files;
   uint64_t functions = 0;
   bool fails = false;
-  std::atomic<bool> may_write = true;
   const auto report = [&](CheckedFile& file) {
     functions += file.summary.functions + file.summary.records;
     fails |= apply_gate(options, file);
@@ -104,7 +88,7 @@ Exit run(const Options& options, const std::string& format) {
       print(format == "json" ? as_json(file) : as_text(file, {wants_colour(), options.shows_all}));
   };
   const Exit exit = for_each_input(options.inputs, [&](const File& input) {
-    return Outcome{.text = "", .then = [&, file = check_file(options, input, may_write)]() mutable {
+    return Outcome{.text = "", .then = [&, file = check_file(options, input)]() mutable {
                      if (!baseline) report(file);
                      if (keeps_files) files.push_back(std::move(file));
                    }};
@@ -114,12 +98,16 @@ Exit run(const Options& options, const std::string& format) {
     std::ranges::for_each(files, report);
   }
   if (format == "sarif") print(as_sarif(files, baseline.has_value()));
-  if (!options.html.empty() && !files.empty() && may_write)
-    write_atomically(options.html, bytes_of(as_html(files)));
+  if (html && !files.empty()) {
+    html->write(bytes_of(as_html(files)));
+    html->commit();
+  }
   // A baseline that lacks a file's findings would pass for a whole one.
   if (exit == Exit::bad_input) return exit;
-  if (!options.write_baseline.empty())
-    write_atomically(options.write_baseline, bytes_of(write_baseline(files)));
+  if (new_baseline) {
+    new_baseline->write(bytes_of(write_baseline(files)));
+    new_baseline->commit();
+  }
   if (functions == 0) print_error("nothing to check: no input has any unwind rows");
   return fails || functions == 0 ? Exit::gate_failed : Exit::ok;
 }

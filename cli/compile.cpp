@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
@@ -21,9 +22,10 @@ Stored compile_and_write(const Options& options, const Binary& binary) {
     return compile_into_store(options.store, binary, options.table.compile());
   const std::string path =
       options.output.empty() ? binary.elf().file().path + ".uwt" : options.output;
-  refuse_to_overwrite_input(binary, path);
+  OutputFile output(path, Output::sidecar);
   Compiled compiled = compile(binary, options.table.compile());
-  write_atomically(path, compiled.sidecar.bytes());
+  output.write(compiled.sidecar.bytes());
+  output.commit();
   return {std::move(compiled), path, false};
 }
 

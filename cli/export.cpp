@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "base/output_file.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "report/breakpad.h"
@@ -18,14 +19,14 @@ struct Options {
 Exit run(Options options, const std::string& format) {
   options.table.repair = !options.no_repair;
   options.table.registers = "all";
+  OutputFile output(options.output);
   const TableInput input = open_table(options.input, options.table);
-  input.binary() != nullptr ? refuse_to_overwrite_input(*input.binary(), options.output)
-                            : refuse_to_overwrite(options.input, options.output);
 
   std::filesystem::path name = std::filesystem::path(options.input).filename();
   if (input.binary() == nullptr && name.extension() == ".uwt") name = name.stem();
   const BreakpadExport result = export_breakpad(input.sidecar(), input.binary(), name.string());
-  write_atomically(options.output, bytes_of(result.text));
+  output.write(bytes_of(result.text));
+  output.commit();
   if (format == "json") {
     print(json_line([&](Json& json) {
       json.attribute("file", json_text(options.input));

@@ -156,12 +156,6 @@ void refuse_to_overwrite(const std::string& input, const std::string& output) {
   if (fs::equivalent(input, output, ignored)) fail("cannot write {}: it is an input", output);
 }
 
-void refuse_to_overwrite_input(const Binary& binary, const std::string& output) {
-  for (const ElfFile* input : {&binary.elf(), binary.debug_file()}) {
-    if (input != nullptr) refuse_to_overwrite(input->file().path, output);
-  }
-}
-
 std::vector<std::string> describe_damage(const std::vector<Damage>& damage) {
   constexpr size_t kMostToList = 20;
   std::vector<std::string> lines;

@@ -50,7 +50,6 @@ TableInput open_table(const std::string& path, const TableOptions& options);
 Binary open_binary(const File& file, const DebugSearch& debug);
 
 void refuse_to_overwrite(const std::string& input, const std::string& output);
-void refuse_to_overwrite_input(const Binary& binary, const std::string& output);
 
 std::vector<std::string> describe_damage(const std::vector<Damage>& damage);
 

@@ -1,9 +1,11 @@
+#include <llvm/Support/ErrorHandling.h>
 #include <malloc.h>
 #include <sys/mman.h>
 
 #include <CLI/CLI.hpp>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/parallel.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -12,6 +14,29 @@ namespace unspool::cli {
 namespace {
 
 constexpr unsigned kMaxThreads = 1024;
+
+// An unset variable in a script must not turn a gate off, or choose a default. The parser would
+// take "" for no value, and the next argument for the value of `--baseline=`.
+void refuse_empty_values(std::span<char*> arguments) {
+  std::string_view previous;
+  for (const std::string_view argument : arguments) {
+    if (argument == "--") return;
+    const size_t equals = argument.starts_with("--") ? argument.find('=') : std::string_view::npos;
+    const bool is_joined = equals != std::string_view::npos;
+    const std::string_view name = is_joined ? argument.substr(0, equals) : previous;
+    const std::string_view value = is_joined ? argument.substr(equals + 1) : argument;
+    if (name.starts_with('-') && value.find_first_not_of(" \t,") == std::string_view::npos)
+      fail("{} was given an empty value", name);
+    previous = is_joined ? "" : argument;
+  }
+}
+
+// So that an output which is one of them is refused before any work.
+void note_inputs(const CLI::App& command) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_positional()) std::ranges::for_each(option->results(), note_input);
+  }
+}
 
 void add_option(CLI::App& app, const Option& option) {
   CLI::Option* added = std::visit(
@@ -76,6 +101,7 @@ Exit run(int argc, char** argv) {
     add_option(parser, {"--format", &format, "How to print results", "", command.formats});
     parser.footer("Also -j N, the number of threads.\n\nExample:\n  " + command.example);
   }
+  refuse_empty_values({argv, argv + argc});
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -87,6 +113,7 @@ Exit run(int argc, char** argv) {
   if (std::ranges::count(command.formats, format) == 0) {
     fail("{} has no format \"{}\"", command.name, format);
   }
+  note_inputs(*app.get_subcommands()[0]);
   set_thread_count(threads);
   const Exit exit = command.run(format);
   flush_output();
@@ -98,7 +125,12 @@ Exit run(int argc, char** argv) {
 
 int main(int argc, char** argv) try {
   unspool::cli::prepare_heap();
+  // LLVM's containers would abort, without a word of which file was too large.
+  llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
   return static_cast<int>(unspool::cli::run(argc, argv));
+} catch (const std::bad_alloc&) {
+  unspool::cli::print_error("out of memory");
+  return static_cast<int>(unspool::cli::Exit::bad_input);
 } catch (const std::exception& error) {
   unspool::cli::print_error(error.what());
   return static_cast<int>(unspool::cli::Exit::bad_input);

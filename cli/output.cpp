@@ -4,6 +4,8 @@
 
 #include <cstdio>
 
+#include "base/output_file.h"
+
 namespace unspool::cli {
 namespace {
 
@@ -20,6 +22,10 @@ void print_message(std::string_view level, std::string_view message) {
 }  // namespace
 
 void print(std::string_view text) {
+  if (standard_output_is_taken()) {
+    std::fwrite(text.data(), 1, text.size(), stderr);
+    return;
+  }
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) fail_to_print();
 }
 
@@ -40,7 +46,8 @@ void show_progress(std::string_view status) {
 
 bool wants_colour() {
   const char* no_colour = std::getenv("NO_COLOR");
-  return isatty(STDOUT_FILENO) != 0 && (no_colour == nullptr || *no_colour == '\0');
+  return isatty(standard_output_is_taken() ? STDERR_FILENO : STDOUT_FILENO) != 0 &&
+         (no_colour == nullptr || *no_colour == '\0');
 }
 
 }  // namespace unspool::cli

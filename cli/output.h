@@ -9,7 +9,7 @@
 
 namespace unspool::cli {
 
-// Throws if stdout cannot take it.
+// Throws if stdout cannot take it. After `-o -` it goes to stderr, so as not to spoil that output.
 void print(std::string_view text);
 void flush_output();
 

@@ -24,7 +24,7 @@ void link_libraries() {
 class Writer : public testing::TestWithParam<const char*> {
  protected:
   // Runs it with a write() that stores half of its bytes, and then does `mishap`.
-  static Ran run_with(const std::string& mishap) {
+  static Ran run_with(const std::string& mishap, const std::string& set_up = "") {
     write_file("mishap.c", fmt::format(R"(#include <errno.h>
       #include <signal.h>
       #include <sys/syscall.h>
@@ -38,8 +38,9 @@ class Writer : public testing::TestWithParam<const char*> {
                                        mishap));
     link_libraries();
     must_run("gcc -shared -fPIC mishap.c -o mishap.so && echo old >out");
-    return run(fmt::format(
-        "ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=$PWD/mishap.so unspool {}", GetParam()));
+    return run(
+        fmt::format("{} ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=$PWD/mishap.so unspool {}",
+                    set_up, GetParam()));
   }
 };
 INSTANTIATE_TEST_SUITE_P(All, Writer,
@@ -69,6 +70,70 @@ TEST_P(Writer, NeverWritesOverItsInputUnderAnyName) {
     EXPECT_EQ(ran.exit, 2);
     EXPECT_THAT(ran.err, HasSubstr("it is an input"));
     EXPECT_EQ(read_file("a.so"), before);
+  }
+}
+
+TEST_P(Writer, NeverWritesOverWhatAForgottenNameWouldHit) {
+  link_libraries();
+  for (const char* make : {"cp a.so out", "ar rc out a.o", "echo '#!/bin/sh' >out",
+                           "echo 'GROUP(a.so)' >script.so && ln -s script.so out"}) {
+    must_run(fmt::format("rm -f out && {} && cat out >before", make));
+    EXPECT_EQ(run(fmt::format("unspool {}", GetParam())).exit, 2) << make;
+    EXPECT_EQ(read_file("out"), read_file("before"));
+  }
+}
+
+TEST_P(Writer, KeepsTheModeAndOwnerAndFollowsADanglingLink) {
+  link_libraries();
+  const std::string write = fmt::format("unspool {} >/dev/null; ", GetParam());
+  EXPECT_EQ(must_run("mkdir far && ln -s far/real out; " + write + "test -L out && ls far"),
+            "real\n");
+  const std::string describe = "stat -c '%a %u %g' far/real";
+  const std::string before =
+      must_run("echo old >out; chmod 640 out; chown 12:34 out 2>/dev/null; " + describe);
+  EXPECT_EQ(must_run(write + describe), before);
+  EXPECT_NE(read_file("out"), "old\n");
+}
+
+TEST_P(Writer, SendsTheSameBytesAndNoOthersToAStream) {
+  link_libraries();
+  std::string command = fmt::format("unspool {}", GetParam());
+  run(command);
+  const std::string whole = read_file("out");
+  command.resize(command.rfind("out"));
+  for (const char* name : {"- >>log", "/dev/stdout >>log", "/dev/fd/3 3>>log", "log >>log",
+                           "pipe & cat pipe >>log; wait", "/dev/stdout | cat >>log"}) {
+    run("rm -f pipe; mkfifo pipe; echo old >log; " + command + name);
+    EXPECT_EQ(read_file("log"), "old\n" + whole) << name;
+  }
+}
+
+TEST_P(Writer, ASignalLeavesNothingBehindAndAnIgnoredOneStaysIgnored) {
+  for (const std::string signal : {"SIGPIPE", "SIGTERM", "SIGXFSZ"}) {
+    EXPECT_GT(run_with("raise(" + signal + ")").exit & 0xff, 2);
+    EXPECT_EQ(must_run("cat out; find . -name '.?*'"), "old\n") << signal;
+  }
+  EXPECT_LT(run_with("raise(SIGHUP); return size / 2 ? size / 2 : syscall(SYS_write, fd, bytes, 1)",
+                     "trap '' HUP;")
+                .exit,
+            2);
+  EXPECT_NE(read_file("out"), "old\n");
+}
+
+TEST(Outputs, TwoCannotShareAPlace) {
+  link_libraries();
+  for (const char* names : {"out --write-baseline ./out", "- --write-baseline /dev/stdout"})
+    EXPECT_THAT(run(fmt::format("unspool check a.so --html {}", names)).err, HasSubstr("two"));
+}
+
+TEST(Options, AnEmptyValueIsRefused) {
+  link_libraries();
+  for (const char* command :
+       {"check a.so --sidecar ''", "check --baseline= a.so a.so", "check a.so --fail-on ,",
+        "check a.so --min-proved ' '", "budget a.so --max-bytes ''", "compile a.so -o ''"}) {
+    const Ran ran = run(fmt::format("unspool {}", command));
+    EXPECT_EQ(ran.exit, 2) << command;
+    EXPECT_THAT(ran.err, HasSubstr("empty value"));
   }
 }
 
