@@ -1,0 +1,47 @@
+#include "oracle/run.h"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include "formats/elf/elf_file.h"
+#include "oracle/machine.h"
+
+namespace unspool::oracle {
+namespace {
+
+// Debian 13's qemu-user is static, and loads no plugins. There, scripts/install-deps unpacks
+// Debian 12's into this directory.
+constexpr std::string_view kPrivateQemu = "/usr/local/lib/unspool-qemu";
+
+}  // namespace
+
+void record(const Run& run) {
+  const std::string& program = run.command.at(0);
+  const Arch& arch = *in_context(program, [&] { return &ElfFile(map_file(program)).arch(); });
+  const Machine* machine = find_machine(arch.name);
+  if (machine == nullptr) fail("{}: the oracle cannot run {}", program, arch.name);
+  if (run.trace.contains(',')) fail("{}: qemu takes no comma in this path", run.trace);
+
+  std::vector<std::string> words{
+      fmt::format("qemu-{}", machine->name),
+      "-cpu",
+      run.cpu.empty() ? std::string(machine->cpu) : run.cpu,
+      "-singlestep",
+      "-seed",
+      "1",
+      "-plugin",
+      fmt::format("{},out={},limit={}", UNSPOOL_RECORDER, run.trace, run.limit)};
+  if (!run.sysroot.empty()) words.insert(words.end(), {"-L", run.sysroot});
+  for (const std::string& variable : run.environment) words.insert(words.end(), {"-E", variable});
+  words.insert(words.end(), run.command.begin(), run.command.end());
+
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  execv(fmt::format("{}/{}", kPrivateQemu, words[0]).c_str(), arguments.data());
+  execvp(arguments[0], arguments.data());
+  fail("{}: {}", words[0], std::strerror(errno));
+}
+
+}  // namespace unspool::oracle
