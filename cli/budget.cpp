@@ -3,7 +3,7 @@
 #include "cli/budget_load.h"
 #include "cli/output.h"
 #include "verifier/peer_budget.h"
-#include "walker/live/own_stack.h"
+#include "loader/own_stack.h"
 
 namespace unspool::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "cli/inputs.h"
 #include "verifier/model/load.h"
-#include "walker/live/kernel_object.h"
+#include "loader/kernel_object.h"
 
 namespace unspool::cli {
 

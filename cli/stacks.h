@@ -3,10 +3,10 @@
 
 #include "base/output_file.h"
 #include "cli/command.h"
-#include "report/call_tree.h"
-#include "report/stack_summary.h"
-#include "report/stacks.h"
-#include "walker/modules.h"
+#include "report/stacks/call_tree.h"
+#include "report/stacks/summary.h"
+#include "report/stacks/listing.h"
+#include "walker/modules/modules.h"
 
 namespace unspool::cli {
 

@@ -1,4 +1,4 @@
-#include "walker/unwind.h"
+#include "walker/replay/replay.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "cli/stacks.h"
-#include "walker/host.h"
+#include "base/system.h"
 
 namespace unspool::cli {
 namespace {

@@ -1,12 +1,12 @@
 // Recordings, cores and runtime layouts, through the walker and every way to print a stack.
-#include "report/stacks.h"
+#include "report/stacks/listing.h"
 
 #include "fuzz/elf_builder.h"
 #include "fuzz/process_files.h"
 #include "fuzz/target.h"
-#include "report/call_tree.h"
-#include "report/stack_summary.h"
-#include "walker/unwind.h"
+#include "report/stacks/call_tree.h"
+#include "report/stacks/summary.h"
+#include "walker/replay/replay.h"
 
 namespace unspool::fuzz {
 namespace {

@@ -1,6 +1,6 @@
-unspool_layer(report unspool_walker)
+unspool_layer(report unspool_verifier unspool_walker)
 
-foreach(name page.html flame_graph.svg)
+foreach(name page.html stacks/flame_graph.svg)
   file(READ ${name} text)
   file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"text(@text@)text\"\n" @ONLY)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name})

@@ -91,5 +91,5 @@ UWT_INLINE enum uwt_status uwt_leave_frame(struct uwt_cursor* cursor, const stru
       uwt_host_step(&cursor->module->table->table, op, regs, &cursor->memory, pending);
   if (status != UWT_OK) return status;
   if (regs->pc == pc && regs->values[UWT_SP] == sp) return UWT_CORRUPT_STACK;
-  return regs->pc == 0 && regs->after_call ? UWT_ROOT : UWT_OK;
+  return uwt_is_past_root(regs) ? UWT_ROOT : UWT_OK;
 }

@@ -12,6 +12,12 @@ struct uwt_registers {
   uint64_t values[UWT_REGISTERS];
 };
 
+// Some threads start with a null return address in place of a rule that says so. Every walk, on the
+// host and in the kernel, asks this of the registers that a step has given it.
+static inline bool uwt_is_past_root(const struct uwt_registers* regs) {
+  return regs->pc == 0 && regs->after_call != 0;
+}
+
 // The caller's registers while a list of moves builds them.
 struct uwt_pending {
   uint64_t cfa;

@@ -158,7 +158,7 @@ static size_t walk(const unspool_space* space, const unspool_registers* register
       regs->pc = pcs[depth];
       regs->after_call = 1;
       regs->valid = SP_AND_FP;
-      if (regs->pc == 0) *status = UWT_ROOT;
+      if (uwt_is_past_root(regs)) *status = UWT_ROOT;
     }
   }
   return depth;

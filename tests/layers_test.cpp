@@ -15,8 +15,9 @@ TEST(Layers, IncludesPointOneWay) {
       {"formats", {"base", "arch"}},
       {"emulator", {"base", "arch", "formats"}},
       {"compiler", {"base", "arch", "formats", "runtime", "emulator"}},
-      {"verifier", {"base", "arch", "formats", "runtime", "compiler"}},
-      {"walker", {"base", "arch", "formats", "runtime", "emulator", "compiler", "verifier"}},
+      {"loader", {"base", "arch", "formats", "runtime", "compiler"}},
+      {"verifier", {"base", "arch", "formats", "runtime", "compiler", "loader"}},
+      {"walker", {"base", "arch", "formats", "runtime", "emulator", "compiler", "loader"}},
       {"report",
        {"base", "arch", "formats", "runtime", "emulator", "compiler", "verifier", "walker"}},
   };

@@ -1,6 +1,6 @@
 #include "verifier/budget.h"
 
-#include "verifier/deployment.h"
+#include "loader/deployment.h"
 
 namespace unspool {
 namespace {

@@ -1,7 +1,7 @@
 // The eBPF unwinder in our interpreter, with a stand-in for the kernel around it.
 #pragma once
 
-#include "verifier/deployment.h"
+#include "loader/deployment.h"
 #include "verifier/interpreter.h"
 
 namespace unspool {

@@ -1,4 +1,4 @@
-unspool_layer(walker unspool_verifier)
+unspool_layer(walker unspool_loader)
 
 # The shipped layouts, as pairs of a name and a text.
 file(GLOB layouts CONFIGURE_DEPENDS managed/*.layout)

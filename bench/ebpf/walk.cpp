@@ -7,7 +7,7 @@
 #include <bit>
 
 #include "bench/ebpf/baseline.h"
-#include "walker/live/own_stack.h"
+#include "loader/own_stack.h"
 
 namespace unspool {
 namespace {

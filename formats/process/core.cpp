@@ -1,3 +1,5 @@
+// A core is an ELF file. Each PT_LOAD segment is a region of memory, of which only a first part may
+// have been kept. Notes hold each thread's registers, the auxiliary vector and the mapped files.
 #include "formats/process/core.h"
 
 #include "formats/elf/elf_file.h"
@@ -156,8 +158,11 @@ Core read_core(File file) {
   Core core{std::move(file)};
   const Bytes ident = slice(core.file.bytes, 0, EI_NIDENT);
   if (ident[EI_DATA] != ELFDATA2LSB) fail("unsupported architecture: it is not little-endian");
-  ident[EI_CLASS] == ELFCLASS64 ? read_contents<llvm::object::ELF64LE>(core)
-                                : read_contents<llvm::object::ELF32LE>(core);
+  if (ident[EI_CLASS] == ELFCLASS64) {
+    read_contents<llvm::object::ELF64LE>(core);
+  } else {
+    read_contents<llvm::object::ELF32LE>(core);
+  }
   for (Mapped& mapped : core.files) {
     // gdb leaves out the regions that a file can give.
     const Memory::Region* region = find_containing(core.regions, mapped.range.begin);

@@ -247,8 +247,8 @@ UWT_INLINE void walk_stack(const struct walk* walk, const struct uwt_process* pr
   work->stack.end = UWT_DEPTH_LIMIT;
   work->stack.depth =
       bpf_loop(UWT_MAX_FRAMES, word_size == 4 ? unwind_frame_32 : unwind_frame_64, (void*)walk, 0);
-  // Some threads start with a null return address in place of a rule that says so.
-  if (work->stack.end == UWT_NO_MODULE && work->regs.pc == 0 && work->regs.after_call) {
+  // A null address is in no module, so no frame has to pay for this test.
+  if (work->stack.end == UWT_NO_MODULE && uwt_is_past_root(&work->regs)) {
     work->stack.end = UWT_ROOT;
     --work->stack.depth;
   }
@@ -279,8 +279,11 @@ UWT_INLINE int sample(void) {
   work->stack.depth = 0;
   work->stack.end = UWT_NO_MODULE;
   const struct walk walk = {work, {tables, config.arena_limit}};
-  if (process)
-    process->word_size == 4 ? walk_stack(&walk, process, 4) : walk_stack(&walk, process, 8);
+  if (process && process->word_size == 4) {
+    walk_stack(&walk, process, 4);
+  } else if (process) {
+    walk_stack(&walk, process, 8);
+  }
 
   uint64_t size = offsetof(struct uwt_stack, pcs) + work->stack.depth * sizeof(uint64_t);
   UWT_OPAQUE(size);

@@ -3,7 +3,7 @@
 
 #include "formats/process/perf_order.h"
 #include "tests/support/tools.h"
-#include "walker/processes.h"
+#include "walker/modules/processes.h"
 
 namespace unspool::test {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "compiler/compile.h"
 #include "tests/support/tools.h"
-#include "walker/live/own_stack.h"
+#include "loader/own_stack.h"
 
 namespace unspool::test {
 namespace {

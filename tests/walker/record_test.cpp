@@ -1,6 +1,6 @@
 // `record`, in the running kernel.
 #include "tests/support/stacks.h"
-#include "walker/live/kernel_object.h"
+#include "loader/kernel_object.h"
 
 namespace unspool::test {
 namespace {

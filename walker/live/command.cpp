@@ -5,9 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 
-#include "walker/host.h"
+#include "base/error.h"
 
 namespace unspool {
 namespace {
@@ -37,10 +38,6 @@ std::optional<siginfo_t> peek_at(pid_t thread) {
 }
 
 }  // namespace
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
 
 ChildCommand::ChildCommand(std::vector<std::string> arguments, int output)
     : name_(arguments.at(0)) {

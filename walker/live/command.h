@@ -9,24 +9,9 @@
 #include <vector>
 
 #include "base/parallel.h"
+#include "base/system.h"
 
 namespace unspool {
-
-// Closes its descriptor.
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept { std::swap(number_, other.number_); }
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
-  int get() const { return number_; }
-
- private:
-  int number_ = -1;
-};
 
 // While it runs, Ctrl-C is left to it, and SIGTERM and SIGHUP are passed on.
 class ChildCommand {

@@ -1,3 +1,5 @@
+// A process is "changed" from an event that alters its code until the kernel has its new list of
+// mappings. That list names tables, so those that are missing are compiled first, one at a time.
 #include "walker/live/publisher.h"
 
 namespace unspool {

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "walker/live/command.h"
-#include "walker/live/kernel_unwinder.h"
-#include "walker/processes.h"
+#include "loader/kernel_unwinder.h"
+#include "walker/modules/processes.h"
 
 namespace unspool {
 

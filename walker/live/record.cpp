@@ -6,7 +6,6 @@
 
 #include "walker/live/publisher.h"
 #include "walker/live/sampler.h"
-#include "walker/walk.h"
 
 namespace unspool {
 namespace {
@@ -45,28 +44,24 @@ class Namer {
           mapping == nullptr
               ? nullptr
               : &mapping->module->site(*stack.arch, *frame.pc - mapping->origin, after_call);
-      if (site != nullptr) describe(frame, *site, *stack.arch);
+      if (site != nullptr) frame = site->frame(*frame.pc, rule_at(*site, *stack.arch));
       after_call = frame.kind != FrameKind::signal;
       // The unwinder may have used the table of what was there before.
       if (mapping == nullptr || mapping->time > publisher_.time_of(raw.generation)) {
         stack.frames.resize(depth + 1);
         stack.end = UWT_NO_MODULE;
-      } else if (depth + 1 == stack.frames.size() && site->place.address) {
-        if (stack.end == UWT_NO_MODULE) stack.end = UWT_NO_RULE;
-        if (stack.end == UWT_NO_RULE && ends_thread(*stack.arch, *site)) stack.end = UWT_ROOT;
+      } else if (depth + 1 == stack.frames.size() &&
+                 (stack.end == UWT_NO_MODULE || stack.end == UWT_NO_RULE)) {
+        stack.end = site->end_without_rule;
       }
     }
     return std::move(stack);
   }
 
  private:
-  static void describe(Frame& frame, const Site& site, const Arch& arch) {
-    frame.place = &site.place;
-    if (site.module->is_anonymous()) frame.kind = FrameKind::compiled;
-    if (!site.place.address) return;
-    const Rule rule = site.module->table(arch)->compiled_rule(site.row_address, kKernelTracking);
-    if (rule.is_repaired()) frame.method = Method::repaired;
-    if (rule.opcode->command == UWT_SIGNAL) frame.kind = FrameKind::signal;
+  static Rule rule_at(const Site& site, const Arch& arch) {
+    if (!site.place.address) return {};
+    return site.module->table(arch)->compiled_rule(site.row_address, kKernelTracking);
   }
 
   Publisher& publisher_;

@@ -1,7 +1,7 @@
 // Samples a command and its children with the eBPF unwinder.
 #pragma once
 
-#include "walker/modules.h"
+#include "walker/modules/modules.h"
 
 namespace unspool {
 

@@ -10,7 +10,7 @@
 #include <atomic>
 #include <chrono>
 
-#include "walker/host.h"
+#include "base/system.h"
 
 namespace unspool {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/process/perf_data.h"
-#include "walker/live/command.h"
+#include "base/system.h"
 
 namespace unspool {
 

@@ -1,0 +1,60 @@
+#include "walker/modules/processes.h"
+
+#include "arch/host.h"
+#include "walker/modules/vdso.h"
+
+namespace unspool {
+
+bool Processes::is_changed_by(const perf::Event& event) {
+  if (const auto* mapped = std::get_if<Mapped>(&event.body))
+    return mapped->executable || space(event.pid).overlaps(mapped->range);
+  if (const auto* forked = std::get_if<perf::Forked>(&event.body))
+    return forked->inherits && forked->parent != event.pid;
+  return std::holds_alternative<perf::Execed>(event.body);
+}
+
+void Processes::apply(const perf::Event& event) {
+  if (!is_changed_by(event)) return;
+  AddressSpace& changed = spaces_[event.pid];
+  const auto* mapped = std::get_if<Mapped>(&event.body);
+  const auto* forked = std::get_if<perf::Forked>(&event.body);
+  if (mapped == nullptr) {
+    changed = forked != nullptr ? space(forked->parent) : AddressSpace();
+  } else if (mapped->executable) {
+    changed.map(*mapped, module_of(event.pid, *mapped), event.time.value_or(0));
+  } else {
+    changed.unmap(mapped->range);
+  }
+}
+
+Bytes Processes::recorded_id(std::string_view path) const {
+  const auto found = description_.build_ids.find(path);
+  return found == description_.build_ids.end() ? Bytes() : found->second;
+}
+
+Module& Processes::module_of(uint32_t pid, Mapped mapped) {
+  if (mapped.path == "[vdso]") {
+    const bool is_low = mapped.range.end <= uint64_t{1} << 32;
+    return modules_.custom(mapped.path, is_low ? "32" : "64", [this](const Arch& arch) {
+      // perf files its own vDSO as "[vdso]", whatever the processes had.
+      const bool has_own_name = arch.word_size == 4 && !recorded_id("[vdso32]").empty();
+      return find_vdso(arch, recorded_id(has_own_name ? "[vdso32]" : "[vdso]"));
+    });
+  }
+  if (mapped.build_id.empty()) mapped.build_id = recorded_id(mapped.path);
+  return modules_.of(pid, mapped);
+}
+
+File Processes::find_vdso(const Arch& arch, Bytes build_id) const {
+  if (host_runs(arch)) {
+    const Bytes perfs_own = recorded_id("[vdso]");
+    const std::string& release = description_.kernel_release;
+    const bool is_this_kernel =
+        perfs_own.empty() ? release.empty() || release == running_kernel_release()
+                          : is_same_build(perfs_own, ElfFile(open_input("[vdso]")).build_id());
+    if (is_this_kernel) return host_vdso(arch);
+  }
+  return modules_.find_file("[vdso]", build_id, arch);
+}
+
+}  // namespace unspool

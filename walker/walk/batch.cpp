@@ -1,0 +1,65 @@
+// Walks each stack of a batch, has the doubtful functions checked in parallel, and walks again the
+// stacks whose rules are now outdated. That ends because a site is doubted at most once.
+#include "walker/walk/batch.h"
+
+namespace unspool {
+namespace {
+
+// A walk reads each return address only once it has the one before, and would wait for each.
+void prefetch(const Snapshot& snapshot) {
+  constexpr size_t kCacheLine = 64;
+  constexpr size_t kLargestCopy = 64 << 10;
+  const Bytes stack = snapshot.memory.bytes_at(snapshot.thread.values[kSp]);
+  for (size_t at = 0; at < std::min(stack.size(), kLargestCopy); at += kCacheLine)
+    __builtin_prefetch(&stack[at]);
+}
+
+}  // namespace
+
+LayoutStepper* BatchWalker::stepper_for(const Snapshot& snapshot) {
+  const auto [known, is_new] = steppers_.try_emplace(snapshot.thread.pid);
+  auto& [version, stepper] = known->second;
+  if (is_new || version != snapshot.space->file_version()) {
+    version = snapshot.space->file_version();
+    stepper = LayoutStepper::find(layout_, *snapshot.space, *snapshot.thread.arch);
+  }
+  return stepper ? &*stepper : nullptr;
+}
+
+void BatchWalker::walk_one(const Snapshot& snapshot, Result& result) {
+  const ThreadState& thread = snapshot.thread;
+  auto& [stack, trail] = result;
+  stack = {thread.pid,  thread.tid,        thread.time,
+           thread.arch, UWT_NO_USER_STATE, std::move(stack.frames)};
+  stack.frames.clear();
+  trail.steps.clear();
+  if (!thread.pc) return;
+  if (!thread.known.contains(kSp) || thread.values[kSp] == 0) {
+    if (const Site* site = StackCursor(thread, *snapshot.space, {}).site_at(*thread.pc, false))
+      stack.frames.push_back({thread.pc, &site->place});
+    return;
+  }
+  // A user's layout may read any register.
+  for (size_t tracked_frames = layout_ != nullptr ? kMaxDepth : 0;;) {
+    stack.end = walk_stack(snapshot, stepper_for(snapshot), tracked_frames, stack.frames, trail);
+    if (stack.end != UWT_REGISTER_UNKNOWN || stack.frames.size() <= tracked_frames + 1) break;
+    tracked_frames = std::max(stack.frames.size() - 1, 2 * tracked_frames);
+  }
+  checks_.add(*thread.arch, trail, stack.end);
+}
+
+void BatchWalker::walk(std::span<const Snapshot> snapshots, StackSink sink) {
+  if (results_.size() < snapshots.size()) results_.resize(snapshots.size());
+  for (size_t index = 0; index < snapshots.size(); ++index) {
+    prefetch(snapshots[index]);
+    walk_one(snapshots[index], results_[index]);
+  }
+  while (checks_.settle()) {
+    for (size_t index = 0; index < snapshots.size(); ++index) {
+      if (is_outdated(results_[index].trail)) walk_one(snapshots[index], results_[index]);
+    }
+  }
+  for (size_t index = 0; index < snapshots.size(); ++index) sink(results_[index].stack);
+}
+
+}  // namespace unspool
