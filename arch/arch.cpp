@@ -16,6 +16,13 @@ Arch complete(Arch arch) {
   }
   number(arch.dwarf_pc, kPc);
   arch.link_register = arch.find_register(arch.link_register_name);
+  if (arch.link_register) {
+    arch.entry_cfa = Location::value(kSp);
+    arch.entry_ra = Location::value(*arch.link_register);
+  } else {
+    arch.entry_cfa = Location::value(kSp, arch.word_size);
+    arch.entry_ra = Location::memory(kCfa, -arch.word_size);
+  }
   for (const auto& [names, order] : {std::pair(&arch.perf_registers, &arch.perf_order),
                                      {&arch.core_registers, &arch.core_order},
                                      {&arch.signal_registers, &arch.signal_order}}) {
@@ -39,32 +46,50 @@ std::string_view Arch::name_of(Register reg) const {
   return registers[reg].name;
 }
 
+std::span<const Mode> Arch::modes() const {
+  static constexpr std::array kModes{Mode::alternate, Mode::standard};
+  return std::span(kModes).last(has_thumb ? 2 : 1);
+}
+
+bool Arch::is_entry_row(const Row& row) const {
+  if (row.cfa != entry_cfa || row.ra != entry_ra || row.signed_ra) return false;
+  for (const Register reg : row.moved() & callee_saved) {
+    if (row[reg].kind != Location::Kind::undefined) return false;
+  }
+  return true;
+}
+
 Row Arch::entry_row() const {
   Row row;
-  row.cfa = Location::value(kSp, link_register ? 0 : word_size);
-  row.ra = link_register ? Location::value(*link_register) : Location::memory(kCfa, -word_size);
+  row.cfa = entry_cfa;
+  row.ra = entry_ra;
   return row;
 }
 
-std::optional<RangedRow> Arch::signal_trampoline_row(Address address, Bytes code) const {
+const SignalTrampoline* Arch::find_trampoline(Bytes code) const {
   for (const SignalTrampoline& trampoline : signal_trampolines) {
-    if (!as_text(code).starts_with(trampoline.code)) continue;
-    Row row;
-    row.signal_frame = true;
-    int64_t offset = trampoline.registers_offset;
-    for (const Register reg : signal_order) {
-      const Location slot = Location::memory(kSp, std::exchange(offset, offset + word_size));
-      if (reg == kPc) {
-        row.ra = slot;
-      } else if (reg == kSp) {
-        row.cfa = slot;
-      } else if (reg != kNoRegister) {
-        row.set(reg, slot);
-      }
-    }
-    return RangedRow{{address, address + trampoline.holds_for}, row};
+    if (as_text(code).starts_with(trampoline.code)) return &trampoline;
   }
-  return std::nullopt;
+  return nullptr;
+}
+
+std::optional<RangedRow> Arch::signal_trampoline_row(Address address, Bytes code) const {
+  const SignalTrampoline* trampoline = find_trampoline(code);
+  if (trampoline == nullptr) return std::nullopt;
+  Row row;
+  row.signal_frame = true;
+  int64_t offset = trampoline->registers_offset;
+  for (const Register reg : signal_order) {
+    const Location slot = Location::memory(kSp, std::exchange(offset, offset + word_size));
+    if (reg == kPc) {
+      row.ra = slot;
+    } else if (reg == kSp) {
+      row.cfa = slot;
+    } else if (reg != kNoRegister) {
+      row.set(reg, slot);
+    }
+  }
+  return RangedRow{{address, address + trampoline->holds_for}, row};
 }
 
 size_t Arch::padding_length(Bytes code) const {

@@ -53,7 +53,8 @@ struct Arch {
   uint16_t red_zone = 0;
   uint8_t callee_may_pop = 0;  // bytes that a function which returns a struct removes
   uint64_t code_address_mask;  // clears the Thumb bit and pointer-authentication codes
-  bool has_thumb = false;
+  bool has_thumb = false;      // Mode::alternate exists, and bit 0 of a pointer to code selects it
+  bool has_literal_pools = false;  // compilers put data among a function's instructions
   bool signs_return_addresses = false;
 
   // The stack pointer, the frame pointer, the other general registers, then the floating-point
@@ -92,6 +93,9 @@ struct Arch {
 
   // Worked out from the above by complete().
   std::optional<Register> link_register{};
+  // The one definition of a function's entry: the rules that hold at its first instruction.
+  Location entry_cfa{};
+  Location entry_ra{};
   RegisterSet callee_saved{};  // without the stack pointer and the link register
   std::vector<Register> by_dwarf{};
   std::vector<Register> perf_order{};  // the lists of names, with kNoRegister for ""
@@ -102,6 +106,19 @@ struct Arch {
   RegisterSet general() const { return RegisterSet::first(general_count); }
   RegisterSet frame_pointers() const {
     return RegisterSet::first(kFp + frame_pointer_count) - RegisterSet::of(kSp);
+  }
+
+  // The instruction sets that code may be in, the likeliest first.
+  std::span<const Mode> modes() const;
+  bool has_one_mode() const { return !has_thumb; }
+
+  // Where a pointer to code leads, and the reverse.
+  CodeAddress code_address(Address pointer) const {
+    if (!has_thumb || pointer % 2 == 0) return {pointer};
+    return {pointer - 1, Mode::alternate};
+  }
+  static Address pointer_to(CodeAddress code) {
+    return code.address + (code.mode == Mode::alternate ? 1 : 0);
   }
 
   // Both give kPc for the program counter.
@@ -117,6 +134,12 @@ struct Arch {
 
   // The row at a function's first instruction.
   Row entry_row() const;
+
+  // Whether the row could be that of a function's first instruction.
+  bool is_entry_row(const Row& row) const;
+
+  // The signal trampoline that `code` starts with, or null.
+  const SignalTrampoline* find_trampoline(Bytes code) const;
 
   // The row that describes `code`, if it starts with a signal trampoline.
   std::optional<RangedRow> signal_trampoline_row(Address address, Bytes code) const;

@@ -27,6 +27,7 @@ const Arch& arm_arch() {
       .stack_alignment = 8,
       .code_address_mask = 0xfffffffe,
       .has_thumb = true,
+      .has_literal_pools = true,
       .registers = {{"sp", 13},
                     {"r7", 7, true},
                     {"r11", 11, true},

@@ -6,11 +6,23 @@
 #include <functional>
 #include <iterator>
 #include <ranges>
+#include <span>
 
 namespace unspool {
 
 // A link-time virtual address, without a Thumb bit.
 using Address = uint64_t;
+
+// Which of its instruction sets a processor is decoding. Only arm has a second one, Thumb.
+enum class Mode : uint8_t { standard, alternate };
+
+// Where code is, and in which instruction set.
+struct CodeAddress {
+  Address address = 0;
+  Mode mode = Mode::standard;
+
+  auto operator<=>(const CodeAddress&) const = default;
+};
 
 // [begin, end)
 struct Range {
@@ -35,9 +47,15 @@ auto first_ending_after(Items& items, Address address) {
                                       [&](const auto& item) { return item.range.end <= address; });
 }
 
+// Whether one of `ranges`, which are sorted and disjoint, holds `address`.
+inline bool holds(std::span<const Range> ranges, Address address) {
+  const auto next = std::ranges::upper_bound(ranges, address, {}, &Range::end);
+  return next != ranges.end() && next->contains(address);
+}
+
 // The one of `items` whose `range` holds `address`, or null. Ranges are sorted and disjoint.
-template <class Items>
-auto* find_containing(Items& items, Address address) {
+template <std::ranges::borrowed_range Items>
+auto* find_containing(Items&& items, Address address) {
   const auto found = first_ending_after(items, address);
   return found != std::end(items) && found->range.begin <= address ? &*found : nullptr;
 }

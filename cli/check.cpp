@@ -36,7 +36,7 @@ CheckedFile check_file(const Options& options, const File& file) {
     });
   }
   how.table = table.get();
-  return check_and_explain(binary, how);
+  return as_checked_file(binary, diagnose(binary, how));
 }
 
 // Marks what fails the gate, and returns whether anything does.

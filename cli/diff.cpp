@@ -1,6 +1,6 @@
 #include "cli/inputs.h"
 #include "cli/output.h"
-#include "report/difference.h"
+#include "compiler/difference.h"
 #include "verifier/frame_cost.h"
 
 namespace unspool::cli {

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "compiler/compile.h"
+#include "formats/elf/binary.h"
 
 namespace unspool::cli {
 

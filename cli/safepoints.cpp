@@ -147,7 +147,7 @@ Exit run(const Options& options, const std::string& format) {
       return decode_safepoints(sidecar);
     }
     arch = &binary.emplace(file, options.table.debug).arch();
-    return read_stack_map(binary->elf());
+    return read_stack_map(*binary);
   });
   if (map.records.empty())
     print_warning(

@@ -11,28 +11,28 @@ namespace {
 // serving the old ones.
 constexpr uint64_t kCompilerRevision = 1;
 
-Compiled compile_with(const ElfFile& elf, std::span<const RowSource* const> sources,
+Compiled compile_with(const Program& program, std::span<const RowSource* const> sources,
                       RegisterSet tracked, uwt_header header, Sections sections, Range scope) {
-  const Arch& arch = elf.arch();
+  const Arch& arch = program.arch();
   header.machine = arch.elf_machine;
   header.word_size = arch.word_size;
   header.pc_mask = arch.code_address_mask;
-  header.image_base = elf.image_base();
+  header.image_base = program.image_base();
   header.tracked = tracked.bits();
   header.register_count = arch.general_count;
   for (const Register reg : arch.general()) header.dwarf_numbers[reg] = arch.registers[reg].dwarf;
-  if (elf.build_id().empty()) header.flags |= UWT_ID_IS_CONTENT_HASH;
+  if (program.build_id().empty()) header.flags |= UWT_ID_IS_CONTENT_HASH;
 
   const EntryMap extents(sources);
   if (header.functions == 0) header.functions = extents.entry_count();
-  Runs runs = collect_runs(elf, extents, tracked, scope);
+  Runs runs = collect_runs(program, extents, tracked, scope);
   const auto repeats = std::ranges::unique(runs.damage, {}, &Damage::address);
   runs.damage.erase(repeats.begin(), repeats.end());
   for (const RowSource* source : sources) {
     runs.damage.insert(runs.damage.end(), source->damage().begin(), source->damage().end());
   }
   const std::vector<uint8_t> identity =
-      scope == kEveryAddress ? identity_of(elf) : std::vector<uint8_t>();
+      scope == kEveryAddress ? identity_of(program) : std::vector<uint8_t>();
   sections[UWT_BUILD_ID] = identity;
   return {Sidecar(encode_sidecar(runs, header, sections)), std::move(runs.damage)};
 }
@@ -58,42 +58,43 @@ RegisterSet registers_for_roots(const Arch& arch, const StackMap& map) {
 
 }  // namespace
 
-std::vector<uint8_t> identity_of(const ElfFile& elf) {
-  if (const Bytes id = elf.build_id(); !id.empty()) return {id.begin(), id.end()};
+std::vector<uint8_t> identity_of(const Program& program) {
+  if (const Bytes id = program.build_id(); !id.empty()) return {id.begin(), id.end()};
   XXH128_canonical_t hash;
-  XXH128_canonicalFromHash(&hash, XXH3_128bits(elf.file().bytes.data(), elf.file().bytes.size()));
+  XXH128_canonicalFromHash(&hash,
+                           XXH3_128bits(program.file().bytes.data(), program.file().bytes.size()));
   return {std::begin(hash.digest), std::end(hash.digest)};
 }
 
-uint64_t recipe_for(const Binary& binary, const CompileOptions& options) {
-  std::vector<uint64_t> facts{kCompilerRevision, binary.arch().elf_machine, options.all_registers,
+uint64_t recipe_for(const Program& program, const CompileOptions& options) {
+  std::vector<uint64_t> facts{kCompilerRevision, program.arch().elf_machine, options.all_registers,
                               options.repair};
-  for (const auto& source : binary.sources()) {
+  for (const auto& source : program.sources()) {
     facts.push_back(hash_bytes(source->contents(), std::to_underlying(source->kind())));
     facts.push_back(source->entries().empty() ? 0 : source->entries().front().range.begin);
   }
-  for (const Section* section : stack_map_sections(binary.elf()))
-    facts.push_back(hash_bytes(section->bytes));
+  for (const Segment& section : program.stack_map_sections())
+    facts.push_back(hash_bytes(section.bytes));
   if (options.repair) {
     // Repair reads the code, and any symbol may lead it to more.
-    facts.push_back(hash_bytes(binary.elf().file().bytes));
-    facts.push_back(binary.symbols().size());
+    facts.push_back(hash_bytes(program.file().bytes));
+    facts.push_back(program.symbols().size());
   }
   return hash_bytes(bytes_of(facts), hash_bytes(bytes_of(UNSPOOL_VERSION)));
 }
 
-Compiled compile_sources(const ElfFile& elf, std::span<const RowSource* const> sources,
+Compiled compile_sources(const Program& program, std::span<const RowSource* const> sources,
                          RegisterSet tracked, uwt_header header) {
-  return compile_with(elf, sources, tracked, header, {}, kEveryAddress);
+  return compile_with(program, sources, tracked, header, {}, kEveryAddress);
 }
 
-Compiled compile(const Binary& binary, const CompileOptions& options) {
-  const Arch& arch = binary.arch();
-  std::vector<const RowSource*> sources(binary.sources().begin(), binary.sources().end());
+Compiled compile(const Program& program, const CompileOptions& options) {
+  const Arch& arch = program.arch();
+  std::vector<const RowSource*> sources(program.sources().begin(), program.sources().end());
   uwt_header header{};
   const bool is_whole = options.scope == kEveryAddress;
-  if (is_whole) header.recipe = recipe_for(binary, options);
-  const Repairs repairs = options.repair ? repair(binary) : Repairs();
+  if (is_whole) header.recipe = recipe_for(program, options);
+  const Repairs repairs = options.repair ? repair(program) : Repairs();
   if (repairs.functions > 0) {
     header.functions = EntryMap(sources).entry_count() + repairs.new_functions;
     header.repaired_functions = repairs.functions;
@@ -104,7 +105,7 @@ Compiled compile(const Binary& binary, const CompileOptions& options) {
   SafepointSections safepoints;
   std::optional<Damage> damage;
   try {
-    const StackMap map = read_stack_map(binary.elf());
+    const StackMap map = read_stack_map(program);
     tracked |= registers_for_roots(arch, map);
     if (is_whole) safepoints = encode_safepoints(arch, map);
   } catch (const Error& error) {
@@ -113,7 +114,7 @@ Compiled compile(const Binary& binary, const CompileOptions& options) {
   }
   Sections sections;
   std::ranges::copy(safepoints, sections.begin());
-  Compiled compiled = compile_with(binary.elf(), sources, tracked, header, sections, options.scope);
+  Compiled compiled = compile_with(program, sources, tracked, header, sections, options.scope);
   if (damage) compiled.damage.insert(compiled.damage.begin(), *damage);
   return compiled;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/sidecar.h"
-#include "formats/elf/binary.h"
+#include "formats/program.h"
 
 namespace unspool {
 
@@ -17,16 +17,16 @@ struct Compiled {
       damage;  // corrupt entries, each of which cost one function, or the safepoints
 };
 
-Compiled compile(const Binary& binary, const CompileOptions& options);
+Compiled compile(const Program& program, const CompileOptions& options);
 
 // Compiles rows from anywhere; the first of `sources` wins. `elf` says which gaps are padding.
-Compiled compile_sources(const ElfFile& elf, std::span<const RowSource* const> sources,
+Compiled compile_sources(const Program& program, std::span<const RowSource* const> sources,
                          RegisterSet tracked, uwt_header header = {});
 
 // The build id, or a hash of the contents for a file without one.
-std::vector<uint8_t> identity_of(const ElfFile& elf);
+std::vector<uint8_t> identity_of(const Program& program);
 
 // A hash of all that decides a sidecar's bytes, given the identity of the code.
-uint64_t recipe_for(const Binary& binary, const CompileOptions& options);
+uint64_t recipe_for(const Program& program, const CompileOptions& options);
 
 }  // namespace unspool

@@ -5,7 +5,7 @@ namespace unspool {
 bool PaddingFinder::is_padding(Bytes gap) {
   std::string& known = known_[gap.size()];
   if (as_text(gap) == known) return true;
-  if (elf_.arch().padding_length(gap) != gap.size()) return false;
+  if (program_.arch().padding_length(gap) != gap.size()) return false;
   known = as_text(gap);
   return true;
 }
@@ -32,8 +32,8 @@ std::bitset<PaddingFinder::kMostExtents> PaddingFinder::find(const EntryMap& ext
         if (later.begin - end > kLongestSkip || later.end - gap.begin > buffer_.size()) break;
         if (!later.empty()) end = later.end;
       }
-      contents =
-          elf_.file().fetch(elf_.bytes_at(gap.begin), std::span(buffer_).first(end - gap.begin));
+      contents = program_.file().fetch(program_.bytes_at(gap.begin),
+                                       std::span(buffer_).first(end - gap.begin));
       window = {gap.begin, gap.begin + contents.size()};
     }
     padded[i] =

@@ -2,8 +2,8 @@
 
 #include <bitset>
 
-#include "formats/elf/elf_file.h"
 #include "formats/entry_map.h"
+#include "formats/program.h"
 
 namespace unspool {
 
@@ -13,7 +13,7 @@ class PaddingFinder {
   static constexpr uint64_t kLongestGap = 64;
   static constexpr size_t kMostExtents = 512;
 
-  explicit PaddingFinder(const ElfFile& elf) : elf_(elf) {}
+  explicit PaddingFinder(const Program& program) : program_(program) {}
 
   // For each of `count` extents, whether only a short gap of padding parts it from the next.
   std::bitset<kMostExtents> find(const EntryMap& extents, size_t first, size_t count);
@@ -21,7 +21,7 @@ class PaddingFinder {
  private:
   bool is_padding(Bytes gap);
 
-  const ElfFile& elf_;
+  const Program& program_;
   std::array<uint8_t, 32 << 10> buffer_;
   std::array<std::string, kLongestGap + 1> known_;  // the last padding seen of each size
 };

@@ -77,8 +77,8 @@ class OpcodeNumbers {
 // Works on one thread, with ids of its own.
 class RunCollector {
  public:
-  RunCollector(const ElfFile& elf, RegisterSet tracked, unsigned code_shift)
-      : numbers(elf.arch(), tracked), padding_(elf), code_shift_(code_shift) {}
+  RunCollector(const Program& program, RegisterSet tracked, unsigned code_shift)
+      : numbers(program.arch(), tracked), padding_(program), code_shift_(code_shift) {}
 
   // Returns false if a row is not at a whole position.
   bool collect(const EntryMap& extents, size_t first, size_t end, Chunk& chunk) {
@@ -223,7 +223,7 @@ class Renumbering {
   std::vector<uint32_t> words_;
 };
 
-std::optional<Runs> collect_at_shift(const ElfFile& elf, const EntryMap& extents,
+std::optional<Runs> collect_at_shift(const Program& program, const EntryMap& extents,
                                      RegisterSet tracked, Range scope, unsigned code_shift) {
   // The extent before the scope may run on into it.
   const size_t first = std::max<size_t>(extents.first_ending_after(scope.begin), 1) - 1;
@@ -234,7 +234,7 @@ std::optional<Runs> collect_at_shift(const ElfFile& elf, const EntryMap& extents
   std::atomic<bool> aligned = true;
   parallel_for(chunks.size(), [&](size_t index, unsigned worker) {
     chunks[index].worker = worker;
-    RunCollector& collector = collectors.get(worker, elf, tracked, code_shift);
+    RunCollector& collector = collectors.get(worker, program, tracked, code_shift);
     if (!collector.collect(extents, first + index * kExtentsPerChunk, end, chunks[index]))
       aligned = false;
   });
@@ -245,7 +245,7 @@ std::optional<Runs> collect_at_shift(const ElfFile& elf, const EntryMap& extents
   result.opcodes.intern(Lowered{}.words());
   PerWorker<Renumbering> renumberings;
   for (Chunk& chunk : chunks) {
-    const RunCollector& collector = collectors.get(chunk.worker, elf, tracked, code_shift);
+    const RunCollector& collector = collectors.get(chunk.worker, program, tracked, code_shift);
     Renumbering& renumbering = renumberings.get(chunk.worker, collector, result);
     for (PlacedRun& placed : chunk.runs) placed.run = renumbering.run(placed.run);
     result.chunks.push_back(std::move(chunk.runs));
@@ -256,10 +256,12 @@ std::optional<Runs> collect_at_shift(const ElfFile& elf, const EntryMap& extents
 
 }  // namespace
 
-Runs collect_runs(const ElfFile& elf, const EntryMap& extents, RegisterSet tracked, Range scope) {
+Runs collect_runs(const Program& program, const EntryMap& extents, RegisterSet tracked,
+                  Range scope) {
   // Rows start where instructions do, unless a file says otherwise.
-  for (unsigned shift = std::countr_zero(elf.arch().instruction_alignment);; --shift) {
-    if (auto runs = collect_at_shift(elf, extents, tracked, scope, shift)) return std::move(*runs);
+  for (unsigned shift = std::countr_zero(program.arch().instruction_alignment);; --shift) {
+    if (auto runs = collect_at_shift(program, extents, tracked, scope, shift))
+      return std::move(*runs);
   }
 }
 

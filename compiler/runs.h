@@ -7,8 +7,8 @@
 
 #include "arch/arch.h"
 #include "base/interner.h"
-#include "formats/elf/elf_file.h"
 #include "formats/entry_map.h"
+#include "formats/program.h"
 
 namespace unspool {
 
@@ -27,6 +27,7 @@ struct Runs {
 };
 
 // Ids are given in order of address, so the result does not depend on the number of threads.
-Runs collect_runs(const ElfFile& elf, const EntryMap& extents, RegisterSet tracked, Range scope);
+Runs collect_runs(const Program& program, const EntryMap& extents, RegisterSet tracked,
+                  Range scope);
 
 }  // namespace unspool

@@ -9,7 +9,7 @@ namespace {
 
 class SidecarRows final : public RowSource {
  public:
-  SidecarRows(const Sidecar& sidecar, const Binary& binary)
+  SidecarRows(const Sidecar& sidecar, const Program& program)
       : RowSource(Source::repaired), sidecar_(sidecar) {
     std::vector<Range> covered;
     sidecar.for_each_row(kEveryAddress, [&](Range range, uint32_t /*opcode*/) {
@@ -19,16 +19,16 @@ class SidecarRows final : public RowSource {
         covered.push_back(range);
       }
     });
-    const EntryMap extents(binary.sources());
+    const EntryMap extents(program.sources());
     for (const Range range : covered) {
       for (Address at = range.begin; at < range.end;) {
         const size_t index = extents.first_ending_after(at);
         const Range extent = index < extents.size() ? extents[index].range
                                                     : Range{kEveryAddress.end, kEveryAddress.end};
         const Range part{at, std::min(range.end, extent.contains(at) ? extent.end : extent.begin)};
-        const Bytes code = binary.elf().bytes_at(at);
+        const Bytes code = program.bytes_at(at);
         const bool is_padding = !extent.contains(at) &&
-                                binary.arch().padding_length(
+                                program.arch().padding_length(
                                     code.first(std::min(code.size(), part.size()))) == part.size();
         if (!is_padding) entries_.push_back({part, 0});
         at = part.end;
@@ -55,14 +55,14 @@ class SidecarRows final : public RowSource {
 
 }  // namespace
 
-std::unique_ptr<RowSource> rows_of_sidecar(const Sidecar& sidecar, const Binary& binary) {
-  const std::vector<uint8_t> identity = identity_of(binary.elf());
-  if (&sidecar.arch() != &binary.arch() ||
+std::unique_ptr<RowSource> rows_of_sidecar(const Sidecar& sidecar, const Program& program) {
+  const std::vector<uint8_t> identity = identity_of(program);
+  if (&sidecar.arch() != &program.arch() ||
       !std::ranges::equal(sidecar.section(UWT_BUILD_ID), identity)) {
     fail("it was made from another binary: its build id is {}, not {}",
          to_hex(sidecar.section(UWT_BUILD_ID)), to_hex(identity));
   }
-  return std::make_unique<SidecarRows>(sidecar, binary);
+  return std::make_unique<SidecarRows>(sidecar, program);
 }
 
 }  // namespace unspool

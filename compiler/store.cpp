@@ -31,15 +31,15 @@ void write_into_store(const std::string& path, Bytes contents) {
   write_atomically(path, contents);
 }
 
-Stored compile_into_store(const std::string& directory, const Binary& binary,
+Stored compile_into_store(const std::string& directory, const Program& program,
                           const CompileOptions& options) {
-  const std::vector<uint8_t> identity = identity_of(binary.elf());
-  const uint64_t recipe = recipe_for(binary, options);
+  const std::vector<uint8_t> identity = identity_of(program);
+  const uint64_t recipe = recipe_for(program, options);
   const std::string path =
       std::filesystem::path(directory) / (name_in_store(identity, recipe) + ".uwt");
   if (auto sidecar = open_if_sound(path, identity, recipe)) return {{*sidecar, {}}, path, true};
 
-  Compiled compiled = compile(binary, options);
+  Compiled compiled = compile(program, options);
   write_into_store(path, compiled.sidecar.bytes());
   return {std::move(compiled), path, false};
 }

@@ -14,10 +14,10 @@ struct Stored {
 // A stripped and an unstripped file share a build id, so a file's name has the recipe too:
 // DIR/<build id>-<recipe>.uwt. Writers of one name write the same bytes, each atomically, and so
 // need no lock.
-Stored compile_into_store(const std::string& directory, const Binary& binary,
+Stored compile_into_store(const std::string& directory, const Program& program,
                           const CompileOptions& options);
 
-// "<build id>-<recipe>", for the other files that a store keeps of a binary.
+// "<build id>-<recipe>", for the other files that a store keeps of a program.
 std::string name_in_store(Bytes identity, uint64_t recipe);
 
 // Atomically, after making its directory.

@@ -1,6 +1,7 @@
 // Targets for ELF files, the tables in them, and the emulator.
 #include "base/text.h"
 #include "compiler/compile.h"
+#include "compiler/difference.h"
 #include "compiler/safepoint_table.h"
 #include "compiler/sidecar_rows.h"
 #include "formats/elf/source_lines.h"
@@ -11,7 +12,6 @@
 #include "fuzz/target.h"
 #include "report/baseline.h"
 #include "report/breakpad.h"
-#include "report/difference.h"
 #include "verifier/peer_budget.h"
 
 namespace unspool::fuzz {
@@ -70,7 +70,8 @@ void run_elf(Bytes input) {
 
 void run_emulator(Bytes input) {
   const Binary binary = open_alone(unpack(input));
-  const std::array files{check_and_explain(binary, {.calls_only = input.size() % 8 == 0})};
+  const std::array files{
+      as_checked_file(binary, diagnose(binary, {.calls_only = input.size() % 8 == 0}))};
   for (const std::string& text : {as_text(files[0], {.shows_all = true}), write_baseline(files)})
     require_harmless(text);
   keep(as_json(files[0]));
@@ -80,7 +81,8 @@ void run_emulator(Bytes input) {
   require_harmless(export_breakpad(repaired, &binary, "input").text);
   if (input.size() % 4 == 1) {
     const auto rows = rows_of_sidecar(repaired, binary);
-    keep(check_and_explain(binary, {.table = rows.get(), .tracked = repaired.tracked()}));
+    keep(as_checked_file(binary,
+                         diagnose(binary, {.table = rows.get(), .tracked = repaired.tracked()})));
   } else if (input.size() % 4 == 2) {
     require(compare_builds({binary, repaired}, {binary, repaired}).lost.empty(),
             "a build is like itself");
@@ -90,7 +92,7 @@ void run_emulator(Bytes input) {
 void run_stack_map(Bytes input) {
   const Binary binary = open_alone(unpack(input));
   const Sidecar sidecar = compile_soundly(binary, {}).sidecar;
-  const size_t count = read_stack_map(binary.elf()).records.size();
+  const size_t count = read_stack_map(binary).records.size();
   require(decode_safepoints(sidecar).records.size() == count, "a table has every record");
 }
 

@@ -50,7 +50,7 @@ std::string pack(const ElfFile& elf, const std::vector<std::string_view>& names)
   if (std::ranges::count(names, ".symtab") == 0) return packed;
   for (const Symbol& symbol : elf.symbols()) {
     add(kSymbol | ELF64_ST_INFO(symbol.global, symbol_type(symbol.kind)),
-        symbol.range.begin | symbol.thumb, raw<uint16_t>(symbol.range.size()).append(symbol.name));
+        Arch::pointer_to(symbol.start()), raw<uint16_t>(symbol.range.size()).append(symbol.name));
   }
   return packed;
 }

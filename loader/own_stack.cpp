@@ -7,6 +7,7 @@
 #include <chrono>
 
 #include "compiler/compile.h"
+#include "formats/elf/binary.h"
 #include "runtime/unspool.h"
 
 namespace unspool {

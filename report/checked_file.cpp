@@ -11,18 +11,19 @@ std::string ReportedFault::place() const {
          (address == function_address ? "" : "+" + hex(address - function_address));
 }
 
-CheckedFile check_and_explain(const Binary& binary, const CheckOptions& options) {
-  Report report = check(binary, options);
-  CheckedFile file{binary.elf().file().path, &binary.arch(), report.summary, {}, {}};
-  for (const Segment& code : binary.elf().code()) file.code.push_back(code.range);
-  Explainer explainer(binary, options.table);
-  for (Fault& fault : report.faults) {
-    Explanation explanation = explainer.explain(fault);
-    const Symbol* symbol = std::exchange(explanation.symbol, nullptr);
-    file.faults.push_back(
-        {std::move(fault), std::move(explanation),
-         symbol == nullptr ? std::nullopt : std::optional<std::string>(symbol->name),
-         symbol == nullptr ? 0 : symbol->range.begin});
+CheckedFile as_checked_file(const Binary& binary, Diagnoses diagnoses) {
+  CheckedFile file{binary.file().path, &binary.arch(), diagnoses.summary, {}, {}};
+  for (const Segment& code : binary.code()) file.code.push_back(code.range);
+  SourceLines lines(binary);
+  for (Diagnosis& diagnosis : diagnoses.faults) {
+    Explanation explanation = put_into_words(binary.arch(), diagnosis);
+    if (diagnosis.fault.verdict() != Verdict::note) explanation.line = lines.at(diagnosis.culprit);
+    ReportedFault reported{std::move(diagnosis.fault), std::move(explanation), std::nullopt};
+    if (diagnosis.symbol != nullptr) {
+      reported.function = diagnosis.symbol->name;
+      reported.function_address = diagnosis.symbol->range.begin;
+    }
+    file.faults.push_back(std::move(reported));
   }
   return file;
 }

@@ -1,7 +1,7 @@
 // The result of checking one file, with all that any report of it needs.
 #pragma once
 
-#include "emulator/explain/explain.h"
+#include "report/wording.h"
 
 namespace unspool {
 
@@ -27,7 +27,7 @@ struct CheckedFile {
   std::vector<std::string> breaches{};  // of the gate, other than by a fault
 };
 
-CheckedFile check_and_explain(const Binary& binary, const CheckOptions& options);
+CheckedFile as_checked_file(const Binary& binary, Diagnoses diagnoses);
 
 std::string as_json(const CheckedFile& file);
 std::string as_sarif(std::span<const CheckedFile> files, bool has_baseline);

@@ -1,4 +1,5 @@
 #include <llvm/ADT/MapVector.h>
+#include <llvm/ADT/StringRef.h>
 
 #include <filesystem>
 #include <map>
@@ -42,9 +43,8 @@ std::string describe(const CheckedFile& file, const ReportedFault& reported, boo
 
   const bool is_wrong_rule = first.cause == Cause::wrong_value;
   size_t width = 16;
-  for (const ListedInstruction& line : explanation.listing)
-    width = std::max(width, line.text.size());
-  for (const ListedInstruction& line : explanation.listing) {
+  for (const ListedText& line : explanation.listing) width = std::max(width, line.text.size());
+  for (const ListedText& line : explanation.listing) {
     const std::string rule = line.is_first_affected && is_wrong_rule
                                  ? explanation.reason
                                  : explanation.reg + " = " + line.stated;

@@ -28,7 +28,7 @@ void write_fault(Json& json, const ReportedFault& reported) {
     if (!text.empty()) json.attribute(key, printable(text));
   }
   json.attributeArray("listing", [&] {
-    for (const ListedInstruction& each : explanation.listing) {
+    for (const ListedText& each : explanation.listing) {
       const bool has_rows = each.is_first_affected && !explanation.stated_row.empty();
       json.value(
           llvm::json::Array{hex(each.address), each.text,

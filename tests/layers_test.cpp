@@ -1,3 +1,4 @@
+// The floor plan. A room is a folder, and includes only what is listed for it here.
 #include <filesystem>
 #include <map>
 #include <set>
@@ -7,32 +8,116 @@
 namespace unspool::test {
 namespace {
 
-TEST(Layers, IncludesPointOneWay) {
-  const std::map<std::string, std::set<std::string>> may_include{
-      {"base", {}},
-      {"runtime", {}},
-      {"arch", {"base"}},
-      {"formats", {"base", "arch"}},
-      {"emulator", {"base", "arch", "formats"}},
-      {"compiler", {"base", "arch", "formats", "runtime", "emulator"}},
-      {"loader", {"base", "arch", "formats", "runtime", "compiler"}},
-      {"verifier", {"base", "arch", "formats", "runtime", "compiler", "loader"}},
-      {"walker", {"base", "arch", "formats", "runtime", "emulator", "compiler", "loader"}},
-      {"report",
-       {"base", "arch", "formats", "runtime", "emulator", "compiler", "verifier", "walker"}},
-  };
-  size_t seen = 0;
-  for (const auto& [layer, allowed] : may_include) {
-    const std::string includes =
-        run(fmt::format(R"(grep -rn '^#include "' '{}')", source_path(layer))).out;
-    for (const llvm::StringRef line : llvm::split(includes, '\n')) {
-      const std::string folder = line.split('"').second.split('/').first.str();
-      if (line.empty()) continue;
-      ++seen;
-      EXPECT_TRUE(folder == layer || allowed.contains(folder)) << line.str();
+namespace fs = std::filesystem;
+using testing::IsEmpty;
+
+struct Room {
+  std::string folder;
+  std::set<std::string> uses;  // rooms or single headers, besides base/ and arch/
+};
+
+// Each room comes after those that it uses.
+const std::vector<Room> kRooms{
+    {"base", {}},
+    {"arch", {}},
+    {"runtime", {}},
+    {"runtime/bpf", {"runtime"}},
+    {"formats", {}},
+    {"formats/unwind", {"formats", "formats/elf/elf_file.h"}},
+    {"formats/elf", {"formats", "formats/unwind"}},
+    {"formats/bpf", {"formats/elf"}},
+    {"formats/process", {"formats/elf"}},
+    {"emulator", {}},
+    {"emulator/decode", {"formats"}},
+    {"emulator/domain", {"formats", "emulator", "emulator/decode"}},
+    {"emulator/flow", {"formats", "emulator/decode", "emulator/domain"}},
+    {"emulator/discover", {"emulator/flow"}},
+    {"emulator/check",
+     {"formats", "formats/unwind", "emulator/domain", "emulator/flow", "emulator/discover"}},
+    {"emulator/repair", {"formats", "emulator/check"}},
+    {"emulator/explain",
+     {"formats", "emulator/decode", "emulator/domain", "emulator/flow", "emulator/check",
+      "emulator/repair"}},
+    {"compiler",
+     {"runtime", "formats", "formats/unwind", "emulator/check", "emulator/repair",
+      "emulator/explain"}},
+    {"loader", {"runtime", "runtime/bpf", "formats/elf", "formats/bpf", "compiler"}},
+    {"verifier/model", {"formats/bpf", "verifier/operations.h"}},
+    {"verifier", {"formats/elf", "formats/bpf", "compiler", "loader", "verifier/model"}},
+    {"walker", {"runtime"}},
+    {"walker/tables", {"formats/elf", "emulator", "emulator/repair", "compiler"}},
+    {"walker/modules", {"formats/elf", "formats/process", "walker", "walker/tables"}},
+    {"walker/live", {"formats/process", "loader", "walker/modules"}},
+    {"walker/step", {"formats/process", "walker/modules"}},
+    {"walker/managed", {"walker", "walker/step"}},
+    {"walker/walk", {"formats/process", "walker/modules", "walker/managed"}},
+    {"walker/replay", {"formats/process", "walker/modules", "walker/managed", "walker/walk"}},
+    {"report", {"formats", "formats/elf", "emulator/explain", "compiler"}},
+    {"report/stacks", {"walker"}},
+};
+
+// These two are C, and stand alone.
+bool is_runtime(const std::string& folder) { return folder.starts_with("runtime"); }
+
+std::vector<fs::path> sources_in(const std::string& folder) {
+  std::vector<fs::path> sources;
+  for (const auto& entry : fs::directory_iterator(source_path(folder))) {
+    const fs::path extension = entry.path().extension();
+    if (extension == ".h" || extension == ".c" || extension == ".cpp") sources.push_back(entry);
+  }
+  return sources;
+}
+
+// What the room's files include from other rooms, but for text that the build generates.
+std::set<std::string> headers_used_by(const std::string& folder) {
+  std::set<std::string> headers;
+  for (const fs::path& source : sources_in(folder)) {
+    const std::string text = read_file(source);
+    for (llvm::StringRef line : llvm::split(text, '\n')) {
+      if (!line.consume_front("#include \"")) continue;
+      const fs::path header = line.split('"').first.str();
+      if (header.parent_path() != folder && header.extension() == ".h") headers.insert(header);
     }
   }
-  EXPECT_GT(seen, 100);
+  return headers;
+}
+
+TEST(Layers, EachRoomUsesAllThatIsListedForItAndNothingElse) {
+  for (const auto& [folder, uses] : kRooms) {
+    std::set<std::string> unused = uses;
+    for (const std::string& header : headers_used_by(folder)) {
+      const std::string room = fs::path(header).parent_path();
+      const bool is_common = room == "base" || (room == "arch" && folder != "base");
+      if (is_common && !is_runtime(folder)) continue;
+      EXPECT_TRUE(uses.contains(room) || uses.contains(header)) << folder << " includes " << header;
+      unused.erase(room);
+      unused.erase(header);
+    }
+    EXPECT_THAT(unused, IsEmpty()) << folder << " no longer needs these";
+  }
+}
+
+TEST(Layers, RoomsAreInOrder) {
+  std::set<std::string> earlier;
+  for (const auto& [folder, uses] : kRooms) {
+    for (const std::string& used : uses)
+      EXPECT_TRUE(used.ends_with(".h") || earlier.contains(used)) << folder << " uses " << used;
+    earlier.insert(folder);
+  }
+}
+
+TEST(Layers, EveryFolderOfALibraryIsARoomOfModestSize) {
+  constexpr size_t kMostUnits = 16;
+  for (const Room& room : kRooms) {
+    std::set<fs::path> units;
+    for (const fs::path& source : sources_in(room.folder)) units.insert(source.stem());
+    EXPECT_LE(units.size(), kMostUnits) << room.folder;
+    for (const auto& entry : fs::directory_iterator(source_path(room.folder))) {
+      const std::string inner = room.folder + "/" + entry.path().filename().string();
+      if (!entry.is_directory() || sources_in(inner).empty()) continue;
+      EXPECT_EQ(std::ranges::count(kRooms, inner, &Room::folder), 1) << inner << " is not listed";
+    }
+  }
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
+// From the findings of every function to a verdict on every entry.
+//
+// Discovery analyses code, not entries, since one function may span several, and one entry hold
+// several functions. Here each entry collects the findings that lie in it. It is proved only if it
+// has none, and all its code was reached. Findings that have one cause become one fault.
 #include "emulator/check/check.h"
 
-#include <elf.h>
-
+#include "emulator/check/function_check.h"
 #include "emulator/check/stack_maps.h"
-#include "emulator/discover/survey.h"
 
 namespace unspool {
 namespace {
@@ -72,32 +75,30 @@ std::vector<Fault> group_by_cause(std::vector<Finding> runs, Range function, Sou
 
 class Checker {
  public:
-  Checker(const Binary& binary, const CheckOptions& options) : image_(binary), options_(options) {
-    judged_.assign(binary.sources().begin(), binary.sources().end());
-    if (options.table != nullptr) judged_.assign({options.table});
-    std::ranges::copy_if(image_.elf.sections(), std::back_inserter(plts_), [](const Section& each) {
-      return (each.flags & SHF_EXECINSTR) != 0 && each.name.contains("plt") && !each.range.empty();
-    });
-    std::ranges::sort(plts_, {}, &Section::range);
-    brief_.calls_only = options.calls_only;
-    for (const RowSource*& source : judged_) {
-      const bool is_all_there_is = options.table == nullptr && judged_.size() == 1;
+  Checker(const Program& program, const CheckOptions& options)
+      : image_(program), options_(options) {
+    sources_.assign(program.sources().begin(), program.sources().end());
+    if (options.table != nullptr) sources_.assign({options.table});
+    for (const Range range : program.stub_sections()) plts_.push_back({range, {}});
+    plan_.calls_only = options.calls_only;
+    for (const RowSource*& source : sources_) {
+      const bool is_all_there_is = options.table == nullptr && sources_.size() == 1;
       const EntryMap* extents =
           is_all_there_is ? &image_.extents : &own_extents_.emplace_back(std::span(&source, 1));
-      brief_.claims.push_back(
-          {extents, options.table != nullptr ? options.tracked : binary.arch().callee_saved});
+      plan_.tables.push_back(
+          {extents, options.table != nullptr ? options.tracked : program.arch().callee_saved});
     }
   }
 
   Report run() {
-    survey_ = survey(image_, brief_);
-    std::ranges::stable_sort(survey_.findings, {},
+    found_ = discover(image_, checking(image_, plan_));
+    std::ranges::stable_sort(found_.findings, {},
                              [](const Finding& each) { return each.range.begin; });
-    known_ = survey_.code;
-    known_.insert(known_.end(), survey_.data.begin(), survey_.data.end());
-    join_ranges(image_, known_);
-    check_stack_map();
-    for (size_t claim = 0; claim < judged_.size(); ++claim) check_source(claim);
+    known_ = found_.code;
+    known_.insert(known_.end(), found_.data.begin(), found_.data.end());
+    image_.join_ranges(known_);
+    add_stack_map_faults();
+    for (size_t table = 0; table < sources_.size(); ++table) check_source(table);
     add_code_without_rows();
     std::ranges::stable_sort(report_.faults, {},
                              [](const Fault& each) { return each.first.range.begin; });
@@ -105,19 +106,19 @@ class Checker {
   }
 
  private:
-  void check_stack_map() {
+  void add_stack_map_faults() {
     CheckSummary& summary = report_.summary;
     StackMap map;
     try {
-      map = options_.stack_map ? options_.stack_map() : read_stack_map(image_.elf);
+      map = options_.stack_map ? options_.stack_map() : read_stack_map(image_.program);
     } catch (const Error& error) {
-      const auto sections = stack_map_sections(image_.elf);
-      const Range range = sections.empty() ? Range{0, 1} : sections[0]->range;
+      const auto sections = image_.program.stack_map_sections();
+      const Range range = sections.empty() ? Range{0, 1} : sections[0].range;
       report_.faults.push_back({{range, Cause::corrupt_stack_map}, range, {}, {}, error.what()});
       return;
     }
     summary.records = map.records.size();
-    report_.faults = check_records(image_, map);
+    report_.faults = check_stack_map(image_, map);
     std::map<Address, Verdict> by_address;
     for (const Fault& fault : report_.faults) {
       const auto lower = [&](std::map<Address, Verdict>& verdicts, Address address) {
@@ -132,17 +133,17 @@ class Checker {
       ++(verdict == Verdict::wrong ? summary.wrong_records : summary.unproven_records);
   }
 
-  void check_source(uint8_t claim) {
+  void check_source(uint8_t table) {
     constexpr size_t kEntriesPerTask = 256;
-    const RowSource& source = *judged_[claim];
+    const RowSource& source = *sources_[table];
     const std::vector<Entry>& entries = source.entries();
     std::vector<std::vector<Fault>> faults(entries.size());
     parallel_for((entries.size() + kEntriesPerTask - 1) / kEntriesPerTask,
                  [&](size_t task, unsigned /*worker*/) {
-                   StatedRows rows(*brief_.claims[claim].extents);
+                   StatedRows rows(*plan_.tables[table].extents);
                    for (size_t i = task * kEntriesPerTask;
                         i < std::min(entries.size(), (task + 1) * kEntriesPerTask); ++i) {
-                     faults[i] = check_entry(claim, entries[i], rows);
+                     faults[i] = check_entry(table, entries[i], rows);
                    }
                  });
     for (const Damage& damage : source.damage()) {
@@ -153,20 +154,15 @@ class Checker {
       std::vector<Fault>& of_entry = faults[i];
       const auto of_records = i < entries.size() ? record_verdicts_.find(entries[i].range.begin)
                                                  : record_verdicts_.end();
-      const auto has = [&](Verdict verdict) {
-        return std::ranges::count(of_entry, verdict, &Fault::verdict) > 0 ||
-               (of_records != record_verdicts_.end() && of_records->second == verdict);
-      };
-      CheckSummary& summary = report_.summary;
-      ++summary.functions;
-      ++(has(Verdict::wrong) ? summary.wrong
-                             : (has(Verdict::unproven) ? summary.unproven : summary.proved));
+      Verdict worst = of_records == record_verdicts_.end() ? Verdict::proved : of_records->second;
+      for (const Fault& fault : of_entry) worst = std::min(worst, fault.verdict());
+      report_.summary.add_function(worst);
       std::ranges::move(of_entry, std::back_inserter(report_.faults));
     }
   }
 
-  std::vector<Fault> check_entry(uint8_t claim, const Entry& entry, StatedRows& rows) const {
-    const RowSource& source = *judged_[claim];
+  std::vector<Fault> check_entry(uint8_t table, const Entry& entry, StatedRows& rows) const {
+    const RowSource& source = *sources_[table];
     std::vector<Range> exempt;  // rows that hold whatever the code does
     bool has_signal_rows = false;
     bool is_calls_only = options_.calls_only;
@@ -188,27 +184,27 @@ class Checker {
     if (has_signal_rows) {
       rows.trim(entry.range.begin);
       if (auto findings =
-              judge_trampoline(image_, rows, entry.range, brief_.claims[claim].registers)) {
-        for (Finding& finding : *findings) finding.claim = claim;
+              check_trampoline(image_, rows, entry.range, plan_.tables[table].registers)) {
+        for (Finding& finding : *findings) finding.table = table;
         return group_by_cause(std::move(*findings), entry.range, kind);
       }
     }
 
     std::vector<Finding> findings;
     const auto begin_of = [](const Finding& each) { return each.range.begin; };
-    auto next = std::ranges::lower_bound(survey_.findings, entry.range.begin, {}, begin_of);
-    for (; next != survey_.findings.end() && next->range.begin < entry.range.end; ++next) {
-      if (next->reg == kNoRegister || next->claim == claim)
-        findings.emplace_back(*next).claim = claim;
+    auto next = std::ranges::lower_bound(found_.findings, entry.range.begin, {}, begin_of);
+    for (; next != found_.findings.end() && next->range.begin < entry.range.end; ++next) {
+      if (next->reg == kNoRegister || next->table == table)
+        findings.emplace_back(*next).table = table;
     }
-    for (const Range hole : holes_in(image_, entry.range, known_)) {
-      for (const Range part : holes_in(image_, hole, exempt)) {
+    for (const Range hole : image_.holes_in(entry.range, known_)) {
+      for (const Range part : image_.holes_in(hole, exempt)) {
         if ((!is_calls_only || may_hold_calls(part)) && !is_described_return(part, rows))
           findings.push_back({part, Cause::unreached_code});
       }
     }
     std::erase_if(findings, [&](const Finding& finding) {
-      return finding.reg == kNoRegister && holes_in(image_, finding.range, exempt).empty();
+      return finding.reg == kNoRegister && image_.holes_in(finding.range, exempt).empty();
     });
 
     if (findings.empty()) return {};
@@ -218,12 +214,12 @@ class Checker {
   // However a return is reached, the frame is gone by then, so the entry row holds there.
   bool is_described_return(Range range, StatedRows& rows) const {
     const std::string_view bytes = image_.arch.plain_return;
-    if (bytes.empty() || !as_text(code_at(image_.elf, range.begin)).starts_with(bytes) ||
+    if (bytes.empty() || !as_text(image_.program.code_at(range.begin)).starts_with(bytes) ||
         image_.past_padding(range.begin + bytes.size(), range.end) < range.end)
       return false;
     rows.trim(range.begin);
     const RangedRow* stated = rows.at(range.begin);
-    return stated != nullptr && is_entry_row(image_.arch, stated->row);
+    return stated != nullptr && image_.arch.is_entry_row(stated->row);
   }
 
   // Rows that promise nothing between calls cannot be wrong in a stray word of a literal pool.
@@ -231,38 +227,38 @@ class Checker {
 
   void add_code_without_rows() {
     std::vector<Range> described;
-    for (const RowSource* source : judged_) {
+    for (const RowSource* source : sources_) {
       for (const Entry& entry : source->entries()) described.push_back(entry.range);
     }
-    join_ranges(image_, described);
+    image_.join_ranges(described);
     // A symbol vouches for code that could not be followed.
     std::vector<Range> named;
-    for (const Symbol& symbol : image_.binary.symbols()) {
+    for (const Symbol& symbol : image_.program.symbols()) {
       if (symbol.kind != Symbol::Kind::function || !image_.is_code(symbol.range.begin)) continue;
-      const Range extent =
-          symbol.range.clipped_to(find_containing(image_.elf.code(), symbol.range.begin)->range);
+      const Range extent = symbol.range.clipped_to(
+          find_containing(image_.program.code(), symbol.range.begin)->range);
       if (!extent.empty()) named.push_back(extent);
     }
-    join_ranges(image_, named);
-    std::vector<Range> code = survey_.code;
+    image_.join_ranges(named);
+    std::vector<Range> code = found_.code;
     for (const Range extent : named) {
-      for (const Range range : holes_in(image_, extent, survey_.data)) code.push_back(range);
+      for (const Range range : image_.holes_in(extent, found_.data)) code.push_back(range);
     }
-    join_ranges(image_, code);
+    image_.join_ranges(code);
     for (const Range range : code) {
-      for (const Range bare : holes_in(image_, range, described)) add_stretches(bare);
+      for (const Range bare : image_.holes_in(range, described)) add_stretches(bare);
     }
   }
 
   // One finding for each function, without the padding that follows it.
   void add_stretches(Range bare) {
     while (!bare.empty()) {
-      auto next = std::ranges::upper_bound(survey_.starts, bare.begin);
+      auto next = std::ranges::upper_bound(found_.starts, bare.begin);
       // The stubs of a PLT are one stretch.
-      const Section* plt = find_containing(plts_, bare.begin);
+      const Segment* plt = find_containing(plts_, bare.begin);
       const Address end =
           plt != nullptr ? std::min(plt->range.end, bare.end)
-                         : (next == survey_.starts.end() ? bare.end : std::min(*next, bare.end));
+                         : (next == found_.starts.end() ? bare.end : std::min(*next, bare.end));
       const Range function{bare.begin, without_final_padding({bare.begin, end})};
       if (!function.empty()) {
         report_.faults.push_back({{function, Cause::no_rows}, function, std::nullopt});
@@ -273,8 +269,8 @@ class Checker {
   }
 
   Address without_final_padding(Range range) const {
-    const auto ends = std::ranges::upper_bound(survey_.ends, range.end);
-    for (auto end = ends; end != survey_.ends.begin() && end[-1] > range.begin; --end) {
+    const auto ends = std::ranges::upper_bound(found_.ends, range.end);
+    for (auto end = ends; end != found_.ends.begin() && end[-1] > range.begin; --end) {
       if (image_.past_padding(end[-1], range.end) < range.end) break;
       range.end = end[-1];
     }
@@ -283,20 +279,29 @@ class Checker {
 
   Image image_;
   const CheckOptions& options_;
-  std::vector<const RowSource*> judged_;
+  std::vector<const RowSource*> sources_;
   std::deque<EntryMap> own_extents_;
-  Brief brief_;
-  Survey survey_;
+  CheckPlan plan_;
+  Discovery found_;
   std::vector<Range> known_;
   std::map<Address, Verdict> record_verdicts_;  // the worst, by the start of the function
-  std::vector<Section> plts_;                   // by address
+  std::vector<Segment> plts_;                   // by address
   Report report_;
 };
 
 }  // namespace
 
-Report check(const Binary& binary, const CheckOptions& options) {
-  return Checker(binary, options).run();
+void CheckSummary::add_function(Verdict verdict) {
+  ++functions;
+  switch (verdict) {
+    case Verdict::wrong: ++wrong; break;
+    case Verdict::unproven: ++unproven; break;
+    default: ++proved;
+  }
+}
+
+Report check(const Program& program, const CheckOptions& options) {
+  return Checker(program, options).run();
 }
 
 }  // namespace unspool

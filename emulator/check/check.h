@@ -1,8 +1,8 @@
-// The verdict on every entry of a binary, and the findings behind it.
+// The verdict on every entry of a program, and the findings behind it.
 #pragma once
 
-#include "emulator/check/finding.h"
-#include "formats/elf/binary.h"
+#include "emulator/check/record_problem.h"
+#include "formats/program.h"
 #include "formats/unwind/stack_map.h"
 
 namespace unspool {
@@ -10,11 +10,11 @@ namespace unspool {
 struct CheckOptions {
   bool calls_only = false;
 
-  // Rows to judge in place of the binary's own, and the registers that they speak of.
+  // Rows to check in place of the binary's own, and the registers that they speak of.
   const RowSource* table = nullptr;
   RegisterSet tracked{};
 
-  // Reads the stack map to judge in place of the binary's own.
+  // Reads the stack map to check in place of the binary's own.
   std::function<StackMap()> stack_map{};
 };
 
@@ -24,9 +24,8 @@ struct Fault {
   Range function;
   std::optional<Source> source;
   std::vector<Finding> others{};  // the same cause at other places, or for other registers
-  std::string detail{};           // for a corrupt entry or a record, what is wrong with it
-  std::string stated{};           // for a record, its frame size or root
-  std::string actual{};
+  std::string damage{};           // for a corrupt entry or stack map, what its reader said
+  std::optional<RecordProblem> record{};
 
   Verdict verdict() const { return verdict_of(first.cause); }
 };
@@ -40,6 +39,8 @@ struct CheckSummary {
   uint64_t records = 0;  // of the stack map
   uint64_t wrong_records = 0;
   uint64_t unproven_records = 0;
+
+  void add_function(Verdict verdict);
 };
 
 struct Report {
@@ -47,6 +48,6 @@ struct Report {
   std::vector<Fault> faults;  // by address
 };
 
-Report check(const Binary& binary, const CheckOptions& options = {});
+Report check(const Program& program, const CheckOptions& options = {});
 
 }  // namespace unspool

@@ -1,3 +1,4 @@
+// A replay of one function that notes the state at each record, and what was pushed for its call.
 #include "emulator/check/stack_map_sites.h"
 
 namespace unspool {
@@ -19,7 +20,7 @@ class SiteFinder final : public Observer {
     follow_bases(node, state);
     follow_pushes(state, runs_on);
     previous_ = &node;
-    const bool is_call = node->flow == Flow::call && node.after_call != Node::AfterCall::is_local;
+    const bool is_call = node.calls_out();
     bool has_record = false;
     for (auto record = std::ranges::lower_bound(records_, node.address, {}, &MapRecord::address);
          record != records_.end() && record->address <= node.end(); ++record) {
@@ -107,7 +108,8 @@ bool is_save_slot(const State& state, Value address) {
          });
 }
 
-FunctionSites find_sites(const Arch& arch, Function& function, std::span<const MapRecord> records) {
+FunctionSites find_sites(const Arch& arch, FixedPoint& function,
+                         std::span<const MapRecord> records) {
   SiteFinder finder(arch, function.graph(), records);
   if (function.is_complete()) function.solver().replay(finder);
   return finder.take();

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "emulator/flow/function.h"
+#include "emulator/flow/fixed_point.h"
 #include "formats/unwind/stack_map.h"
 
 namespace unspool {
@@ -39,6 +39,7 @@ inline uint64_t base_key(Value address) { return address.with_offset(0).sort_key
 bool is_save_slot(const State& state, Value address);
 
 // `function` has been analysed, and `records` are in order of address.
-FunctionSites find_sites(const Arch& arch, Function& function, std::span<const MapRecord> records);
+FunctionSites find_sites(const Arch& arch, FixedPoint& function,
+                         std::span<const MapRecord> records);
 
 }  // namespace unspool

@@ -1,3 +1,7 @@
+// A record of a stack map says how large a frame is at a call, and where in it the roots are. The
+// state at that call shows the real size, and which slots hold the caller's values. That cannot
+// show a root to be right, but it does show one that lies outside the frame, or on a saved
+// register.
 #include "emulator/check/stack_maps.h"
 
 #include <llvm/Support/MathExtras.h>
@@ -8,61 +12,60 @@ namespace unspool {
 namespace {
 
 using Kind = MapValue::Kind;
+using Problem = RecordProblem::Kind;
 using Position = RecordSite::Position;
 using Records = std::span<const MapRecord>;
 
 // Each is an offset from the CFA, and what is saved there.
 using SaveSlots = std::vector<std::pair<int64_t, Register>>;
 
-// Judges one function at a time. Not for sharing between threads.
-class RecordJudge {
+// Checks one function at a time. Not for sharing between threads.
+class RecordCheck {
  public:
-  RecordJudge(const Image& image, const StackMap& map)
+  RecordCheck(const Image& image, const StackMap& map)
       : image_(image),
         arch_(image.arch),
         map_(map),
         decoder_(arch_),
         rows_(image.extents),
-        function_(image, decoder_, rows_),
+        fixed_point_(image, decoder_, rows_),
         pushed_by_call_(arch_.link_register ? 0 : arch_.word_size) {}
 
   std::vector<Fault> check(Records records) {
-    constexpr uint64_t kMaxNodes = 2'000'000;
+    constexpr uint64_t kSpareNodes = 1000;
+    constexpr uint64_t kNodesPerByte = 4;
     const Address start = records[0].function;
     faults_.clear();
     find_extent(start);
     if (extent_.begin != start) {
-      add(records[0], Cause::misplaced_record,
-          "its function does not start where the stack map says");
+      add(records[0], {Problem::function_starts_elsewhere});
       return faults_;
     }
     decoder_.trim();
     rows_.trim(start);
-    for (const Function::Effort effort : {Function::Effort::careful, Function::Effort::bold}) {
-      function_.analyse(
-          {start}, State::at_entry(arch_),
-          {effort, std::min(kMaxNodes, 1000 + 4 * extent_.size()), false, false, nullptr});
-      if (!function_.may_have_missed_code()) break;
+    for (const FixedPoint::Effort effort :
+         {FixedPoint::Effort::careful, FixedPoint::Effort::bold}) {
+      const size_t max_nodes =
+          std::min(FixedPoint::kMaxNodes, kSpareNodes + kNodesPerByte * extent_.size());
+      fixed_point_.compute({start}, State::at_entry(arch_), {effort, max_nodes});
+      if (!fixed_point_.may_have_missed_code()) break;
     }
-    judge_all(records);
-    // A path through a guess never makes a record wrong.
+    check_all(records);
     if (std::ranges::count(faults_, Verdict::wrong, &Fault::verdict) > 0 &&
-        function_.is_complete() && function_.has_guesses()) {
-      function_.drop_guesses();
-      judge_all(records);
-    }
+        fixed_point_.withdraw_guesses())
+      check_all(records);
     return faults_;
   }
 
  private:
   void find_extent(Address start) {
     const Region region = image_.region_at(start);
-    const Symbol* symbol = region.is_exact() ? nullptr : image_.binary.function_at(start);
+    const Symbol* symbol = region.is_exact() ? nullptr : image_.program.function_at(start);
     extent_ = symbol == nullptr || symbol->range.empty() ? region.range : symbol->range;
   }
 
-  void add(const MapRecord& record, Cause cause, std::string detail, std::string stated = "",
-           std::string actual = "") {
+  void add(const MapRecord& record, const RecordProblem& problem) {
+    const Cause cause = problem.cause();
     Finding finding{{record.address, record.address + 1}, cause};
     finding.at_call = record.is_statepoint;
     // A function has one frame size, and mostly one reason to be unproven.
@@ -74,39 +77,30 @@ class RecordJudge {
       return;
     }
     shared_[cause] = faults_.size();
-    faults_.push_back({finding,
-                       extent_,
-                       std::nullopt,
-                       {},
-                       std::move(detail),
-                       std::move(stated),
-                       std::move(actual)});
+    faults_.push_back(
+        {.first = finding, .function = extent_, .source = std::nullopt, .record = problem});
   }
 
-  void judge_all(Records records) {
+  void check_all(Records records) {
     faults_.clear();
     shared_.clear();
-    found_ = find_sites(arch_, function_, records);
+    found_ = find_sites(arch_, fixed_point_, records);
     for (size_t i = 0; i < records.size(); ++i) {
       const MapRecord& record = records[i];
       const RecordSite& site = found_.sites[i];
       if (site.position == Position::unreached && record.address > extent_.end) {
-        add(record, Cause::misplaced_record,
-            "the record's address is past the end of its function");
+        add(record, {Problem::past_function});
       } else if (site.position == Position::unreached) {
-        add(record, Cause::unproven_record, "no path that could be followed leads here");
+        add(record, {Problem::unreached});
       } else if (site.position == Position::inside_instruction) {
-        add(record, Cause::misplaced_record, "the record's address is inside an instruction");
+        add(record, {Problem::inside_instruction});
       } else if (record.is_statepoint && site.position != Position::after_call) {
-        if (!may_be_plain(records, i))
-          add(record, Cause::misplaced_record, "the safepoint does not follow a call");
+        if (!may_be_plain(records, i)) add(record, {Problem::not_after_call});
       } else if (i > 0 && record.is_statepoint && records[i - 1].address == record.address &&
                  records[i - 1].roots != record.roots) {
-        add(record, Cause::wrong_root,
-            "two objects give this call different roots, as when a linker folds or replaces a "
-            "function");
+        add(record, {Problem::conflicting_roots});
       } else if (site.state) {
-        judge(record, site);
+        check_site(record, site);
       }
     }
   }
@@ -120,21 +114,21 @@ class RecordJudge {
             (i + 1 < records.size() && *bare > records[i + 1].address));
   }
 
-  void judge(const MapRecord& record, const RecordSite& site) {
+  void check_site(const MapRecord& record, const RecordSite& site) {
     const State& state = *site.state;
     const RangedRow* stated = rows_.at(record.address - (record.is_statepoint ? 1 : 0));
     const SaveSlots saves = save_slots(state, stated);
-    judge_frame_size(record, site, saves);
+    check_frame_size(record, site, saves);
     for (const MapRoot& root : map_.root_sets[record.roots]) {
       for (const MapValue& value : {root.base, root.derived}) {
         if (value.kind == Kind::constant) continue;
-        const std::optional<Objection> objection =
-            value.kind == Kind::in_register ? judge_register(record, value, stated)
-                                            : judge_slot(value, state, saves, site.pushed);
-        if (!objection) continue;
-        const std::string text = to_string(arch_, value);
-        add(record, objection->cause, fmt::format("the root {} {}", text, objection->words), text);
-        if (objection->cause == Cause::wrong_root) return;
+        std::optional<RecordProblem> problem = value.kind == Kind::in_register
+                                                   ? check_register(record, value, stated)
+                                                   : check_slot(value, state, saves, site.pushed);
+        if (!problem) continue;
+        problem->root = value;
+        add(record, *problem);
+        if (problem->cause() == Cause::wrong_root) return;
       }
     }
   }
@@ -152,22 +146,21 @@ class RecordJudge {
     return saves;
   }
 
-  void judge_frame_size(const MapRecord& record, const RecordSite& site, const SaveSlots& saves) {
+  void check_frame_size(const MapRecord& record, const RecordSite& site, const SaveSlots& saves) {
     const Value sp = (*site.state)[kSp];
     const bool has_frame_pointer = (*site.state)[kFp].is_stack();
     const bool is_dynamic = record.frame_size == MapRecord::kDynamicFrame;
-    const auto object = [&](const std::string& actual) {
-      const std::string stated = is_dynamic ? "dynamic" : std::to_string(record.frame_size);
-      add(record, Cause::wrong_frame_size,
-          fmt::format("the frame size is given as {}, but is {}", stated, actual), stated, actual);
+    const auto object = [&](std::optional<int64_t> actual) {
+      add(record,
+          {.kind = Problem::frame_size, .stated_size = record.frame_size, .actual_size = actual});
     };
     if (!sp.shares_base(Value::cfa())) {
       // LLVM leaves the scalable part of a frame out of its size.
       if (is_dynamic || sp.is(Value::Kind::stack)) return;
       if (sp.is(Value::Kind::dynamic) && has_frame_pointer) {
-        object("dynamic");
+        object(std::nullopt);
       } else {
-        add(record, Cause::unproven_record, "the stack pointer is not known here");
+        add(record, {Problem::unknown_sp});
       }
       return;
     }
@@ -180,7 +173,7 @@ class RecordJudge {
     const bool agrees = stated == expected ||
                         (stated < expected &&
                          may_hold_arguments(record, *site.state, saves, -stated - pushed_by_call_));
-    if (is_dynamic ? !has_frame_pointer : !agrees) object(std::to_string(expected));
+    if (is_dynamic ? !has_frame_pointer : !agrees) object(expected);
   }
 
   // Whether all below the CFA + `frame_end` may be room that was made for this call's arguments.
@@ -202,57 +195,44 @@ class RecordJudge {
            std::ranges::none_of(map_.root_sets[record.roots], is_in_room);
   }
 
-  struct Objection {
-    Cause cause;
-    std::string words;
-  };
-
-  std::optional<Objection> judge_register(const MapRecord& record, const MapValue& value,
-                                          const RangedRow* stated) const {
+  std::optional<RecordProblem> check_register(const MapRecord& record, const MapValue& value,
+                                              const RangedRow* stated) const {
     const Register reg = arch_.from_dwarf(value.dwarf).value_or(kNoRegister);
     if (reg == kSp || !arch_.general().contains(reg) || value.size > arch_.word_size)
-      return {{Cause::wrong_root, "is in a register that cannot hold one"}};
+      return {{Problem::unfit_register}};
     if (stated != nullptr && stated->row.cfa.has_base() && stated->row.cfa.base == reg)
-      return {{Cause::wrong_root, "is in the register that holds the frame's address"}};
+      return {{Problem::in_frame_register}};
     if (arch_.callee_saved.contains(reg)) return std::nullopt;
-    if (record.keeps_c_registers())
-      return {{Cause::wrong_root, "is in a register that the callee may overwrite"}};
-    return {{Cause::unproven_record,
-             fmt::format("relies on what calling convention {} preserves", record.convention)}};
+    if (record.keeps_c_registers()) return {{Problem::in_scratch_register}};
+    return {{.kind = Problem::unknown_convention, .convention = record.convention}};
   }
 
-  std::optional<Objection> judge_slot(const MapValue& value, const State& state,
-                                      const SaveSlots& saves, int64_t arguments) const {
-    const auto wrong = [](std::string words) {
-      return Objection{Cause::wrong_root, std::move(words)};
-    };
+  std::optional<RecordProblem> check_slot(const MapValue& value, const State& state,
+                                          const SaveSlots& saves, int64_t arguments) const {
     const Register reg = arch_.from_dwarf(value.dwarf).value_or(kNoRegister);
     if (reg != kSp && !(arch_.callee_saved & arch_.general()).contains(reg))
-      return wrong("is based on a register that does not survive the call");
+      return {{Problem::scratch_base}};
     const Value base = state[reg];
-    if (!base.is_stack() && !base.is(Value::Kind::lost))
-      return wrong("is based on a register that does not point into the frame");
-    if (!std::in_range<int32_t>(value.number)) return wrong("lies outside the frame");
+    if (!base.is_stack() && !base.is(Value::Kind::lost)) return {{Problem::base_outside_frame}};
+    if (!std::in_range<int32_t>(value.number)) return {{Problem::outside_frame}};
 
     const int64_t offset = base.offset() + value.number;
     if (base.shares_base(state[kSp]) && offset < state[kSp].offset() + arguments)
-      return wrong(offset < state[kSp].offset() ? "lies below the frame, where the callee's is"
-                                                : "lies among the call's arguments");
+      return {{offset < state[kSp].offset() ? Problem::in_callee_frame : Problem::among_arguments}};
     const auto known = found_.bases.find(base_key(base));
     if (known == found_.bases.end() || !known->second.highest || known->second.sp_offsets.empty())
-      return {{Cause::unproven_record, "is in a part of the frame whose extent is not known"}};
-    if (offset < *known->second.sp_offsets.begin()) return wrong("lies below the frame");
+      return {{Problem::unknown_extent}};
+    if (offset < *known->second.sp_offsets.begin()) return {{Problem::below_frame}};
     // Nothing says how large an alloca is.
     const int64_t size = value.kind == Kind::sum ? 1 : value.size;
     const int64_t begin = offset + *known->second.highest;
-    if (begin + size > 0) return wrong("lies above the frame, in its caller's");
+    if (begin + size > 0) return {{Problem::above_frame}};
     for (const auto& [slot, saved] : saves) {
       if (begin < slot + arch_.word_size && slot < begin + size)
-        return wrong(fmt::format("overlaps the saved {}",
-                                 saved == kPc ? "return address" : arch_.name_of(saved)));
+        return {{.kind = Problem::overlaps_save, .saved = saved}};
     }
     if (value.kind == Kind::in_memory && size > 0 && offset % size != 0)
-      return wrong("is misaligned");
+      return {{Problem::misaligned}};
     return std::nullopt;
   }
 
@@ -261,7 +241,7 @@ class RecordJudge {
   const StackMap& map_;
   Decoder decoder_;
   StatedRows rows_;
-  Function function_;
+  FixedPoint fixed_point_;
   int64_t pushed_by_call_;
 
   Range extent_;
@@ -272,7 +252,7 @@ class RecordJudge {
 
 }  // namespace
 
-std::vector<Fault> check_records(const Image& image, const StackMap& map) {
+std::vector<Fault> check_stack_map(const Image& image, const StackMap& map) {
   std::vector<MapRecord> records = map.records;
   std::ranges::stable_sort(records, {}, &MapRecord::function);
   std::vector<Records> functions;
@@ -281,9 +261,9 @@ std::vector<Fault> check_records(const Image& image, const StackMap& map) {
                                                            {}, &MapRecord::function));
 
   std::vector<std::vector<Fault>> faults(functions.size());
-  PerWorker<RecordJudge> judges;
+  PerWorker<RecordCheck> checks;
   parallel_for(functions.size(), [&](size_t index, unsigned worker) {
-    faults[index] = judges.get(worker, image, map).check(functions[index]);
+    faults[index] = checks.get(worker, image, map).check(functions[index]);
   });
   std::vector<Fault> all;
   for (std::vector<Fault>& each : faults) std::ranges::move(each, std::back_inserter(all));

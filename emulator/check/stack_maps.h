@@ -2,10 +2,10 @@
 #pragma once
 
 #include "emulator/check/check.h"
-#include "emulator/flow/image.h"
+#include "emulator/domain/image.h"
 
 namespace unspool {
 
-std::vector<Fault> check_records(const Image& image, const StackMap& map);
+std::vector<Fault> check_stack_map(const Image& image, const StackMap& map);
 
 }  // namespace unspool

@@ -38,17 +38,18 @@ Located Decoder::decode(Bytes code, CodeAddress at) {
     std::ranges::fill(std::ranges::copy(code, padded.begin()).out, padded.end(), 0);
     bytes = padded.data();
   }
-  Encoding encoding = lifter_->measure(bytes, at.thumb);
-  const Instruction* instruction = find(bytes, encoding, at.thumb);
+  const bool thumb = at.mode == Mode::alternate;
+  Encoding encoding = lifter_->measure(bytes, thumb);
+  const Instruction* instruction = find(bytes, encoding, thumb);
   // The size comes from the measure, so that the next instruction need not wait for this lookup.
   uint8_t size = encoding.size;
   asm("" : "+r"(size));
-  const unsigned alignment = arch_.has_thumb && !at.thumb ? 4 : arch_.instruction_alignment;
+  const unsigned alignment = arch_.has_thumb && !thumb ? 4 : arch_.instruction_alignment;
   const bool is_misaligned = (at.address & (alignment - 1)) != 0;
   if (instruction->size != encoding.size || instruction == &undecodable_ || size > code.size() ||
       is_misaligned) [[unlikely]] {
     encoding = {Encoding::kMaxSize};
-    instruction = find(bytes, encoding, at.thumb);
+    instruction = find(bytes, encoding, thumb);
     if (instruction->size > code.size() || is_misaligned) instruction = &undecodable_;
     size = instruction->size;
   }
@@ -56,7 +57,7 @@ Located Decoder::decode(Bytes code, CodeAddress at) {
           instruction,
           encoding.displacement,
           instruction->condition,
-          at.thumb,
+          at.mode,
           instruction->sets_flags,
           size};
 }
@@ -93,7 +94,8 @@ Located Decoder::decode(Bytes code, CodeAddress at) {
   return known != nullptr ? known : insert(key, encoding.size, thumb);
 }
 
-void Decoder::prefetch(Bytes code, size_t size, bool thumb) {
+void Decoder::prefetch(Bytes code, size_t size, Mode mode) {
+  const bool thumb = mode == Mode::alternate;
   if (used_ < kInstructionsInCpuCache || code.size() < kMeasuredBytes) return;
   size = std::min({size, code.size() - kMeasuredBytes, kMaxPrefetchedBytes});
   // An instruction's address is in its slot, so it is fetched once that has had time to arrive.
@@ -139,13 +141,8 @@ void Decoder::trim() {
   used_ = 0;
 }
 
-Bytes code_at(const ElfFile& elf, Address address) {
-  const Segment* code = find_containing(elf.code(), address);
-  return code == nullptr ? Bytes() : code->bytes.subspan(address - code->range.begin);
-}
-
-Cursor::Cursor(Decoder& decoder, const ElfFile& elf, CodeAddress start)
-    : decoder_(decoder), code_(code_at(elf, start.address)), at_(start) {}
+Cursor::Cursor(Decoder& decoder, const Program& program, CodeAddress start)
+    : decoder_(decoder), code_(program.code_at(start.address)), at_(start) {}
 
 void Cursor::apply_it_block(Located& located) {
   located.condition = std::min(static_cast<Condition>(it_block_ >> 4), Condition::always);

@@ -3,7 +3,7 @@
 #include <llvm/Support/Allocator.h>
 
 #include "emulator/decode/lifter.h"
-#include "formats/elf/elf_file.h"
+#include "formats/program.h"
 
 namespace unspool {
 
@@ -16,7 +16,7 @@ class Decoder {
   Located decode(Bytes code, CodeAddress at);
 
   // Says that the first `size` bytes will be decoded soon. Their cache misses then overlap.
-  void prefetch(Bytes code, size_t size, bool thumb);
+  void prefetch(Bytes code, size_t size, Mode mode);
 
   // Bounds the memory in use. Earlier results are then no longer valid.
   void trim();
@@ -50,7 +50,7 @@ class Decoder {
 // Reads instructions one after another, and carries the conditions of Thumb's IT blocks along.
 class Cursor {
  public:
-  Cursor(Decoder& decoder, const ElfFile& elf, CodeAddress start);
+  Cursor(Decoder& decoder, const Program& program, CodeAddress start);
 
   CodeAddress position() const { return at_; }
 
@@ -71,8 +71,5 @@ class Cursor {
   CodeAddress at_;
   uint8_t it_block_ = 0;
 };
-
-// From `address` to the end of its executable section; empty if it is in none.
-Bytes code_at(const ElfFile& elf, Address address);
 
 }  // namespace unspool

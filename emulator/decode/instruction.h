@@ -98,32 +98,26 @@ struct Instruction {
   bool is_direct() const { return target == kNoRegister; }
 };
 
-// Where code is, and in which instruction set.
-struct CodeAddress {
-  Address address = 0;
-  bool thumb = false;
-
-  auto operator<=>(const CodeAddress&) const = default;
-};
-
 // An instruction in its place.
 struct Located {
   Address address;
   const Instruction* instruction;
   int32_t displacement;  // adds to `distance` and to displaced effects
   Condition condition;   // the instruction's own, or that of its IT block
-  bool thumb;
+  Mode mode;
   bool sets_flags;
   uint8_t size;
 
   const Instruction* operator->() const { return instruction; }
   Address end() const { return address + size; }
-  CodeAddress next() const { return {end(), thumb}; }
+  CodeAddress next() const { return {end(), mode}; }
   bool is_conditional() const { return condition != Condition::always; }
 
   CodeAddress destination() const {
-    const Address base = instruction->switches_mode ? address & ~Address{3} : address;
-    return {base + instruction->distance + displacement, thumb != instruction->switches_mode};
+    const int64_t distance = int64_t{instruction->distance} + displacement;
+    if (!instruction->switches_mode) return {address + distance, mode};
+    return {(address & ~Address{3}) + distance,
+            mode == Mode::standard ? Mode::alternate : Mode::standard};
   }
 };
 

@@ -126,10 +126,11 @@ void LlvmMc::clobber(const Decoded& decoded, Draft& draft) const {
 }
 
 std::string Disassembler::text_of(Bytes code, const Located& located) {
-  auto& llvm_mc = by_mode_[located.thumb ? 1 : 0];
-  if (!llvm_mc) llvm_mc = std::make_unique<LlvmMc>(arch_, located.thumb);
+  auto& llvm_mc = by_mode_[std::to_underlying(located.mode)];
+  if (!llvm_mc) llvm_mc = std::make_unique<LlvmMc>(arch_, located.mode == Mode::alternate);
   // LLVM remembers an IT block whose instructions were not all shown, until it has seen four more.
-  if (located.thumb && !located.is_conditional() && std::exchange(in_it_block_, false)) {
+  if (located.mode == Mode::alternate && !located.is_conditional() &&
+      std::exchange(in_it_block_, false)) {
     for (int i = 0; i < 4; ++i) llvm_mc->decode(bytes_of(arch_.padding[0]));
   }
   in_it_block_ |= located->it_block != 0;

@@ -1,3 +1,9 @@
+// Finding functions that nothing names or calls.
+//
+// Each place where one could start is tried as a speculation, and kept if it behaves like a
+// function: above all, if its returns find the return address. After a failure the search skips to
+// where straight-line code stops. A function that never returns is missed, unless it saves its link
+// register. The work is bounded by the size of the gap.
 #include "emulator/discover/gap_search.h"
 
 #include <set>
@@ -7,9 +13,9 @@ namespace {
 
 class GapSearch {
  public:
-  GapSearch(const Image& image, Examiner& examiner, Range gap, const Surroundings& around)
+  GapSearch(const Image& image, FunctionAnalyser& analyser, Range gap, const Surroundings& around)
       : image_(image),
-        examiner_(examiner),
+        analyser_(analyser),
         gap_(gap),
         around_(around),
         budget_(kSpareWork + kWorkPerByte * gap.size()) {
@@ -18,11 +24,11 @@ class GapSearch {
       hints_.push_back(*hint);
     }
     for (const Address pointer : image.pointers_into(gap))
-      hints_.push_back(image.code_address(pointer));
+      hints_.push_back(image.arch.code_address(pointer));
     std::ranges::sort(hints_);
   }
 
-  std::vector<Examination> run() {
+  std::vector<Function> run() {
     for (Address at = gap_.begin; at < gap_.end && budget_ > 0;) {
       const Address next = image_.region_at(at).is_exact() ? search_in_entry(at) : search_at(at);
       at = past_known(std::max(next, at + 1));
@@ -35,6 +41,7 @@ class GapSearch {
   static constexpr int64_t kSpareWork = 1 << 13;
   static constexpr int64_t kWorkPerByte = 4;
   static constexpr size_t kLargestFunction = 100'000;
+  static constexpr size_t kRecentFunctions = 4;  // those that a part just after them may belong to
 
   Address past_known(Address at) {
     for (Address before = 0; before != at && at < gap_.end;) {
@@ -60,25 +67,30 @@ class GapSearch {
     const auto hints = hints_from(at);
     const bool is_hinted = !hints.empty() && hints[0].address == at;
     const CodeAddress start = is_hinted ? hints[0] : CodeAddress{at};
-    const RangedRow* stated = examiner_.rows().at(at);
-    const bool may_start = stated != nullptr && is_entry_row(image_.arch, stated->row);
-    if (may_start && (is_hinted || examiner_.callees().is_stub(start)) && attempt(start)) return at;
+    const RangedRow* stated = analyser_.rows().at(at);
+    const bool may_start = stated != nullptr && image_.arch.is_entry_row(stated->row);
+    if (may_start && (is_hinted || analyser_.callees().is_stub(start)) && attempt(start)) return at;
     return std::min(image_.region_at(at).range.end, next_hint_after(at));
   }
 
-  Address search_at(Address at) {
+  // The instruction sets to try, the likeliest first.
+  llvm::SmallVector<Mode, 2> modes_at(Address at) const {
+    const auto mapped = std::ranges::upper_bound(around_.modes, at, {}, &CodeAddress::address);
+    if (mapped != around_.modes.begin()) return {mapped[-1].mode};
     const auto hints = hints_from(at);
-    const auto mode = std::ranges::upper_bound(around_.modes, at, {}, &CodeAddress::address);
-    std::vector<bool> modes{false};
-    if (mode != around_.modes.begin()) {
-      modes = {mode[-1].thumb};
-    } else if (!hints.empty() && hints[0].address == at && hints[0].thumb) {
-      modes = {true};
-    } else if (image_.arch.has_thumb) {
-      modes = {latest_thumb_, !latest_thumb_};
+    if (!hints.empty() && hints[0].address == at && hints[0].mode != Mode::standard)
+      return {hints[0].mode};
+    llvm::SmallVector<Mode, 2> modes{latest_mode_};
+    for (const Mode mode : image_.arch.modes()) {
+      if (mode != latest_mode_) modes.push_back(mode);
     }
-    for (const bool thumb : modes) {
-      if (attempt({at, thumb})) return at;
+    return modes;
+  }
+
+  Address search_at(Address at) {
+    const auto modes = modes_at(at);
+    for (const Mode mode : modes) {
+      if (attempt({at, mode})) return at;
     }
     return std::min({end_of_straight_line({at, modes[0]}), next_hint_after(at),
                      image_.region_at(at).range.end});
@@ -87,14 +99,14 @@ class GapSearch {
   // The next function cannot start before this code stops running on. After data, there is no
   // telling, except on a machine whose instructions are short enough to try them all.
   Address end_of_straight_line(CodeAddress start) {
-    if (image_.arch.has_thumb) return start.address + image_.arch.instruction_alignment;
-    for (Cursor cursor(examiner_.decoder(), image_.elf, start);
+    if (image_.arch.has_literal_pools) return start.address + image_.arch.instruction_alignment;
+    for (Cursor cursor(analyser_.decoder(), image_.program, start);
          cursor.position().address < gap_.end;) {
       const Located located = cursor.next();
       if (located->flow == Flow::undecodable || located->is_exotic) break;
       const bool may_stop = located->flow == Flow::call
                                 ? image_.past_padding(located.end(), gap_.end) > located.end() ||
-                                      examiner_.callees().target_of(located, nullptr).never_returns
+                                      analyser_.callees().target_of(located, nullptr).never_returns
                                 : located->flow != Flow::next && !located.is_conditional();
       if (may_stop) return located.end();
     }
@@ -103,22 +115,22 @@ class GapSearch {
 
   // Only a part of a function jumps there.
   bool is_inside_function(Address address) const {
-    if (around_.starts.contains(address) || examiner_.callees().is_stub({address})) return false;
-    if (std::ranges::any_of(
-            found_ | std::views::reverse | std::views::take(4), [&](const Examination& each) {
-              return each.root.start.address != address &&
-                     std::ranges::any_of(each.reached,
-                                         [&](Range range) { return range.contains(address); });
-            })) {
+    if (around_.starts.contains(address) || analyser_.callees().is_stub({address})) return false;
+    if (std::ranges::any_of(found_ | std::views::reverse | std::views::take(kRecentFunctions),
+                            [&](const Function& each) {
+                              return each.root.start.address != address &&
+                                     std::ranges::any_of(each.reached, [&](Range range) {
+                                       return range.contains(address);
+                                     });
+                            })) {
       return true;
     }
-    const auto next = std::ranges::upper_bound(around_.known, address, {}, &Range::end);
-    return next != around_.known.end() && next->contains(address);
+    return holds(around_.known, address);
   }
 
   bool attempt(CodeAddress start) {
     if (budget_ <= 0) return false;
-    Examination result = examiner_.examine(
+    Function result = analyser_.analyse(
         {start, Root::Basis::speculation, false, std::min<size_t>(budget_, kLargestFunction)});
     budget_ -= static_cast<int64_t>(result.work);
     // A function does not run on into code that is known already.
@@ -131,27 +143,27 @@ class GapSearch {
       return false;
     known_.insert(result.reached.begin(), result.reached.end());
     known_.insert(result.data.begin(), result.data.end());
-    latest_thumb_ = start.thumb;
+    latest_mode_ = start.mode;
     found_.push_back(std::move(result));
     return true;
   }
 
   const Image& image_;
-  Examiner& examiner_;
+  FunctionAnalyser& analyser_;
   Range gap_;
   const Surroundings& around_;
   int64_t budget_;
   std::vector<CodeAddress> hints_;
   std::set<Range> known_;
-  std::vector<Examination> found_;
-  bool latest_thumb_ = true;
+  std::vector<Function> found_;
+  Mode latest_mode_ = image_.arch.modes().front();
 };
 
 }  // namespace
 
-std::vector<Examination> search_gap(const Image& image, Examiner& examiner, Range gap,
-                                    const Surroundings& around) {
-  return GapSearch(image, examiner, gap, around).run();
+std::vector<Function> search_gap(const Image& image, FunctionAnalyser& analyser, Range gap,
+                                 const Surroundings& around) {
+  return GapSearch(image, analyser, gap, around).run();
 }
 
 }  // namespace unspool

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "emulator/check/examiner.h"
+#include "emulator/discover/function.h"
 
 namespace unspool {
 
-// What the rest of the binary says about a gap. Each list is sorted.
+// What the rest of the program says about a gap. Each list is sorted.
 struct Surroundings {
   std::span<const Range> known;           // code and data
   const llvm::DenseSet<Address>& starts;  // of the functions in `known`
@@ -13,7 +13,7 @@ struct Surroundings {
 };
 
 // The functions in a stretch that nothing has reached.
-std::vector<Examination> search_gap(const Image& image, Examiner& examiner, Range gap,
-                                    const Surroundings& around);
+std::vector<Function> search_gap(const Image& image, FunctionAnalyser& analyser, Range gap,
+                                 const Surroundings& around);
 
 }  // namespace unspool

@@ -1,3 +1,6 @@
+// A rule is evaluated on a state as an unwinder would evaluate it on a machine, so any rule that
+// yields the right value passes, however it is written. Deriving is the reverse: a search of the
+// state for each value that an unwinder needs, with the places that last longest tried first.
 #include "emulator/domain/rules.h"
 
 #include "base/parallel.h"
@@ -87,9 +90,8 @@ Location locate(const Arch& arch, const State& state, Value wanted, Register hom
   };
   const Value sp = state[kSp];
   const Location live = in_slot([&](const Slot& slot) {
-    return slot.address.is(Kind::stack)
-               ? !slot.address.shares_base(sp) || slot.address.offset() >= sp.offset()
-               : false;
+    return slot.address.is(Kind::stack) &&
+           (!slot.address.shares_base(sp) || slot.address.offset() >= sp.offset());
   });
   if (live.has_base()) return live;
   if (home != kNoRegister && state[home] == wanted) return Location::value(home);

@@ -1,3 +1,6 @@
+// A state maps each register, and a few words of the stack, to a Value. Memory that it does not
+// list holds unrelated data, so the join of two states keeps only the slots that both have. Every
+// chain of joins is therefore finite: slots only go, and each value can only climb a short way.
 #include "emulator/domain/state.h"
 
 #include <llvm/ADT/STLExtras.h>
@@ -13,10 +16,11 @@ using Kind = Value::Kind;
 constexpr size_t kMaxSlotsForLocals = 40;
 constexpr size_t kMaxSlots = 96;
 
+// It has a name that no instruction has.
+Value unknown_pointer(Register reg) { return {Kind::foreign, (1U << Value::kIdBits) - 1 - reg, 0}; }
+
 bool overlaps(const Slot& slot, Value address, unsigned size, const Arch& arch) {
-  const unsigned slot_size = slot.contents.is(Kind::entry) && slot.contents.id() != kPc
-                                 ? arch.size_of(slot.contents.id())
-                                 : arch.word_size;
+  const unsigned slot_size = size_in_memory(arch, slot.contents);
   const int64_t distance = slot.address.offset() - address.offset();
   return slot.address.shares_base(address) && distance < size && -distance < slot_size;
 }
@@ -27,17 +31,25 @@ State State::at_entry(const Arch& arch) {
   State state;
   state.registers_.resize(arch.registers.size() + kTemporaries);
   for (const Register reg : arch.callee_saved) state.registers_[reg] = Value::entry(reg);
-  if (arch.link_register) {
-    state.registers_[kSp] = Value::cfa();
-    state.registers_[*arch.link_register] = Value::return_address();
-  } else {
-    state.registers_[kSp] = Value::cfa(-arch.word_size);
-    state.insert(state[kSp], Value::return_address());
-  }
+  state.place(arch, arch.entry_cfa, Value::cfa());
+  state.place(arch, arch.entry_ra, Value::return_address());
   return state;
 }
 
-std::optional<State> State::claimed_by(const Arch& arch, const Row& row) {
+void State::place(const Arch& arch, const Location& location, Value value) {
+  const Register base = location.base;
+  if (!location.has_base() || (base != kCfa && base >= arch.registers.size())) return;
+  if (location.kind == Location::Kind::value) {
+    if (base != kCfa) registers_[base] = value.with_offset(-int64_t{location.offset});
+    return;
+  }
+  if (base != kCfa && !registers_[base].is_stack()) registers_[base] = unknown_pointer(base);
+  const Value pointer = base == kCfa ? Value::cfa() : registers_[base];
+  insert(pointer.with_offset(pointer.offset() + location.offset),
+         value.with_offset(-location.addend));
+}
+
+std::optional<State> State::stated_by(const Arch& arch, const Row& row) {
   if (!row.cfa.has_base() || row.cfa.base >= arch.general_count || row.cfa.vector_granules != 0)
     return std::nullopt;
   State state;
@@ -47,29 +59,11 @@ std::optional<State> State::claimed_by(const Arch& arch, const Row& row) {
     const bool kept = arch.callee_saved.contains(reg) && !row.moved().contains(reg);
     state.registers_[reg] = kept ? Value::entry(reg) : Value::lost();
   }
-  // Names that no instruction has.
-  const auto unknown_pointer = [](Register reg) {
-    return Value(Kind::foreign, (1U << Value::kIdBits) - 1 - reg, 0);
-  };
   state.registers_[kSp] = unknown_pointer(kSp);
-
-  const auto place = [&](const Location& location, Value value) {
-    if (!location.has_base() || (location.base != kCfa && location.base >= arch.registers.size()))
-      return;
-    if (location.kind == Location::Kind::value) {
-      if (location.base != kCfa)
-        state.registers_[location.base] = value.with_offset(-int64_t{location.offset});
-      return;
-    }
-    if (location.base != kCfa && !state[location.base].is_stack())
-      state.registers_[location.base] = unknown_pointer(location.base);
-    const Value base = location.base == kCfa ? Value::cfa() : state[location.base];
-    state.insert(base.with_offset(base.offset() + location.offset),
-                 value.with_offset(-location.addend));
-  };
-  place(row.cfa, Value::cfa());
-  place(row.ra, Value::return_address(row.signed_ra));
-  for (const Register reg : row.moved() & arch.callee_saved) place(row[reg], Value::entry(reg));
+  state.place(arch, row.cfa, Value::cfa());
+  state.place(arch, row.ra, Value::return_address(row.signed_ra));
+  for (const Register reg : row.moved() & arch.callee_saved)
+    state.place(arch, row[reg], Value::entry(reg));
   return state;
 }
 
@@ -140,14 +134,19 @@ bool State::keeps_callee_saved(const Arch& arch) const {
 }
 
 bool State::is_like_entry(const Arch& arch) const {
-  const Value sp = registers_[kSp];
-  const Value return_address = arch.link_register ? registers_[*arch.link_register] : load(sp);
-  return sp == Value::cfa(arch.link_register ? 0 : -arch.word_size) &&
+  const Location& ra = arch.entry_ra;
+  const Value return_address = ra.base == kCfa ? load(Value::cfa(ra.offset)) : registers_[ra.base];
+  return registers_[kSp] == Value::cfa(-arch.entry_cfa.offset) &&
          return_address == Value::return_address();
 }
 
-bool State::is_balanced(const Arch& arch, unsigned pops) const {
-  return registers_[kSp] == Value::cfa(pops) && keeps_callee_saved(arch);
+bool State::has_in_slot(Value value) const {
+  return std::ranges::count(slots_, value, &Slot::contents) > 0;
+}
+
+bool State::has_saved_return_address() const {
+  return std::ranges::any_of(slots_,
+                             [](const Slot& slot) { return slot.contents.is_return_address(); });
 }
 
 }  // namespace unspool

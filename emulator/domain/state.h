@@ -16,6 +16,12 @@ struct Slot {
   bool operator==(const Slot&) const = default;
 };
 
+// How many bytes a store of the whole value takes.
+inline unsigned size_in_memory(const Arch& arch, Value value) {
+  const bool is_register = value.is(Value::Kind::entry) && value.id() != kPc;
+  return is_register ? arch.size_of(value.id()) : arch.word_size;
+}
+
 // The last comparison, while its operands are unchanged, or a bound that one put on a word of
 // memory.
 struct Comparison {
@@ -42,8 +48,8 @@ class State {
   // As the ABI has it at a function's first instruction.
   static State at_entry(const Arch& arch);
 
-  // What `row` claims, with nothing known beyond it. Nothing if the row gives no CFA.
-  static std::optional<State> claimed_by(const Arch& arch, const Row& row);
+  // What `row` states, with nothing known beyond it. Nothing if the row gives no CFA.
+  static std::optional<State> stated_by(const Arch& arch, const Row& row);
 
   Value operator[](Register reg) const { return registers_[reg]; }
   size_t register_count() const { return registers_.size(); }
@@ -51,7 +57,8 @@ class State {
   void set(Register reg, Value value, bool is_hearsay = false) {
     registers_[reg] = value;
     changed.insert(reg);
-    hearsay_ = RegisterSet((hearsay_.bits() & ~(uint64_t{1} << reg)) | uint64_t{is_hearsay} << reg);
+    hearsay_.erase(reg);
+    if (is_hearsay) hearsay_.insert(reg);
     if (reg == comparison.left || reg == comparison.right) comparison = {};
   }
 
@@ -83,8 +90,9 @@ class State {
   // Whether nothing differs from the entry state but scratch registers, as at a tail call.
   bool is_like_entry(const Arch& arch) const;
 
-  // Whether a return that left this state has kept the ABI. `pops` is what it removed on purpose.
-  bool is_balanced(const Arch& arch, unsigned pops) const;
+  bool keeps_callee_saved(const Arch& arch) const;
+  bool has_in_slot(Value value) const;
+  bool has_saved_return_address() const;
 
   bool operator==(const State& other) const {
     return registers_ == other.registers_ && slots_ == other.slots_ && hearsay_ == other.hearsay_ &&
@@ -95,9 +103,11 @@ class State {
 
   // What was written since an observer last cleared it; kCfa stands for a slot.
   RegisterSet changed;
+  void mark_all_changed() { changed = RegisterSet(~uint64_t{0}); }
 
  private:
-  bool keeps_callee_saved(const Arch& arch) const;
+  // Makes `location` yield `value`.
+  void place(const Arch& arch, const Location& location, Value value);
 
   RegisterSet hearsay_;
   llvm::SmallVector<Value, 18> registers_;

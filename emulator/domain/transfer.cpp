@@ -1,6 +1,10 @@
+// The transfer functions: what each effect does to a state.
+//
+// Sums keep their base, so SP stays an offset from the CFA. A stack address that gains an unknown
+// amount, or is aligned, gets a new base that is named after the instruction. Only stores to the
+// stack are followed, and a store through any other pointer is taken to miss the save slots. The
+// rest of the arithmetic is just enough to follow an index into a jump table.
 #include "emulator/domain/transfer.h"
-
-#include <elf.h>
 
 namespace unspool {
 namespace {
@@ -10,6 +14,11 @@ using Op = Effect::Op;
 
 Value read(const State& state, Register reg) {
   return reg == kNoRegister ? Value::constant(0) : state[reg];
+}
+
+// A stack address that has moved by an amount that is not known.
+Value displaced(Value address, uint32_t name) {
+  return {address.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0};
 }
 
 // Any data may turn out to be an index into a table.
@@ -62,16 +71,16 @@ uint32_t count_allowed(Condition condition, const Comparison& comparison) {
 
 }  // namespace
 
-Machine::Machine(const Image& image)
+TransferFunctions::TransferFunctions(const Image& image)
     : image_(image), arch_(image.arch), plt_base_(arch_.find_register(arch_.plt_base_name)) {}
 
-void Machine::forget() {
+void TransferFunctions::forget() {
   if (table_reads_.size() > 0) table_reads_ = {};
   data_in_code.clear();
   code_pointers.clear();
 }
 
-Value Machine::plus(Value value, int64_t constant) const {
+Value TransferFunctions::plus(Value value, int64_t constant) const {
   if (constant == 0 || value.kind() <= Kind::lost) return value;
   if (value.is(Kind::signed_return_address) || value.is(Kind::stale_link) ||
       value.is(Kind::external))
@@ -82,13 +91,13 @@ Value Machine::plus(Value value, int64_t constant) const {
       sign_extend(static_cast<uint64_t>(value.offset()) + constant, arch_.word_size * 8));
 }
 
-[[gnu::noinline]] Value Machine::entry_of(const TableRead& read, int64_t offset) {
+[[gnu::noinline]] Value TransferFunctions::entry_of(const TableRead& read, int64_t offset) {
   const uint32_t id = table_reads_.intern({&read, 1});
   return id >> Value::kIdBits == 0 && Value::fits(offset) ? Value(Kind::table_entry, id, offset)
                                                           : Value();
 }
 
-Value Machine::sum(Value a, Value b, uint32_t name) {
+Value TransferFunctions::sum(Value a, Value b, uint32_t name) {
   if (b.is_number()) return plus(a, b.offset());
   if (a.is_number()) return plus(b, a.offset());
   if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
@@ -97,7 +106,7 @@ Value Machine::sum(Value a, Value b, uint32_t name) {
     return plus({a.kind(), static_cast<uint32_t>(a.granules() + b.granules()), a.offset()},
                 b.offset());
   }
-  if (a.is_stack()) return {a.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0};
+  if (a.is_stack()) return displaced(a, name);
   if (!a.is(Kind::address)) return {};
   if (b.is(Kind::table_entry) && table_read(b).has_base == 0) {
     TableRead based = table_read(b);
@@ -107,7 +116,7 @@ Value Machine::sum(Value a, Value b, uint32_t name) {
   return plus({Kind::table, as_index(b).id(), a.offset()}, as_index(b).offset());
 }
 
-Value Machine::difference(Value a, Value b, uint32_t name) const {
+Value TransferFunctions::difference(Value a, Value b, uint32_t name) const {
   if (b.is_number()) return plus(a, -b.offset());
   if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
   if (b.is(Kind::constant) && (a.is(Kind::stack) || a.is(Kind::constant))) {
@@ -118,11 +127,10 @@ Value Machine::difference(Value a, Value b, uint32_t name) const {
     return Value::constant(a.offset() - b.offset());
   // The distance between two stack addresses may be added back to one of them.
   if (a.is_stack() && b.is_stack()) return Value::lost();
-  return a.is_stack() ? Value(a.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0)
-                      : Value();
+  return a.is_stack() ? displaced(a, name) : Value();
 }
 
-Value Machine::shifted(Value value, unsigned bits) {
+Value TransferFunctions::shifted(Value value, unsigned bits) {
   if (bits == 0) return value;
   if (value.is(Kind::constant) && bits < Value::kOffsetBits / 2) {
     return plus({Kind::constant, static_cast<uint32_t>(value.granules() << bits), 0}, value.offset()
@@ -141,23 +149,18 @@ Value Machine::shifted(Value value, unsigned bits) {
   return plus({Kind::index, range.id(), 0}, index.offset() << bits);
 }
 
-Value Machine::masked(Value value, int64_t bits, uint32_t name) {
+Value TransferFunctions::masked(Value value, int64_t bits, uint32_t name) {
   if (value.is_number()) return Value::constant(value.offset() & bits);
   if (bits == -1 || (value.is(Kind::lost) && bits < 0)) return value;
-  if (value.is_stack() && bits < 0)
-    return {value.is(Kind::foreign) ? Kind::foreign : Kind::dynamic, name, 0};
+  if (value.is_stack() && bits < 0) return displaced(value, name);
   if (bits <= 0 || bits >= IndexRange::kMaxCount) return {};
-  const IndexRange known = IndexRange::of(value);
-  const bool fits_already = value.is(Kind::index) && known.checked && known.shift == 0 &&
-                            value.offset() == 0 && known.count <= bits + 1 &&
-                            std::has_single_bit<uint64_t>(bits + 1);
+  const bool keeps_low_bits = std::has_single_bit<uint64_t>(bits + 1);
+  if (keeps_low_bits && checked_count(value).value_or(UINT32_MAX) <= bits + 1) return value;
   const uint32_t shift = std::countr_zero<uint64_t>(bits);
-  return fits_already ? value
-                      : Value(Kind::index,
-                              IndexRange{static_cast<uint32_t>(bits >> shift) + 1, shift}.id(), 0);
+  return {Kind::index, IndexRange{static_cast<uint32_t>(bits >> shift) + 1, shift}.id(), 0};
 }
 
-Value Machine::extended(Value value, unsigned bytes, bool is_signed) {
+Value TransferFunctions::extended(Value value, unsigned bytes, bool is_signed) {
   if (value.is_number()) {
     return Value::constant(is_signed ? sign_extend(value.offset(), bytes * 8)
                                      : low_bits(value.offset(), bytes * 8));
@@ -169,15 +172,15 @@ Value Machine::extended(Value value, unsigned bytes, bool is_signed) {
   return entry_of(read, value.offset());
 }
 
-[[gnu::noinline]] Value Machine::load_fixed(Address address, const Effect& effect) {
+[[gnu::noinline]] Value TransferFunctions::load_fixed(Address address, const Effect& effect) {
   if (image_.is_code(address)) {
     data_in_code.push_back({address, address + effect.amount});
   } else if (effect.amount == arch_.word_size) {
     return image_.value_of(address, Kind::external);
-  } else if (effect.op != Op::load_signed || !image_.elf.is_read_only(address)) {
+  } else if (effect.op != Op::load_signed || !image_.program.is_read_only(address)) {
     return {};  // else it may be the one entry of a jump table that a path can use
   }
-  const Bytes literal = image_.elf.bytes_at(address);
+  const Bytes literal = image_.program.bytes_at(address);
   if (effect.amount > std::min<size_t>(literal.size(), 8) || !std::has_single_bit(effect.amount))
     return {};
   const uint64_t number = ByteReader(literal).sized(effect.amount);
@@ -187,7 +190,7 @@ Value Machine::extended(Value value, unsigned bytes, bool is_signed) {
                              : number);
 }
 
-Value Machine::load(const Effect& effect, const State& state) {
+Value TransferFunctions::load(const Effect& effect, const State& state) {
   const Comparison& bound = state.comparison;
   if (bound.kind == Comparison::Kind::bounded_memory && bound.left == effect.a &&
       bound.offset == effect.constant) {
@@ -198,9 +201,7 @@ Value Machine::load(const Effect& effect, const State& state) {
   if (address.is_stack()) {
     const bool is_temporary = effect.to >= arch_.registers.size();
     const Value contents = state.load(address);
-    const unsigned stored = contents.is(Kind::entry) && contents.id() != kPc
-                                ? arch_.size_of(contents.id())
-                                : arch_.word_size;
+    const unsigned stored = size_in_memory(arch_, contents);
     const unsigned wanted = is_temporary ? arch_.word_size : arch_.size_of(effect.to);
     if (contents.is(Kind::index) && effect.amount <= stored) return contents;
     return effect.amount == wanted && (stored == wanted || contents.is(Kind::lost)) ? contents
@@ -209,7 +210,7 @@ Value Machine::load(const Effect& effect, const State& state) {
   if (const std::optional<Address> fixed = image_.as_address(address))
     return load_fixed(*fixed, effect);
   if (address.is(Kind::entry) && address.id() == plt_base_) {
-    const auto got = image_.elf.dynamic_value(DT_PLTGOT);
+    const auto got = image_.program.import_table();
     return got ? load_fixed(low_bits(*got + address.offset(), 32), effect) : Value();
   }
   // An entry of one table may be the index into another.
@@ -220,13 +221,13 @@ Value Machine::load(const Effect& effect, const State& state) {
   } else if (address.is(Kind::index) || is_nested) {
     table = image_.as_address(Value::constant(address.offset()));
   }
-  if (!table || effect.amount > 8 || image_.elf.bytes_at(*table).empty()) return {};
+  if (!table || effect.amount > 8 || image_.program.bytes_at(*table).empty()) return {};
   const uint32_t range = is_nested ? IndexRange{0, table_read(address).shift}.id() : address.id();
   return entry_of(
       {*table, range, static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0}, 0);
 }
 
-void Machine::store(const Effect& effect, State& state) const {
+void TransferFunctions::store(const Effect& effect, State& state) const {
   if (state.comparison.kind >= Comparison::Kind::memory) state.comparison = {};
   const Value address = plus(read(state, effect.a), effect.constant);
   if (!address.is_stack()) return;
@@ -241,14 +242,11 @@ void Machine::store(const Effect& effect, State& state) const {
   const bool worth_keeping = value.is_stack() || value.is(Kind::entry) ||
                              value.is(Kind::signed_return_address) || value.is(Kind::lost) ||
                              value.is(Kind::address) || value.is(Kind::stale_link);
-  const bool is_float =
-      value.is(Kind::entry) && value.id() != kPc && value.id() >= arch_.general_count;
-  if (worth_keeping && effect.amount == (is_float ? 8 : arch_.word_size))
-    state.insert(address, value);
+  if (worth_keeping && effect.amount == size_in_memory(arch_, value)) state.insert(address, value);
 }
 
-Value Machine::compute(const Effect& effect, const Located& located, uint32_t name,
-                       const State& state) {
+Value TransferFunctions::compute(const Effect& effect, const Located& located, uint32_t name,
+                                 const State& state) {
   const Value a = read(state, effect.a);
   switch (effect.op) {
     case Op::add:
@@ -287,7 +285,8 @@ Value Machine::compute(const Effect& effect, const Located& located, uint32_t na
   }
 }
 
-[[gnu::flatten]] void Machine::execute(const Located& located, uint32_t name, State& state) {
+[[gnu::flatten]] void TransferFunctions::execute(const Located& located, uint32_t name,
+                                                 State& state) {
   if (located.sets_flags) state.comparison = {};
   for (Effect effect : located->effects) {
     effect.constant += effect.is_displaced ? located.displacement : 0;
@@ -302,8 +301,10 @@ Value Machine::compute(const Effect& effect, const Located& located, uint32_t na
       state.set(
           effect.to, value,
           value.is_stack() && (is_load || state.is_hearsay(effect.a) || effect.b != kNoRegister));
-      if (value.is(Kind::address) && effect.to < arch_.general_count && !is_load &&
-          (effect.op != Op::address || effect.amount < 12) &&
+      // The page that an address starts from is not itself a pointer to code.
+      constexpr unsigned kPageBits = 12;
+      const bool is_page = effect.op == Op::address && effect.amount >= kPageBits;
+      if (value.is(Kind::address) && effect.to < arch_.general_count && !is_load && !is_page &&
           image_.is_code(image_.address_at(value.offset()))) {
         code_pointers.push_back(image_.address_at(value.offset()));
       }
@@ -313,19 +314,22 @@ Value Machine::compute(const Effect& effect, const Located& located, uint32_t na
     state.set(reg, reg == kSp ? Value(Kind::foreign, name, 0) : Value());
 }
 
-void Machine::link(const Located& call, Value return_address, State& state) const {
-  if (call->link != kNoRegister) return state.set(call->link, return_address);
+void TransferFunctions::link(const Located& call, Value return_address, State& state) const {
+  if (call->link != kNoRegister) {
+    state.set(call->link, return_address);
+    return;
+  }
   state.set(kSp, plus(state[kSp], -arch_.word_size));
   state.erase(state[kSp], arch_.word_size, arch_);
   state.insert(state[kSp], return_address);
 }
 
-bool Machine::is_informative(Condition condition, const State& state) {
+bool TransferFunctions::is_informative(Condition condition, const State& state) {
   if (state.comparison.kind == Comparison::Kind::registers) return condition == Condition::equal;
   return count_allowed(condition, state.comparison) != 0;
 }
 
-void Machine::assume(Condition condition, State& state) {
+void TransferFunctions::assume(Condition condition, State& state) {
   if (!is_informative(condition, state)) return;
   Comparison comparison = state.comparison;
   const uint32_t count = count_allowed(condition, comparison);
@@ -342,9 +346,7 @@ void Machine::assume(Condition condition, State& state) {
     }
   } else if (const Value value = state[comparison.left];
              value.is(Kind::overwritten) || value.kind() >= Kind::constant) {
-    const IndexRange known = IndexRange::of(value);
-    const bool knew_better = value.is(Kind::index) && value.offset() == 0 && known.shift == 0 &&
-                             known.checked && known.count < count;
+    const bool knew_better = checked_count(value).value_or(count) < count;
     if (!knew_better) state.set(comparison.left, checked_index(count));
   }
   state.comparison = comparison;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/interner.h"
+#include "emulator/domain/image.h"
 #include "emulator/domain/state.h"
-#include "emulator/flow/image.h"
 
 namespace unspool {
 
@@ -17,9 +17,9 @@ struct TableRead {
   uint8_t has_base;  // the Value's offset is that of an address, rather than a number
 };
 
-class Machine {
+class TransferFunctions {
  public:
-  explicit Machine(const Image& image);
+  explicit TransferFunctions(const Image& image);
 
   // All but the flow. `name` is unique to this instruction, and names the values that it makes up.
   void execute(const Located& located, uint32_t name, State& state);

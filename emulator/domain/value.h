@@ -1,6 +1,21 @@
+// The abstract values, and their join.
+//
+// A value is a base and a constant offset. The bases that matter to an unwinder are the CFA and
+// what each register held on entry. The others exist to find the targets of jumps. The lattice is
+// flat:
+//
+//                     overwritten       unrelated data, on at least one path
+//                          |
+//                        lost           anything, perhaps the right thing
+//             +------------+-------+
+//          cfa-16   entry(rbx)   42   ...
+//
+// Two different exact values join to `overwritten`, not `lost`: no one rule could yield a wanted
+// value on both paths. Only bounded indices form longer chains, and those are finite too.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "arch/register.h"
 #include "base/bytes.h"
@@ -84,19 +99,39 @@ class Value {
   uint64_t bits_ = 0;
 };
 
-// The multiples 0, 1 << shift, ... of which there are `count`, or any number if that is zero.
+// The multiples 0, 1 << shift, ... of which there are `count`, or any number if that is zero. It is
+// packed into the id of an index or a table.
 struct IndexRange {
-  static constexpr uint32_t kMaxCount = (1 << 15) - 1;
+  static constexpr unsigned kShiftBits = 6;
+  static constexpr uint32_t kMaxCount = (1 << (Value::kIdBits - kShiftBits - 1)) - 1;
 
   uint32_t count = 0;
   uint32_t shift = 0;
   bool checked = false;  // a comparison gave the count; a mask may allow more than a table has
 
-  static constexpr IndexRange of(Value value) {
-    return {value.id() >> 7, value.id() >> 1 & 63, (value.id() & 1) != 0};
+  static constexpr IndexRange from_id(uint32_t id) {
+    return {id >> (kShiftBits + 1), static_cast<uint32_t>(low_bits(id >> 1, kShiftBits)),
+            id % 2 != 0};
   }
-  constexpr uint32_t id() const { return count << 7 | shift << 1 | (checked ? 1 : 0); }
+  static constexpr IndexRange of(Value value) { return from_id(value.id()); }
+  constexpr uint32_t id() const { return (count << kShiftBits | shift) << 1 | (checked ? 1 : 0); }
 };
+
+// If a comparison has shown the value to be one of 0, 1, ... n - 1, then n.
+constexpr std::optional<uint32_t> checked_count(Value value) {
+  if (!value.is(Value::Kind::index) || value.offset() != 0) return std::nullopt;
+  const IndexRange range = IndexRange::of(value);
+  if (!range.checked || range.shift != 0) return std::nullopt;
+  return range.count;
+}
+
+// Whether `index` is a checked one that allows all that `other` does.
+constexpr bool covers(Value index, Value other) {
+  const std::optional<uint32_t> count = checked_count(index);
+  if (!count) return false;
+  if (other.is_number()) return other.offset() >= 0 && other.offset() < *count;
+  return checked_count(other).value_or(UINT32_MAX) <= *count;
+}
 
 // What may be there if either may.
 constexpr Value join(Value a, Value b) {
@@ -105,11 +140,9 @@ constexpr Value join(Value a, Value b) {
   if (a.is(Kind::overwritten) || b.is(Kind::overwritten)) return {};
   if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
   if (a.is(Kind::foreign) || b.is(Kind::foreign)) return Value::lost();
-  if (b.is(Kind::index)) std::swap(a, b);
-  if (!a.is(Kind::index) || a.offset() != 0 || a.id() % 128 != 1)
-    return {};  // else a checked, plain index
-  if (b.is(Kind::index) && b.offset() == 0 && b.id() % 128 == 1) return a.id() > b.id() ? a : b;
-  return b.is_number() && b.offset() >= 0 && b.offset() < IndexRange::of(a).count ? a : Value();
+  if (covers(a, b)) return a;
+  if (covers(b, a)) return b;
+  return {};
 }
 
 }  // namespace unspool

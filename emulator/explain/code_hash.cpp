@@ -1,15 +1,17 @@
+// Baselines store this hash, so that it must not change from release to release. It takes in what
+// each instruction does to registers, and only those constants that involve the stack pointer.
 #include "emulator/explain/code_hash.h"
 
 #include "base/hash.h"
 
 namespace unspool {
 
-uint64_t shape_of(Decoder& decoder, const ElfFile& elf, Range function, bool thumb) {
+uint64_t code_hash(Decoder& decoder, const Program& program, Range function, Mode mode) {
   constexpr size_t kMostFacts = 1 << 14;
   size_t instructions_left = 4 * kMostFacts;  // some add no fact
   std::vector<uint64_t> facts;
   Address data = function.end;  // literal pools hold addresses
-  for (Cursor cursor(decoder, elf, {function.begin, thumb});
+  for (Cursor cursor(decoder, program, {function.begin, mode});
        cursor.position().address < data && facts.size() < kMostFacts && instructions_left-- > 0;) {
     const Located located = cursor.next();
     // A linker may relax an address into another form, or a nop.
@@ -21,7 +23,7 @@ uint64_t shape_of(Decoder& decoder, const ElfFile& elf, Range function, bool thu
           located->effects.back().op == Effect::Op::load && located->flow == Flow::next;
       const Address pool = located.address + address->constant +
                            located->effects[1 % located->effects.size()].constant;
-      if (elf.arch().has_thumb && loads && pool > located.end())
+      if (program.arch().has_literal_pools && loads && pool > located.end())
         data = std::min(data, pool & ~Address{3});
       continue;
     }

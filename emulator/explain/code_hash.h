@@ -5,6 +5,6 @@
 namespace unspool {
 
 // A hash of what a function's instructions do, less the constants that linking fills in.
-uint64_t shape_of(Decoder& decoder, const ElfFile& elf, Range function, bool thumb);
+uint64_t code_hash(Decoder& decoder, const Program& program, Range function, Mode mode);
 
 }  // namespace unspool

@@ -1,6 +1,6 @@
+// From a wrong rule and the right one to the directive that a person would write.
 #include "emulator/explain/directives.h"
 
-#include <fmt/ranges.h>
 #include <llvm/BinaryFormat/Dwarf.h>
 #include <llvm/Support/LEB128.h>
 
@@ -10,14 +10,10 @@ namespace {
 using Kind = Location::Kind;
 using namespace llvm::dwarf;
 
-std::string operand(const Arch& arch, Register reg) {
-  return fmt::format("{}{}", arch.assembler_prefix,
-                     arch.name_of(reg == kPc ? arch.link_register.value_or(kPc) : reg));
-}
+using Named = Directive::Kind;
 
-// No directive has a name for a rule that is an expression.
-std::string escape(const Arch& arch, std::vector<uint8_t> instruction, const Location& location,
-                   bool loads) {
+Directive escape(const Arch& arch, std::vector<uint8_t> instruction, const Location& location,
+                 bool loads) {
   std::array<uint8_t, 32> expression{
       static_cast<uint8_t>(DW_OP_breg0 + arch.registers.at(location.base).dwarf)};
   unsigned size = 1 + llvm::encodeSLEB128(location.offset, &expression[1]);
@@ -29,30 +25,28 @@ std::string escape(const Arch& arch, std::vector<uint8_t> instruction, const Loc
   }
   instruction.push_back(size);
   instruction.insert(instruction.end(), expression.begin(), expression.begin() + size);
-  return fmt::format(".cfi_escape {:#x}", fmt::join(instruction, ", "));
+  return {.kind = Named::escape, .bytes = std::move(instruction)};
 }
 
-std::string for_cfa(const Arch& arch, const Location& stated, const Location& actual) {
+Directive for_cfa(const Arch& arch, const Location& stated, const Location& actual) {
   if (actual.kind == Kind::memory) return escape(arch, {DW_CFA_def_cfa_expression}, actual, true);
-  if (stated.kind == Kind::value && stated.base == actual.base) {
-    return fmt::format(".cfi_adjust_cfa_offset {}", int64_t{actual.offset} - stated.offset);
-  }
-  return fmt::format(".cfi_def_cfa {}, {}", operand(arch, actual.base), actual.offset);
+  if (stated.kind == Kind::value && stated.base == actual.base)
+    return {Named::adjust_cfa_offset, kNoRegister, int64_t{actual.offset} - stated.offset};
+  return {Named::def_cfa, actual.base, actual.offset};
 }
 
-std::string for_register(const Arch& arch, Register reg, const Location& actual,
-                         const Location& cfa) {
-  const std::string name = operand(arch, reg);
+Directive for_register(const Arch& arch, Register reg, const Location& actual,
+                       const Location& cfa) {
   const Register column = reg == kPc ? arch.link_register.value_or(kPc) : reg;
-  if (actual.kind == Kind::same || actual == Location::value(column)) return ".cfi_restore " + name;
-  if (!actual.has_base()) return ".cfi_undefined " + name;
+  if (actual.kind == Kind::same || actual == Location::value(column))
+    return {Named::restore, column};
+  if (!actual.has_base()) return {Named::undefined, column};
   if (actual == Location::memory(kCfa, actual.offset)) {
     if (cfa == Location::value(kSp, cfa.offset))
-      return fmt::format(".cfi_rel_offset {}, {}", name, int64_t{actual.offset} + cfa.offset);
-    return fmt::format(".cfi_offset {}, {}", name, actual.offset);
+      return {Named::rel_offset, column, int64_t{actual.offset} + cfa.offset};
+    return {Named::offset, column, actual.offset};
   }
-  if (actual == Location::value(actual.base))
-    return fmt::format(".cfi_register {}, {}", name, operand(arch, actual.base));
+  if (actual == Location::value(actual.base)) return {Named::register_, column, 0, actual.base};
   const uint8_t number = column == kPc ? arch.dwarf_pc : arch.registers[column].older_dwarf;
   const uint8_t opcode = actual.kind == Kind::memory ? DW_CFA_expression : DW_CFA_val_expression;
   return escape(arch, {opcode, number}, actual, false);
@@ -60,15 +54,15 @@ std::string for_register(const Arch& arch, Register reg, const Location& actual,
 
 }  // namespace
 
-std::vector<std::string> directives_for(const Arch& arch, const Row& stated,
-                                        const DerivedRow& actual, std::span<const Register> wrong) {
-  std::vector<std::string> directives;
+std::vector<Directive> directives_for(const Arch& arch, const Row& stated, const DerivedRow& actual,
+                                      std::span<const Register> wrong) {
+  std::vector<Directive> directives;
   const auto add_rule = [&](Register reg) {
     directives.push_back(for_register(arch, reg, actual.rule_for(reg), actual.cfa));
   };
   for (const Register reg : wrong) {
     if (reg == kPc && stated.signed_ra != actual.signed_ra) {
-      directives.emplace_back(".cfi_negate_ra_state");
+      directives.push_back({Named::negate_ra_state});
       if (stated.ra == actual.ra) continue;
     }
     if (reg != kCfa) {

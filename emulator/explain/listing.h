@@ -1,7 +1,7 @@
 #pragma once
 
-#include "emulator/check/finding.h"
-#include "formats/elf/binary.h"
+#include "emulator/domain/finding.h"
+#include "formats/program.h"
 
 namespace unspool {
 
@@ -14,7 +14,7 @@ struct ListingLine {
 };
 
 // Each instruction within `range` that a function reaches, with its stated and derived rows.
-void list_instructions(const Binary& binary, Range range,
+void list_instructions(const Program& program, Range range,
                        FunctionRef<void(const ListingLine&)> visit);
 
 }  // namespace unspool

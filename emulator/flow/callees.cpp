@@ -1,3 +1,9 @@
+// Callees are told apart by what they do, never by their bytes.
+//
+// One that runs straight to its end is executed, which shows a stub that jumps through the GOT, a
+// thunk that hands back its return address, and a shared prologue. Any other is only scanned for a
+// return. Each scan is bounded in length and in depth, and one that gives up assumes the least:
+// that the callee returns, and overwrites every scratch register.
 #include "emulator/flow/callees.h"
 
 #include <llvm/ADT/DenseSet.h>
@@ -68,7 +74,7 @@ class Scan {
       if (!seen_.insert(start.address).second) continue;
       if (!region_.range.contains(start.address)) region_ = image_.region_at(start.address);
       std::optional<Located> previous;
-      for (Cursor cursor(decoder_, image_.elf, start);;) {
+      for (Cursor cursor(decoder_, image_.program, start);;) {
         const Located located = cursor.next();
         if (++count > kMaxScanned) return false;
         if (!visit(located, previous ? &*previous : nullptr, region_)) break;
@@ -97,12 +103,12 @@ class Scan {
 Callees::Callees(const Image& image, Decoder& decoder)
     : image_(image),
       decoder_(decoder),
-      machine_(image),
+      transfer_(image),
       entry_state_(State::at_entry(image.arch)) {}
 
 const Callee& Callees::summary(CodeAddress target, unsigned depth) {
   if (!image_.is_code(target.address)) return kUnknown;
-  const Key key{target.address, depth * 2 + (target.thumb ? 1 : 0)};
+  const Key key{target.address, depth * 2 + std::to_underlying(target.mode)};
   if (const auto known = summaries_.find(key); known != summaries_.end()) return *known->second;
   Callee callee;
   callee.code = target;
@@ -112,13 +118,13 @@ const Callee& Callees::summary(CodeAddress target, unsigned depth) {
 }
 
 const Callee& Callees::through_pointer(Address place, unsigned depth) {
-  const Relocation* relocation = image_.elf.relocation_at(place);
+  const Relocation* relocation = image_.program.relocation_at(place);
   if (relocation != nullptr && never_returns(relocation->symbol)) return kImportThatNeverReturns;
-  const bool is_fixed = image_.elf.is_read_only(place) ||
+  const bool is_fixed = image_.program.is_read_only(place) ||
                         (relocation != nullptr && relocation->kind == Relocation::Kind::lazy_call);
   const std::optional<Address> target =
-      is_fixed && depth > 0 ? image_.elf.pointer_at(place) : std::nullopt;
-  return target && *target != 0 ? summary(image_.code_address(*target), depth - 1) : kUnknown;
+      is_fixed && depth > 0 ? image_.program.pointer_at(place) : std::nullopt;
+  return target && *target != 0 ? summary(image_.arch.code_address(*target), depth - 1) : kUnknown;
 }
 
 const Callee& Callees::resolve(const Located& branch, const Located* previous, unsigned depth) {
@@ -132,20 +138,20 @@ const Callee& Callees::find_callee(const Located& branch, const Located* previou
   if (previous != nullptr && !(*previous)->uses_address) previous = nullptr;
   if (previous == nullptr && !branch->uses_address) return kUnknown;
   State state = entry_state_;
-  machine_.forget();
-  if (previous != nullptr) machine_.execute(*previous, 0, state);
-  machine_.execute(branch, 0, state);
+  transfer_.forget();
+  if (previous != nullptr) transfer_.execute(*previous, 0, state);
+  transfer_.execute(branch, 0, state);
   const Value target = state[branch->target];
   if (target.is(Kind::external)) return through_pointer(image_.address_at(target.offset()), depth);
   return target.is(Kind::address)
-             ? summary(image_.code_address(image_.address_at(target.offset())), depth)
+             ? summary(image_.arch.code_address(image_.address_at(target.offset())), depth)
              : kUnknown;
 }
 
 // Recognises stubs, PC thunks and shared prologues by what they do.
 bool Callees::summarise_straight_line(CodeAddress target, unsigned depth, Callee& callee) {
   llvm::SmallVector<Located, kMaxStraightLine> body;
-  for (std::optional<Cursor> cursor(std::in_place, decoder_, image_.elf, target);;) {
+  for (std::optional<Cursor> cursor(std::in_place, decoder_, image_.program, target);;) {
     const Located last = body.emplace_back(cursor->next());
     // Where calls push, what moves the stack pointer is neither a stub nor a thunk.
     if (!image_.arch.link_register && last->flow == Flow::next && written_by(last).contains(kSp))
@@ -154,19 +160,20 @@ bool Callees::summarise_straight_line(CodeAddress target, unsigned depth, Callee
         body.size() == kMaxStraightLine)
       return false;
     if (last->flow == Flow::jump && last->is_direct()) {
-      cursor.emplace(decoder_, image_.elf, last.destination());
+      cursor.emplace(decoder_, image_.program, last.destination());
     } else if (last->flow != Flow::next) {
       break;
     }
   }
   State state = entry_state_;
-  machine_.forget();
-  for (const Located& located : body) machine_.execute(located, 0, state);
+  transfer_.forget();
+  for (const Located& located : body) transfer_.execute(located, 0, state);
   const Value destination = state[body.back()->target];
   if (destination.is(Kind::external) && state.is_like_entry(image_.arch)) {
     callee = through_pointer(image_.address_at(destination.offset()), depth);
     callee.is_inlined = false;
-    return callee.is_stub = true;
+    callee.is_stub = true;
+    return true;
   }
   // A thunk hands its caller the return address. A shared prologue moves the stack pointer, and
   // returns through a link register of its own.
@@ -178,20 +185,20 @@ bool Callees::summarise_straight_line(CodeAddress target, unsigned depth, Callee
     return true;
   }
   const auto moved_sp = state[kSp].is(Kind::stack) && state[kSp] != entry_state_[kSp];
-  const bool saved_link =
-      std::ranges::count(state.slots(), Value::return_address(), &Slot::contents) > 0;
-  return callee.is_inlined = arch.link_register && moved_sp && saved_link && destination == Value();
+  callee.is_inlined = arch.link_register && moved_sp &&
+                      state.has_in_slot(Value::return_address()) && destination == Value();
+  return callee.is_inlined;
 }
 
 void Callees::for_each_inlined(const Callee& callee, FunctionRef<void(const Located&)> visit) {
-  for (std::optional<Cursor> cursor(std::in_place, decoder_, image_.elf,
+  for (std::optional<Cursor> cursor(std::in_place, decoder_, image_.program,
                                     callee.code.value_or(CodeAddress()));
        ;) {
     const Located located = cursor->next();
     visit(located);
     if (located->flow == Flow::next) continue;
     if (!located->is_direct()) return;
-    cursor.emplace(decoder_, image_.elf, located.destination());
+    cursor.emplace(decoder_, image_.program, located.destination());
   }
 }
 
@@ -209,9 +216,9 @@ void Callees::look_for_return(CodeAddress target, unsigned depth, Callee& callee
         if (located->flow == Flow::call && !located.is_conditional()) {
           // Within an FDE, a compiler that knew a call not to return left nothing after it that
           // does.
-          if (region.range.end - located.end() <= 16 &&
-              image_.past_padding(located.end(), region.range.end) >= region.range.end)
-            return false;
+          constexpr uint64_t kLongestPadding = 16;
+          const Range rest{located.end(), region.range.end};
+          if (rest.size() <= kLongestPadding && image_.is_padding(rest)) return false;
           return region.is_exact() || !resolve(located, previous, depth - 1).never_returns;
         }
         if (located->flow == Flow::jump && located->is_direct()) scan.add(located.destination());
@@ -226,7 +233,7 @@ std::optional<RegisterSet> Callees::clobbers(const Callee& callee, unsigned dept
   const RegisterSet everything = image_.arch.all();
   if (!callee.code || callee.is_stub) return everything;
   if (depth == 0) return std::nullopt;
-  const Key key{callee.code->address, depth * 2 + (callee.code->thumb ? 1 : 0)};
+  const Key key{callee.code->address, depth * 2 + std::to_underlying(callee.code->mode)};
   if (const auto known = clobbers_.find(key); known != clobbers_.end()) return known->second;
 
   // Returns are what matter, so whatever a path writes on its way to a trap could be left out; but

@@ -59,7 +59,7 @@ class Callees {
 
   const Image& image_;
   Decoder& decoder_;
-  Machine machine_;
+  TransferFunctions transfer_;
   const State entry_state_;
   std::deque<Callee> storage_;
   llvm::DenseMap<Key, const Callee*> summaries_;

@@ -1,4 +1,10 @@
 // Following code: which instructions belong to a function.
+//
+// Decoding starts at the root and follows every direct branch. Two things cannot be read from an
+// instruction, and there the stated rows steer: a call after which the row changes probably does
+// not return, so what follows it is withheld, and a jump to an entry that starts inside a frame
+// leads to a part of this function. Rows only ever choose which code is looked at next. Code that
+// they hide stays unreached, and a function with unreached code is not proved.
 #include "emulator/flow/graph.h"
 
 namespace unspool {
@@ -8,6 +14,7 @@ using AfterCall = Node::AfterCall;
 
 constexpr size_t kWindowSize = 1 << 16;
 constexpr size_t kMaxRegions = 256;
+constexpr size_t kMaxEdgesPerNode = 8;
 
 bool have_same_rules(const Row& a, const Row& b, unsigned pops) {
   const Location popped =
@@ -35,7 +42,7 @@ void Graph::reset(CodeAddress root, const Guidance* guidance) {
   pending_.assign({root});
   // In an FDE, a call that is wrongly taken to return only adds a path, and such paths yield.
   glances_at_callees_ = guidance->is_quick && home().is_exact() &&
-                        image_.arch.callee_may_pop == 0 && !image_.arch.has_thumb;
+                        image_.arch.callee_may_pop == 0 && !image_.arch.has_literal_pools;
 }
 
 uint32_t Graph::node_at(Address address) const {
@@ -63,7 +70,7 @@ bool Graph::add_region(Address address) {
   if (!regions_.empty() && (known.region.range.empty() || regions_.size() == kMaxRegions))
     return false;
   // An exception finds its landing pad by the table that the program runs with.
-  for (const RowSource* source : image_.binary.sources()) {
+  for (const RowSource* source : image_.program.sources()) {
     const std::optional<Extent>& extent = known.region.extent;
     const Entry* entry = extent && extent->source == source
                              ? extent->entry
@@ -71,7 +78,7 @@ bool Graph::add_region(Address address) {
     try {
       const std::optional<Address> lsda =
           entry == nullptr ? std::nullopt : source->find_lsda(*entry);
-      if (lsda) known.call_sites = read_call_sites(image_.elf, *lsda, entry->range);
+      if (lsda) known.call_sites = image_.program.call_sites(*lsda, entry->range);
     } catch (const Error&) {
       continue;  // its landing pads stay unreached, which the check reports
     }
@@ -83,17 +90,21 @@ bool Graph::add_region(Address address) {
 
 bool Graph::follow(CodeAddress target) {
   if (guidance_->barred_targets.contains(target.address)) return false;
-  if (const uint32_t node = node_at(target.address); node != kNoIndex)
-    return !std::exchange(nodes_[node].is_leader, true);
+  if (const uint32_t node = node_at(target.address); node != kNoIndex) {
+    const bool splits_block = !nodes_[node].is_leader;
+    nodes_[node].is_leader = true;
+    return splits_block;
+  }
   if (find_region(target.address) == nullptr && !add_region(target.address)) return false;
   pending_.push_back(target);
   return true;
 }
 
-bool Graph::set_targets(uint32_t node, std::vector<JumpTarget> targets) {
-  // Targets found earlier stay, as guesses, if the paths through them may be what hides them now.
+bool Graph::set_targets(uint32_t block, std::vector<JumpTarget> targets) {
+  const uint32_t node = blocks_[block].end - 1;
   if (targets.empty() && !targets_.contains(node)) return false;
   std::vector<JumpTarget>& known = targets_[node];
+  // Targets found earlier stay, as guesses, if the paths through them may be what hides them now.
   if (targets.empty()) {
     for (const JumpTarget& earlier : known) targets.push_back({earlier.target, true});
   }
@@ -102,18 +113,19 @@ bool Graph::set_targets(uint32_t node, std::vector<JumpTarget> targets) {
   targets.erase(std::ranges::unique(targets, {}, &JumpTarget::target).begin(), targets.end());
   const bool differs =
       !std::ranges::equal(targets, known, {}, &JumpTarget::target, &JumpTarget::target);
-  for (const JumpTarget& each : targets | std::views::take(differs ? targets.size() : 0))
-    follow(each.target);
   known = std::move(targets);
-  // A change of certainty alone needs no new states, so the edges that exist are just relabelled.
-  const uint32_t block = nodes_[node].block;
-  for (uint32_t index = blocks_[block].first_out; !differs && index < blocks_[block + 1].first_out;
-       ++index) {
-    const CodeAddress to{nodes_[blocks_[edges_[index].to].first].address, false};
-    const auto found = std::ranges::lower_bound(known, to, {}, &JumpTarget::target);
-    if (edges_[index].kind == Edge::Kind::table) edges_[index].is_guess = found->is_guess;
+  if (differs) {
+    for (const JumpTarget& each : known) follow(each.target);
+    return true;
   }
-  return differs;
+  // A change of certainty alone needs no new states, so the edges that exist are just relabelled.
+  for (uint32_t index = blocks_[block].first_out; index < blocks_[block + 1].first_out; ++index) {
+    Edge& edge = edges_[index];
+    if (edge.kind != Edge::Kind::table) continue;
+    const CodeAddress to{nodes_of(edge.to).front().address};
+    edge.is_guess = std::ranges::lower_bound(known, to, {}, &JumpTarget::target)->is_guess;
+  }
+  return false;
 }
 
 bool Graph::release_withheld_calls(FunctionRef<AfterCall(const Node&, Address)> decide) {
@@ -130,13 +142,16 @@ bool Graph::release_withheld_calls(FunctionRef<AfterCall(const Node&, Address)> 
 // A jump to another entry that starts inside a frame cannot be a tail call, so it is followed at
 // once.
 void Graph::reach(CodeAddress target) {
-  if (find_region(target.address) != nullptr) return pending_.push_back(target);
+  if (find_region(target.address) != nullptr) {
+    pending_.push_back(target);
+    return;
+  }
   if (!home().is_exact() || image_.is_unreachable_label(target.address) ||
       target.address == home().range.end)
     return;
   if (callees_.is_stub(target)) return;
   const RangedRow* stated = rows_.at(target.address);
-  if (stated != nullptr && !stated->row.calls_only && !is_entry_row(image_.arch, stated->row))
+  if (stated != nullptr && !stated->row.calls_only && !image_.arch.is_entry_row(stated->row))
     follow(target);
 }
 
@@ -168,15 +183,16 @@ void Graph::note_call(Node& call, const Located* previous, const KnownRegion& kn
     const RangedRow* stated = region.is_exact() ? rows_.at(call.destination().address) : nullptr;
     const bool to_next = call.destination() == call.next() && !image_.arch.link_register;
     const bool into_frame = stated != nullptr && call.destination().address != region.range.begin &&
-                            !is_entry_row(image_.arch, stated->row);
+                            !image_.arch.is_entry_row(stated->row);
     if (to_next || (into_frame && !call.callee->is_stub)) {
       call.after_call = AfterCall::is_local;
-      return pending_.push_back(call.destination());
+      pending_.push_back(call.destination());
+      return;
     }
   }
   if (const CallSite* site = find_containing(known.call_sites, call.end() - 1)) {
     call.has_landing_pad = true;
-    pending_.push_back({image_.code_address(site->landing_pad).address, call.thumb});
+    pending_.push_back({image_.arch.code_address(site->landing_pad).address, call.mode});
   }
   if (call.is_conditional() || call.callee->is_inlined) return;
 
@@ -188,22 +204,33 @@ void Graph::note_call(Node& call, const Located* previous, const KnownRegion& kn
   }
 }
 
+Node& Graph::add_node(const Located& located) {
+  uint32_t& slot = node_window_[located.address % kWindowSize];
+  const bool is_taken =
+      slot < nodes_.size() && (nodes_[slot].address - located.address) % kWindowSize == 0;
+  if (is_taken) {
+    node_overflow_[located.address] = nodes_.size();
+  } else {
+    slot = nodes_.size();
+  }
+  return nodes_.emplace_back(located);
+}
+
+// Decodes until control cannot fall through. Returns false if there are too many nodes.
 bool Graph::decode_from(CodeAddress start, size_t max_nodes) {
   if (find_region(start.address) == nullptr && !add_region(start.address)) return true;
-  const size_t region =
-      find_region(start.address) == nullptr ? 0 : find_region(start.address) - regions_.data();
+  // An index, since a jump may add regions. A root outside the code has only an empty one.
+  const KnownRegion* found = find_region(start.address);
+  const size_t region = found == nullptr ? 0 : found - regions_.data();
   const Address end = regions_[region].region.range.end;
   bool is_leader = true;
-  for (Cursor cursor(decoder_, image_.elf, start); nodes_.size() < max_nodes;) {
+  for (Cursor cursor(decoder_, image_.program, start); nodes_.size() < max_nodes;) {
     const Address address = cursor.position().address;
-    if (const uint32_t known = node_at(address); known != kNoIndex)
-      return nodes_[known].is_leader = true;
-    uint32_t& slot = node_window_[address % kWindowSize];
-    const bool is_taken =
-        slot < nodes_.size() && (nodes_[slot].address - address) % kWindowSize == 0;
-    (is_taken ? node_overflow_[address] : slot) = nodes_.size();
-
-    Node& node = nodes_.emplace_back(cursor.next());
+    if (const uint32_t known = node_at(address); known != kNoIndex) {
+      nodes_[known].is_leader = true;
+      return true;
+    }
+    Node& node = add_node(cursor.next());
     const bool has_previous = !is_leader;
     node.is_leader = std::exchange(is_leader, false);
     if (node->flow == Flow::call) {
@@ -219,7 +246,7 @@ bool Graph::decode_from(CodeAddress start, size_t max_nodes) {
       if (!node.is_conditional()) return true;
       is_leader = true;
     }
-    if (!has_frame_) has_frame_ = std::ranges::count(node->effects, kSp, &Effect::to) > 0;
+    if (!has_frame_) has_frame_ = node.moves_sp();
     if (node.end() >= end) return true;
   }
   return false;
@@ -233,7 +260,7 @@ bool Graph::build(size_t max_nodes) {
   }
   make_blocks();
   sort_blocks();
-  return edges_.size() <= 8 * max_nodes;
+  return edges_.size() <= kMaxEdgesPerNode * max_nodes;
 }
 
 }  // namespace unspool

@@ -8,7 +8,6 @@
 
 #include "emulator/flow/callees.h"
 #include "emulator/flow/stated_rows.h"
-#include "formats/unwind/lsda.h"
 
 namespace unspool {
 
@@ -32,6 +31,19 @@ struct Node : Located {
   bool has_landing_pad = false;
 
   unsigned pops() const { return callee->pops.value_or(assumed_pops); }
+
+  // A call that leaves the function, and of those, one whose callee is not run in our own state.
+  bool calls_out() const {
+    return instruction->flow == Flow::call && after_call != AfterCall::is_local;
+  }
+  bool is_ordinary_call() const { return calls_out() && !callee->is_inlined; }
+
+  // A return, or a jump through a register.
+  bool is_indirect_exit() const {
+    return (instruction->flow == Flow::jump || instruction->flow == Flow::ret) &&
+           !instruction->is_direct();
+  }
+  bool moves_sp() const { return std::ranges::count(instruction->effects, kSp, &Effect::to) > 0; }
 };
 
 struct Edge {
@@ -88,7 +100,7 @@ class Graph {
 
   // Each of these three returns whether there is anything new to build.
   bool follow(CodeAddress target);
-  bool set_targets(uint32_t node, std::vector<JumpTarget> targets);
+  bool set_targets(uint32_t block, std::vector<JumpTarget> targets);
   bool release_withheld_calls(FunctionRef<Node::AfterCall(const Node&, Address resumes_at)> decide);
 
   // Decodes what is new, and lays out blocks and edges. Returns false if there is too much.
@@ -100,6 +112,9 @@ class Graph {
 
   size_t block_count() const { return blocks_.size() - 1; }
   const Block& block(uint32_t index) const { return blocks_[index]; }
+  std::span<const Node> nodes_of(uint32_t block) const {
+    return {nodes_.data() + blocks_[block].first, nodes_.data() + blocks_[block].end};
+  }
   const Node& last_of(uint32_t block) const { return nodes_[blocks_[block].end - 1]; }
   const std::vector<uint32_t>& order() const { return order_; }  // reverse postorder
 
@@ -117,6 +132,7 @@ class Graph {
   size_t region_count() const { return regions_.size(); }
   const Region& home() const { return regions_.front().region; }
   const Region* region_of(Address address) const;
+  const Region& region_of_block(uint32_t block) const { return *region_of(last_of(block).address); }
 
   // The call that a block ends with, but for nops, or null.
   const Node* final_call(uint32_t block) const;
@@ -131,12 +147,16 @@ class Graph {
   bool add_region(Address address);
   void reach(CodeAddress target);
   bool decode_from(CodeAddress start, size_t max_nodes);
+  Node& add_node(const Located& located);
   void note_call(Node& call, const Located* previous, const KnownRegion& known);
   bool changes_row(Node& call, Address resumes_at);
   Address resume_address(const Node& call) const;
   void make_blocks();
   void add_edges(uint32_t block);
   void add_edge(uint32_t block, CodeAddress target, Edge::Kind kind, bool is_guess = false);
+  void add_landing_pad(uint32_t block);
+  bool pads_a_call(uint32_t block) const;
+  std::vector<bool> find_ordering_edges();
   void sort_blocks();
 
   const Image& image_;

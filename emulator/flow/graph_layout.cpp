@@ -3,55 +3,64 @@
 
 namespace unspool {
 
+namespace {
+
 using AfterCall = Node::AfterCall;
+
+constexpr uint32_t kReached = kNoIndex - 1;  // the rank of a block that awaits its own
+
+}  // namespace
 
 const Node* Graph::final_call(uint32_t block) const {
   uint32_t index = blocks_[block].end - 1;
   while (index > blocks_[block].first && nodes_[index]->is_nop) --index;
   const Node& node = nodes_[index];
-  const bool is_plain_call =
-      node->flow == Flow::call && node.after_call != AfterCall::is_local && !node.is_conditional();
-  return is_plain_call && !node.callee->is_inlined ? &node : nullptr;
+  return node.is_ordinary_call() && !node.is_conditional() ? &node : nullptr;
 }
 
 void Graph::add_edge(uint32_t block, CodeAddress target, Edge::Kind kind, bool is_guess) {
   const uint32_t node = node_at(target.address);
-  if (node == kNoIndex || !nodes_[node].is_leader) return exits_.push_back({block, target, kind});
-  edges_.push_back({block, nodes_[node].block, kind, is_guess});
+  if (node != kNoIndex && nodes_[node].is_leader) {
+    edges_.push_back({block, nodes_[node].block, kind, is_guess});
+  } else {
+    exits_.push_back({block, target, kind});
+  }
+}
+
+// Padding after a call is no more likely to run than the call is to return.
+bool Graph::pads_a_call(uint32_t block) const {
+  const uint32_t first = blocks_[block].first;
+  return last_of(block)->is_nop && first > 0 && nodes_[first - 1].end() == nodes_[first].address &&
+         nodes_[first - 1]->flow == Flow::call &&
+         std::ranges::all_of(nodes_of(block), [](const Node& node) { return node->is_nop; });
+}
+
+void Graph::add_landing_pad(uint32_t block) {
+  const Node& call = last_of(block);
+  const CallSite* site = find_containing(find_region(call.address)->call_sites, call.end() - 1);
+  if (site == nullptr) return;
+  const size_t edge = edges_.size();
+  add_edge(block, {image_.arch.code_address(site->landing_pad).address, call.mode},
+           Edge::Kind::landing_pad);
+  // A range may take in calls that cannot throw, with other frames, but it ends with one that can.
+  if (edge < edges_.size()) edges_[edge].surely_throws = site->range.end == call.end();
 }
 
 void Graph::add_edges(uint32_t block) {
   using enum Edge::Kind;
   const Node& last = last_of(block);
-  // Padding after a call is no more likely to run than the call is to return.
-  const uint32_t first = blocks_[block].first;
-  const bool pads_a_call = last->is_nop && first > 0 &&
-                           nodes_[first - 1].end() == nodes_[first].address &&
-                           nodes_[first - 1]->flow == Flow::call &&
-                           std::all_of(&std::as_const(nodes_)[first], &last,
-                                       [](const Node& node) { return node->is_nop; });
-
   if (last->flow == Flow::call && last.after_call == AfterCall::withheld) {
-    const CodeAddress resumes_at{resume_address(last), last.thumb};
+    const CodeAddress resumes_at{resume_address(last), last.mode};
     if (!last.callee->never_returns && node_at(resumes_at.address) != kNoIndex)
       add_edge(block, resumes_at, after_call);
-  } else if (final_call(block) != nullptr || pads_a_call || last.after_call == AfterCall::guessed) {
+  } else if (final_call(block) != nullptr || pads_a_call(block) ||
+             last.after_call == AfterCall::guessed) {
     if (last.after_call != AfterCall::cut)
       add_edge(block, last.next(), after_call, last.after_call == AfterCall::guessed);
-  } else if (last->flow == Flow::next || last.is_conditional() ||
-             (last->flow == Flow::call && last.after_call != AfterCall::is_local)) {
+  } else if (last->flow == Flow::next || last.is_conditional() || last.calls_out()) {
     add_edge(block, last.next(), next);
   }
-  if (last.has_landing_pad) {
-    const CallSite* site = find_containing(find_region(last.address)->call_sites, last.end() - 1);
-    if (site != nullptr)
-      add_edge(block, {image_.code_address(site->landing_pad).address, last.thumb}, landing_pad);
-    // A range may take in calls that cannot throw, with other frames, but it ends with one that
-    // can.
-    const bool has_edge = site != nullptr && !edges_.empty() && edges_.back().from == block &&
-                          edges_.back().kind == landing_pad;
-    if (has_edge && site->range.end == last.end()) edges_.back().surely_throws = true;
-  }
+  if (last.has_landing_pad) add_landing_pad(block);
   if (last->is_direct() && (last->flow == Flow::jump || last.after_call == AfterCall::is_local)) {
     add_edge(block, last.destination(), taken);
   } else if (const auto known = targets_.find(blocks_[block].end - 1); known != targets_.end()) {
@@ -87,10 +96,10 @@ void Graph::make_blocks() {
   }
 }
 
-// A weak edge orders blocks only if nothing else reaches its destination. Otherwise a call that
-// does not return could give a loop its first state.
-void Graph::sort_blocks() {
-  constexpr uint32_t kReached = kNoIndex - 1;
+// Marks the blocks that are reachable, and returns which edges order them. The edge after a call
+// does only if nothing else reaches its destination. Otherwise a call that does not return could
+// give a loop its first state.
+std::vector<bool> Graph::find_ordering_edges() {
   std::vector<bool> orders(edges_.size(), true);
   llvm::SmallVector<uint32_t, 64> stack{0};
   llvm::SmallVector<uint32_t, 16> deferred;
@@ -110,11 +119,18 @@ void Graph::sort_blocks() {
     }
     for (const Edge& edge : edges_out(stack.pop_back_val())) {
       const bool has_rivals = edges_in(edge.to).size() > 1;
-      edge.kind == Edge::Kind::after_call&& has_rivals ? deferred.push_back(&edge - edges_.data())
-                                                       : void(take(edge));
+      if (edge.kind == Edge::Kind::after_call && has_rivals) {
+        deferred.push_back(&edge - edges_.data());
+      } else {
+        take(edge);
+      }
     }
   }
+  return orders;
+}
 
+void Graph::sort_blocks() {
+  const std::vector<bool> orders = find_ordering_edges();
   // Successors are visited last to first, so that the fall-through comes first in the result.
   order_.clear();
   llvm::SmallVector<std::pair<uint32_t, uint32_t>, 64> path{{0, blocks_[1].first_out}};

@@ -1,3 +1,9 @@
+// Reading a jump table's entries.
+//
+// If a comparison bounded the index, the table is read-only and every entry leads somewhere
+// sensible, the targets are certain. Otherwise nothing says where the table ends. Entries are then
+// read for as long as each leads to an instruction whose stated row suits the state at the jump,
+// and all of them are guesses.
 #include "emulator/flow/jump_tables.h"
 
 #include "emulator/domain/rules.h"
@@ -6,25 +12,26 @@ namespace unspool {
 
 using Kind = Value::Kind;
 
-JumpTables::JumpTables(const Image& image, Decoder& decoder, const Graph& graph, Machine& machine,
-                       StatedRows& rows)
-    : image_(image), decoder_(decoder), graph_(graph), machine_(machine), rows_(rows) {}
+JumpTables::JumpTables(const Image& image, Decoder& decoder, const Graph& graph,
+                       TransferFunctions& transfer, StatedRows& rows)
+    : image_(image), decoder_(decoder), graph_(graph), transfer_(transfer), rows_(rows) {}
 
 bool JumpTables::starts_instruction(const Region& region, CodeAddress target) {
   // Only where instructions have any length can a sweep tell, and only there is it free of data.
-  if (image_.arch.has_thumb || !region.is_exact())
+  if (image_.arch.has_literal_pools || !region.is_exact())
     return target.address % image_.arch.instruction_alignment == 0;
   const Range range = region.range;
   std::vector<bool>& boundaries = boundaries_[range.begin];
   if (boundaries.empty()) {
     boundaries.resize(range.size());
-    for (Cursor cursor(decoder_, image_.elf, {range.begin}); cursor.position().address < range.end;)
+    for (Cursor cursor(decoder_, image_.program, {range.begin});
+         cursor.position().address < range.end;)
       boundaries[cursor.next().address - range.begin] = true;
   }
   return boundaries[target.address - range.begin];
 }
 
-JumpTables::Guess JumpTables::judge_place(const Node& jump, Address target) {
+JumpTables::Guess JumpTables::weigh_place(const Node& jump, Address target) {
   if (graph_.region_of(target) != nullptr) return Guess::plausible;
   // Compilers point the cases that cannot happen at the end of the function, or at an empty part.
   if (target == graph_.region_of(jump.address)->range.end || image_.is_unreachable_label(target))
@@ -32,13 +39,13 @@ JumpTables::Guess JumpTables::judge_place(const Node& jump, Address target) {
   const Region region = image_.region_at(target);
   const RangedRow* first =
       region.is_exact() ? rows_.at(image_.first_instruction(region.range)) : nullptr;
-  const bool is_cold_part = first != nullptr && !is_entry_row(image_.arch, first->row);
+  const bool is_cold_part = first != nullptr && !image_.arch.is_entry_row(first->row);
   return is_cold_part ? Guess::plausible : Guess::beyond_table;
 }
 
 bool JumpTables::runs_into_data(CodeAddress target) {
   constexpr unsigned kInstructionsToTry = 32;
-  Cursor cursor(decoder_, image_.elf, target);
+  Cursor cursor(decoder_, image_.program, target);
   for (unsigned count = 0; count < kInstructionsToTry; ++count) {
     const Located located = cursor.next();
     if (located->flow == Flow::undecodable || located->is_exotic) return true;
@@ -47,18 +54,17 @@ bool JumpTables::runs_into_data(CodeAddress target) {
   return false;
 }
 
-JumpTables::Guess JumpTables::judge_guess(const Node& jump, CodeAddress target,
+JumpTables::Guess JumpTables::weigh_guess(const Node& jump, CodeAddress target,
                                           const State& state) {
-  if (const Guess place = judge_place(jump, target.address); place != Guess::plausible)
+  if (const Guess place = weigh_place(jump, target.address); place != Guess::plausible)
     return place;
   const Region* explored = graph_.region_of(target.address);
   const Region region = explored != nullptr ? *explored : image_.region_at(target.address);
   if (!starts_instruction(region, target)) return Guess::beyond_table;
   // Where literals lie among the code, a table that is read too far may point at some.
-  if (image_.arch.has_thumb && runs_into_data(target)) return Guess::unused;
+  if (image_.arch.has_literal_pools && runs_into_data(target)) return Guess::unused;
   const RangedRow* stated = rows_.at(target.address);
-  const RegisterSet registers =
-      image_.follows_c_abi(target.address) ? image_.arch.callee_saved : RegisterSet();
+  const RegisterSet registers = image_.callee_saved_at(target.address);
   if (stated == nullptr || (is_bold_ && explored != nullptr) ||
       row_fits(state, stated->row, registers))
     return Guess::plausible;
@@ -76,18 +82,17 @@ std::optional<Address> JumpTables::read_entry(Value destination, uint32_t index)
     return image_.address_at(destination.offset() +
                              (int64_t{index} << IndexRange::of(destination).shift));
   }
-  const TableRead& read = machine_.table_read(destination);
-  const Address place =
-      read.table + (uint64_t{index} << IndexRange::of({Kind::index, read.range, 0}).shift);
-  const Bytes bytes = image_.elf.bytes_at(place);
+  const TableRead& read = transfer_.table_read(destination);
+  const Address place = read.table + (uint64_t{index} << IndexRange::from_id(read.range).shift);
+  const Bytes bytes = image_.program.bytes_at(place);
   if (bytes.size() < read.size || !std::has_single_bit(read.size)) return std::nullopt;
   const uint64_t stored = ByteReader(bytes).sized(read.size);
   const uint64_t offset =
       ((read.is_signed != 0 ? sign_extend(stored, read.size * 8) : stored) << read.shift) +
       destination.offset();
   if (read.has_base != 0) return image_.address_at(static_cast<int64_t>(offset));
-  if (!image_.elf.position_independent()) return low_bits(offset, image_.arch.word_size * 8);
-  const Relocation* relocation = image_.elf.relocation_at(place);
+  if (!image_.program.position_independent()) return low_bits(offset, image_.arch.word_size * 8);
+  const Relocation* relocation = image_.program.relocation_at(place);
   return relocation != nullptr && relocation->target != 0
              ? std::optional(relocation->target | (destination.offset() & 1))
              : std::nullopt;
@@ -95,7 +100,7 @@ std::optional<Address> JumpTables::read_entry(Value destination, uint32_t index)
 
 Address JumpTables::next_table_after(Address table) const {
   Address next = kEveryAddress.end;
-  for (const TableRead& other : machine_.table_reads()) {
+  for (const TableRead& other : transfer_.table_reads()) {
     if (other.table > table) next = std::min(next, other.table);
   }
   return next;
@@ -108,7 +113,7 @@ bool JumpTables::add_checked_targets(const Node& jump, Value destination, uint32
     const std::optional<CodeAddress> target = read_target(jump, destination, index);
     if (!target || !image_.is_code(target->address)) return false;
     if (!targets.empty() && targets.back().target == *target) continue;
-    const Guess place = judge_place(jump, target->address);
+    const Guess place = weigh_place(jump, target->address);
     // Without FDEs, a cold part is not known for one until the function has been seen to enter it.
     const bool may_be_cold = !graph_.home().is_exact() &&
                              !image_.is_function_start(target->address) &&
@@ -123,10 +128,11 @@ bool JumpTables::add_checked_targets(const Node& jump, Value destination, uint32
 
 std::vector<JumpTarget> JumpTables::targets_from_table(const Node& jump, Value destination,
                                                        const State& state, bool is_certain) {
-  const TableRead* read = destination.is(Kind::table) ? nullptr : &machine_.table_read(destination);
-  const IndexRange range =
-      IndexRange::of(read != nullptr ? Value(Kind::index, read->range, 0) : destination);
-  if (range.shift > 16 || (read == nullptr && range.count == 0)) return {};
+  const TableRead* read =
+      destination.is(Kind::table) ? nullptr : &transfer_.table_read(destination);
+  const IndexRange range = IndexRange::from_id(read != nullptr ? read->range : destination.id());
+  constexpr unsigned kLargestShift = 16;
+  if (range.shift > kLargestShift || (read == nullptr && range.count == 0)) return {};
   const Address table = read != nullptr ? read->table : 0;
   const auto end_of = [&](uint32_t count) { return table + (uint64_t{count} << range.shift); };
   Address limit = read != nullptr ? next_table_after(table) : kEveryAddress.end;
@@ -137,7 +143,7 @@ std::vector<JumpTarget> JumpTables::targets_from_table(const Node& jump, Value d
       add_checked_targets(jump, destination, count, state, targets)) {
     // What a writable table holds may change.
     for (JumpTarget& each : targets)
-      each.is_guess |= !is_certain || (read != nullptr && !image_.elf.is_read_only(table));
+      each.is_guess |= !is_certain || (read != nullptr && !image_.program.is_read_only(table));
   } else {
     targets.clear();
     for (count = 0;
@@ -145,7 +151,7 @@ std::vector<JumpTarget> JumpTables::targets_from_table(const Node& jump, Value d
          ++count) {
       const std::optional<CodeAddress> target = read_target(jump, destination, count);
       if (target && !targets.empty() && targets.back().target == *target) continue;
-      const Guess guess = target ? judge_guess(jump, *target, state) : Guess::beyond_table;
+      const Guess guess = target ? weigh_guess(jump, *target, state) : Guess::beyond_table;
       if (guess == Guess::beyond_table) break;
       if (guess == Guess::unused) continue;
       // A table in the code ends where its first case starts.
@@ -153,9 +159,10 @@ std::vector<JumpTarget> JumpTables::targets_from_table(const Node& jump, Value d
       targets.push_back({*target, true});
     }
   }
-  image_.charge(count + machine_.table_reads().size() / 32);
+  constexpr size_t kTablesScannedPerStep = 32;
+  image_.charge(count + transfer_.table_reads().size() / kTablesScannedPerStep);
   if (read != nullptr && image_.is_code(table)) {
-    machine_.data_in_code.push_back(
+    transfer_.data_in_code.push_back(
         {table, end_of(count) + -end_of(count) % image_.arch.instruction_alignment});
   }
   return targets;
@@ -167,7 +174,7 @@ std::vector<Address> JumpTables::labels() const {
   std::vector<Address> labels;
   if (graph_.home().is_exact())
     labels.assign(image_.pointers_into(home).begin(), image_.pointers_into(home).end());
-  for (const Address pointer : machine_.code_pointers) {
+  for (const Address pointer : transfer_.code_pointers) {
     constexpr uint64_t kLongestWithoutBounds = 1 << 14;
     if (home.contains(pointer) &&
         (graph_.home().is_exact() || pointer - home.begin < kLongestWithoutBounds))
@@ -176,8 +183,8 @@ std::vector<Address> JumpTables::labels() const {
   std::ranges::sort(labels);
   labels.erase(std::ranges::unique(labels).begin(), labels.end());
   std::erase_if(labels, [&](Address label) {
-    return image_.code_address(label).address == home.begin ||
-           std::ranges::binary_search(machine_.data_in_code, label, {}, &Range::begin);
+    return image_.arch.code_address(label).address == home.begin ||
+           std::ranges::binary_search(transfer_.data_in_code, label, {}, &Range::begin);
   });
   return labels;
 }
@@ -186,8 +193,8 @@ std::vector<JumpTarget> JumpTables::guess_among(std::span<const Address> labels,
                                                 const State& state) {
   std::vector<JumpTarget> targets;
   for (const Address label : labels) {
-    const CodeAddress target{image_.code_address(label).address, jump.thumb};
-    if (judge_guess(jump, target, state) == Guess::plausible) targets.push_back({target, true});
+    const CodeAddress target{image_.arch.code_address(label).address, jump.mode};
+    if (weigh_guess(jump, target, state) == Guess::plausible) targets.push_back({target, true});
   }
   return targets;
 }

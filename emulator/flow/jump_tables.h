@@ -7,7 +7,7 @@ namespace unspool {
 
 class JumpTables {
  public:
-  JumpTables(const Image& image, Decoder& decoder, const Graph& graph, Machine& machine,
+  JumpTables(const Image& image, Decoder& decoder, const Graph& graph, TransferFunctions& transfer,
              StatedRows& rows);
 
   // A guess normally has to suit the stated row at its target. A bold one need not.
@@ -29,11 +29,11 @@ class JumpTables {
 
  private:
   enum class Guess : uint8_t { plausible, unused, beyond_table };
-  Guess judge_place(const Node& jump, Address target);
+  Guess weigh_place(const Node& jump, Address target);
   bool add_checked_targets(const Node& jump, Value destination, uint32_t count, const State& state,
                            std::vector<JumpTarget>& targets);
   std::optional<CodeAddress> read_target(const Node& jump, Value destination, uint32_t index) const;
-  Guess judge_guess(const Node& jump, CodeAddress target, const State& state);
+  Guess weigh_guess(const Node& jump, CodeAddress target, const State& state);
   bool runs_into_data(CodeAddress target);
   bool starts_instruction(const Region& region, CodeAddress target);
   std::optional<Address> read_entry(Value destination, uint32_t index) const;
@@ -42,7 +42,7 @@ class JumpTables {
   const Image& image_;
   Decoder& decoder_;
   const Graph& graph_;
-  Machine& machine_;
+  TransferFunctions& transfer_;
   StatedRows& rows_;
   bool is_bold_ = false;
   std::map<Address, std::vector<bool>> boundaries_;  // of the instructions of each region swept

@@ -1,3 +1,12 @@
+// The data-flow analysis: the state before a block is the join of those that its edges bring.
+//
+// Blocks are visited in reverse postorder until none changes. Two things differ from the textbook.
+// Stack pointers that disagree are not joined to nothing, but to a new base, named after the block,
+// so that pushes and pops after it are still followed. And a weak edge, one that may be impossible,
+// is ignored if no row could describe both its state and the others.
+//
+// It ends because, after a few visits, a block's result can only climb the lattice. A budget bounds
+// the few cases in which an ignored edge comes and goes.
 #include "emulator/flow/solver.h"
 
 #include "emulator/domain/rules.h"
@@ -27,12 +36,12 @@ bool keeps_all_homes(const Arch& arch, const State& state, const State& other) {
 
 }  // namespace
 
-Solver::Solver(const Image& image, Graph& graph, Machine& machine, Callees& callees,
+Solver::Solver(const Image& image, Graph& graph, TransferFunctions& transfer, Callees& callees,
                StatedRows& rows)
     : image_(image),
       arch_(image.arch),
       graph_(graph),
-      machine_(machine),
+      transfer_(transfer),
       callees_(callees),
       rows_(rows),
       scratch_registers_(arch_.all() - arch_.callee_saved - RegisterSet::of(kSp)) {}
@@ -51,7 +60,7 @@ const State& Solver::state_along(uint32_t block, Edge::Kind kind) {
     const int64_t dropped = int64_t{stated == nullptr ? 0 : stated->row.args_size} - last.pops();
     if (dropped == 0) return after_[block];
     along_ = after_[block];
-    along_.set(kSp, machine_.plus(along_[kSp], dropped));
+    along_.set(kSp, transfer_.plus(along_[kSp], dropped));
     return along_;
   }
   if (!last.is_conditional() || last->flow == Flow::next || last->flow == Flow::call)
@@ -60,16 +69,16 @@ const State& Solver::state_along(uint32_t block, Edge::Kind kind) {
   if (const auto split = after_skipping_.find(block); split != after_skipping_.end())
     return skips ? split->second : after_[block];
   const Condition holds = skips ? !last.condition : last.condition;
-  if (!Machine::is_informative(holds, after_[block])) return after_[block];
+  if (!TransferFunctions::is_informative(holds, after_[block])) return after_[block];
   along_ = after_[block];
-  Machine::assume(holds, along_);
+  TransferFunctions::assume(holds, along_);
   return along_;
 }
 
 void Solver::merge(State& state, const State& other, uint32_t name, std::array<Address, 2> from) {
   const std::array pointers{state[kSp], other[kSp]};
   state.join_with(other);
-  state.changed = RegisterSet(~uint64_t{0});
+  state.mark_all_changed();
   if (pointers[0] == pointers[1]) return;
   const bool foreign = pointers[0].is(Kind::foreign) || pointers[1].is(Kind::foreign);
   const Value named(foreign ? Kind::foreign : Kind::merged, name, 0);
@@ -83,8 +92,7 @@ Solver::Choice Solver::choose(const State& state, const State& weak, Address add
                               bool can_replace) {
   if (keeps_all_homes(arch_, state, weak)) return Choice::join;
   if (const RangedRow* stated = rows_.at(address)) {
-    const RegisterSet registers =
-        image_.follows_c_abi(address) ? arch_.callee_saved : RegisterSet();
+    const RegisterSet registers = image_.callee_saved_at(address);
     const bool state_fits = row_fits(state, stated->row, registers);
     if (state_fits != row_fits(weak, stated->row, registers)) {
       if (state_fits) return Choice::keep;
@@ -113,8 +121,10 @@ bool Solver::gather(uint32_t block, State& state) {
     if (choice == Choice::join) {
       merge(state, incoming, first, {source, graph_.last_of(edge.from).address});
     } else if (choice == Choice::replace) {
-      for (const uint32_t* earlier = edges.data(); has_state && earlier < &index; ++earlier)
-        graph_.edge(*earlier).is_ignored = true;
+      if (has_state) {
+        for (const uint32_t earlier : std::span(edges.data(), &index))
+          graph_.edge(earlier).is_ignored = true;
+      }
       state = incoming;
       source = graph_.last_of(edge.from).address;
     }
@@ -127,10 +137,11 @@ bool Solver::gather(uint32_t block, State& state) {
 void Solver::call(const Node& node, State& state, Observer* observer) {
   const uint32_t name = &node - graph_.nodes().data();
   if (node.after_call == Node::AfterCall::is_local || node.callee->is_inlined) {
-    machine_.link(node, image_.value_of(node.end() + (node.thumb ? 1 : 0)), state);
+    transfer_.link(node, image_.value_of(Arch::pointer_to(node.next())), state);
     if (node.after_call == Node::AfterCall::is_local) return;
-    return callees_.for_each_inlined(
-        *node.callee, [&](const Located& inner) { machine_.execute(inner, name, state); });
+    callees_.for_each_inlined(*node.callee,
+                              [&](const Located& inner) { transfer_.execute(inner, name, state); });
+    return;
   }
   const bool had_link = node->link != kNoRegister && state[node->link] == Value::return_address();
   // A compiler that can see a callee keeps values in the scratch registers that it leaves alone.
@@ -145,18 +156,16 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
   state.erase_below_sp();
   if (observer != nullptr) observer->during_call(node, state);
   // Go's prologue calls for more stack before it has saved the link register, and gets it back.
-  const auto holds_ra = [](const Slot& slot) { return slot.contents.is_return_address(); };
-  if (had_link && std::ranges::none_of(state.slots(), holds_ra) &&
-      !image_.follows_c_abi(node.address)) {
+  if (had_link && !state.has_saved_return_address() && !image_.follows_c_abi(node.address)) {
     state.set(node->link, Value::return_address());
   }
-  if (node.pops() != 0) state.set(kSp, machine_.plus(state[kSp], node.pops()));
+  if (node.pops() != 0) state.set(kSp, transfer_.plus(state[kSp], node.pops()));
 }
 
 [[gnu::always_inline]] inline void Solver::step(const Node& node, State& state,
                                                 Observer* observer) {
   if (observer != nullptr) observer->before(node, state);
-  machine_.execute(node, &node - graph_.nodes().data(), state);
+  transfer_.execute(node, &node - graph_.nodes().data(), state);
   if (node->flow == Flow::call) call(node, state, observer);
 }
 
@@ -170,7 +179,7 @@ void Solver::run(uint32_t block, State& state, Observer* observer, uint32_t end)
     merge(state, skipping_, index + nodes.size(), {nodes[index].address, nodes[index].address});
     condition = Condition::always;
   };
-  state.changed = RegisterSet(~uint64_t{0});
+  state.mark_all_changed();
   for (uint32_t index = graph_.block(block).first; index < end; ++index) {
     const Node& node = nodes[index];
     const bool only_branches = node->flow == Flow::jump && node->is_direct();
@@ -186,17 +195,17 @@ void Solver::run(uint32_t block, State& state, Observer* observer, uint32_t end)
       if (node.is_conditional() && !only_branches) {
         condition = node.condition;
         skipping_ = state;
-        Machine::assume(condition, state);
-        Machine::assume(!condition, skipping_);
+        TransferFunctions::assume(condition, state);
+        TransferFunctions::assume(!condition, skipping_);
       }
     }
     if (observer != nullptr && condition != Condition::always) {
-      skipping_.changed = RegisterSet(~uint64_t{0});
+      skipping_.mark_all_changed();
       observer->before(node, skipping_);
-      state.changed = RegisterSet(~uint64_t{0});
+      state.mark_all_changed();
     }
     step(node, state, observer);
-    const bool is_call = node->flow == Flow::call && node.after_call != Node::AfterCall::is_local;
+    const bool is_call = node.calls_out();
     if (is_call && condition != Condition::always && node.callee->never_returns) state = skipping_;
     if (node.sets_flags || is_call) rejoin(index);
   }

@@ -1,6 +1,7 @@
 // Finds the state at every instruction of a graph.
 #pragma once
 
+#include "emulator/domain/rules.h"
 #include "emulator/flow/graph.h"
 
 namespace unspool {
@@ -34,7 +35,8 @@ class Solver {
     Observer* screen = nullptr;
   };
 
-  Solver(const Image& image, Graph& graph, Machine& machine, Callees& callees, StatedRows& rows);
+  Solver(const Image& image, Graph& graph, TransferFunctions& transfer, Callees& callees,
+         StatedRows& rows);
 
   // Returns false if the states did not settle within a bound that is linear in the graph.
   bool solve(const State& initial, Options options);
@@ -70,7 +72,7 @@ class Solver {
   const Image& image_;
   const Arch& arch_;
   Graph& graph_;
-  Machine& machine_;
+  TransferFunctions& transfer_;
   Callees& callees_;
   StatedRows& rows_;
   RegisterSet scratch_registers_;
@@ -78,8 +80,8 @@ class Solver {
   const State* initial_ = nullptr;
   Options options_;
   std::vector<State> after_;
-  llvm::DenseMap<uint32_t, State>
-      after_skipping_;  // where a conditional last instruction did not run
+  // Where a conditional last instruction did not run.
+  llvm::DenseMap<uint32_t, State> after_skipping_;
   std::vector<uint8_t> visits_;
   std::vector<uint8_t> screened_;
   std::vector<uint8_t> dirty_;  // by rank

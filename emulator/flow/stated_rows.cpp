@@ -1,3 +1,4 @@
+// Rows are large, so only those of the entries near the function in hand are kept.
 #include "emulator/flow/stated_rows.h"
 
 namespace unspool {
@@ -50,17 +51,6 @@ void StatedRows::trim(Address address) {
   }
   current_range_ = {};
   latest_ = nullptr;
-}
-
-bool is_entry_row(const Arch& arch, const Row& row) {
-  const Location cfa = Location::value(kSp, arch.link_register ? 0 : arch.word_size);
-  const Location ra = arch.link_register ? Location::value(*arch.link_register)
-                                         : Location::memory(kCfa, -arch.word_size);
-  if (row.cfa != cfa || row.ra != ra || row.signed_ra) return false;
-  for (const Register reg : row.moved() & arch.callee_saved) {
-    if (row[reg].kind != Location::Kind::undefined) return false;
-  }
-  return true;
 }
 
 }  // namespace unspool

@@ -37,7 +37,4 @@ class StatedRows {
   const RangedRow* latest_ = nullptr;
 };
 
-// Whether the row could be that of a function's first instruction.
-bool is_entry_row(const Arch& arch, const Row& row);
-
 }  // namespace unspool

@@ -12,6 +12,7 @@
 #include "formats/unwind/cfi.h"
 #include "formats/unwind/exidx.h"
 #include "formats/unwind/gopclntab.h"
+#include "formats/unwind/lsda.h"
 
 namespace unspool {
 namespace {
@@ -84,29 +85,24 @@ std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const DebugSearch& 
   return nullptr;
 }
 
-// Among aliases, people know the public one, which has the fewest leading underscores.
-auto preference(const Symbol& symbol) {
-  return std::tuple(symbol.kind, !symbol.global, symbol.name.contains('@'),
-                    symbol.name.find_first_not_of('_'), symbol.name.size(), symbol.name);
-}
-
 }  // namespace
 
 Binary::Binary(File file, const DebugSearch& search)
     : elf_(std::move(file)), debug_file_(find_debug_file(elf_, search)) {
+  arch_ = &elf_.arch();
+  position_independent_ = elf_.position_independent();
+  segments_ = elf_.loaded_segments();
+  code_ = elf_.code();
+
   std::unique_ptr<RowSource> debug_frame = read_debug_frame(elf_, elf_);
   if (!debug_frame && debug_file_) {
     debug_frame = in_context("debug file " + debug_file_->file().path,
                              [&] { return read_debug_frame(elf_, *debug_file_); });
   }
-  sources_.push_back(read_eh_frame(elf_));
-  sources_.push_back(std::move(debug_frame));
-  sources_.push_back(read_gopclntab(elf_));
-  sources_.push_back(read_exidx(elf_));
-  std::erase_if(sources_, [](auto& source) {
-    return !source || (source->entries().empty() && source->damage().empty());
-  });
-  for (const auto& source : sources_) source_pointers_.push_back(source.get());
+  add_source(read_eh_frame(elf_));
+  add_source(std::move(debug_frame));
+  add_source(read_gopclntab(elf_));
+  add_source(read_exidx(elf_));
 }
 
 const std::vector<Symbol>& Binary::symbols() const {
@@ -118,44 +114,47 @@ const std::vector<Symbol>& Binary::symbols() const {
   return merged_symbols_;
 }
 
-const Symbol* Binary::function_at(Address address) const {
-  // Labels inside a function come between it and the address; hand-written code has dozens.
-  constexpr size_t kMostSymbolsToPass = 1024;
-  const auto& all = symbols();
-  const auto end =
-      std::ranges::upper_bound(all, address, {}, [](auto& s) { return s.range.begin; });
-  const Symbol* best = nullptr;
-  for (const Symbol& symbol : std::ranges::subrange(all.begin(), end) | std::views::reverse |
-                                  std::views::take(kMostSymbolsToPass)) {
-    const bool is_function = symbol.kind == Symbol::Kind::function;
-    if (symbol.range.contains(address) ? symbol.kind != Symbol::Kind::object
-                                       : symbol.range.begin == address && symbol.range.empty() &&
-                                             symbol.kind != Symbol::Kind::mapping) {
-      if (best == nullptr || preference(symbol) < preference(*best)) best = &symbol;
-    }
-    if (is_function && !symbol.range.empty() && symbol.range.end <= address) break;
-  }
-  return best;
-}
-
 std::vector<Symbol> Binary::find_symbols(std::string_view name) const {
   return SymbolFinder(*this).find(name);
 }
 
-Range Binary::extent_of(const Symbol& symbol) const {
-  const Address begin = symbol.range.begin;
-  const Segment* code = find_containing(elf_.code(), begin);
-  if (!symbol.range.empty() || code == nullptr) return symbol.range;
-  for (const auto& source : sources_) {
-    const auto entry =
-        std::ranges::find(source->entries(), begin, [](auto& e) { return e.range.begin; });
-    if (entry != source->entries().end()) return entry->range;
+std::optional<Address> Binary::entry_point() const {
+  if (elf_.entry() == 0 || !elf_.is_program()) return std::nullopt;
+  return elf_.entry();
+}
+
+std::vector<Address> Binary::initialisers() const {
+  std::vector<Address> pointers;
+  for (const int64_t tag : {DT_INIT, DT_FINI}) {
+    if (const Address pointer = elf_.dynamic_value(tag).value_or(0); pointer != 0)
+      pointers.push_back(pointer);
   }
-  const auto next = std::ranges::find_if(symbols(), [&](const Symbol& other) {
-    return other.range.begin > begin && other.kind != Symbol::Kind::mapping;
-  });
-  return code->range.clipped_to(
-      {begin, next == symbols().end() ? code->range.end : next->range.begin});
+  return pointers;
+}
+
+std::vector<Range> Binary::stub_sections() const {
+  std::vector<Range> ranges;
+  for (const Section& section : elf_.sections()) {
+    const bool is_code = (section.flags & SHF_EXECINSTR) != 0 && !section.range.empty();
+    if (is_code && section.name.contains("plt")) ranges.push_back(section.range);
+  }
+  std::ranges::sort(ranges);
+  return ranges;
+}
+
+std::optional<Address> Binary::import_table() const { return elf_.dynamic_value(DT_PLTGOT); }
+
+std::vector<CallSite> Binary::call_sites(Address lsda, Range function) const {
+  return read_call_sites(elf_, lsda, function);
+}
+
+std::vector<Segment> Binary::stack_map_sections() const {
+  std::vector<Segment> found;
+  for (const Section& section : elf_.sections()) {
+    if (section.name == ".llvm_stackmaps" && !section.bytes.empty())
+      found.push_back({section.range, section.bytes});
+  }
+  return found;
 }
 
 File open_input(const std::string& path) {

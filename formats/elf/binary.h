@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/elf/elf_file.h"
-#include "formats/row_source.h"
+#include "formats/program.h"
 
 namespace unspool {
 
@@ -12,34 +12,36 @@ struct DebugSearch {
 };
 
 // A program or library, with its separate debug file and every source of rows in the two.
-class Binary {
+class Binary final : public Program {
  public:
   explicit Binary(File file, const DebugSearch& search = {});
 
   const ElfFile& elf() const { return elf_; }
-  const Arch& arch() const { return elf_.arch(); }
   const ElfFile* debug_file() const { return debug_file_.get(); }
-
-  // Most precise first.
-  std::span<const RowSource* const> sources() const { return source_pointers_; }
-
-  // Those of both files, by address.
-  const std::vector<Symbol>& symbols() const;
-
-  // The best name for the function that holds `address`, or null.
-  const Symbol* function_at(Address address) const;
 
   // The symbols with this name, with or without a version, mangled or not.
   std::vector<Symbol> find_symbols(std::string_view name) const;
 
-  // A symbol without a size is taken to end with its entry, or else at the next symbol.
-  Range extent_of(const Symbol& symbol) const;
+  const File& file() const override { return elf_.file(); }
+  Bytes build_id() const override { return elf_.build_id(); }
+  Address image_base() const override { return elf_.image_base(); }
+  bool is_read_only(Address address) const override { return elf_.is_read_only(address); }
+  std::optional<Address> entry_point() const override;
+  std::vector<Address> initialisers() const override;
+  std::vector<Range> stub_sections() const override;
+  std::optional<Address> import_table() const override;
+  const std::vector<Symbol>& symbols() const override;  // those of both files
+  const std::vector<Relocation>& relocations() const override { return elf_.relocations(); }
+  const Relocation* relocation_at(Address place) const override {
+    return elf_.relocation_at(place);
+  }
+  std::optional<Address> pointer_at(Address place) const override { return elf_.pointer_at(place); }
+  std::vector<CallSite> call_sites(Address lsda, Range function) const override;
+  std::vector<Segment> stack_map_sections() const override;
 
  private:
   ElfFile elf_;
   std::unique_ptr<ElfFile> debug_file_;
-  std::vector<std::unique_ptr<RowSource>> sources_;
-  std::vector<const RowSource*> source_pointers_;
   mutable std::once_flag symbols_merged_;
   mutable std::vector<Symbol> merged_symbols_;
 };

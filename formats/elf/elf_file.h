@@ -7,6 +7,7 @@
 
 #include "arch/arch.h"
 #include "base/file.h"
+#include "formats/program.h"
 
 namespace unspool {
 
@@ -16,38 +17,12 @@ class NotABinary : public Error {
   using Error::Error;
 };
 
-struct Segment {
-  Range range;  // of the part that is in the file
-  Bytes bytes;
-  uint32_t type;
-  uint32_t flags;
-};
-
 struct Section {
   std::string_view name;
   Range range;
   Bytes bytes;  // as stored: perhaps compressed, and empty for NOBITS
   uint32_t type;
   uint64_t flags;
-};
-
-struct Symbol {
-  enum class Kind : uint8_t { function, object, label, mapping };
-  Range range;
-  std::string_view name;
-  Kind kind;
-  bool global;
-  bool thumb;
-};
-
-// What the dynamic linker writes to a word of the image.
-struct Relocation {
-  enum class Kind : uint8_t { pointer, lazy_call, other };
-  Address place;
-  Address target;  // zero unless the value is an address in this file; may have a Thumb bit
-  std::string_view symbol;
-  Kind kind;
-  bool resolver;  // the value is what a call to `target` returns
 };
 
 // A linked ELF file. Lists are read on first use; every method may be called from any thread.
@@ -87,9 +62,7 @@ class ElfFile {
   const std::vector<Symbol>& symbols() const;          // by address
   const std::vector<Relocation>& relocations() const;  // by place
   const Relocation* relocation_at(Address place) const;
-
-  // The word at `place` after relocation, for a file loaded at its link-time address.
-  std::optional<Address> pointer_at(Address place) const;
+  std::optional<Address> pointer_at(Address place) const;  // after relocation
 
  private:
   static constexpr uint32_t kBuildIdNote = 3;

@@ -66,11 +66,18 @@ void add_symbols(const Arch& arch, const SymbolTable<Layout>& table, std::vector
     } else if (entry.getType() != STT_NOTYPE || name.empty() || name.starts_with(".L")) {
       continue;
     }
-    const bool thumb = arch.has_thumb && kind == Symbol::Kind::function && entry.st_value % 2 != 0;
-    const Address address = entry.st_value - (thumb ? 1 : 0);
-    const uint64_t size = std::min<uint64_t>(entry.st_size, ~address);
-    symbols.push_back(
-        {{address, address + size}, name, kind, entry.getBinding() != STB_LOCAL, thumb});
+    CodeAddress start{entry.st_value};
+    if (kind == Symbol::Kind::function) start = arch.code_address(entry.st_value);
+    // "$d" starts data; "$a", "$t" and "$x" start code.
+    const bool is_mapping = kind == Symbol::Kind::mapping;
+    if (is_mapping && arch.has_thumb && name.starts_with("$t")) start.mode = Mode::alternate;
+    const uint64_t size = std::min<uint64_t>(entry.st_size, ~start.address);
+    symbols.push_back({{start.address, start.address + size},
+                       name,
+                       kind,
+                       entry.getBinding() != STB_LOCAL,
+                       start.mode,
+                       is_mapping && name.starts_with("$d")});
   }
 }
 
@@ -202,7 +209,7 @@ const std::vector<Relocation>& ElfFile::relocations() const {
 
 const Relocation* ElfFile::relocation_at(Address place) const {
   const auto found = std::ranges::lower_bound(relocations(), place, {}, &Relocation::place);
-  return found != relocations_.end() && found->place == place ? &*found : nullptr;
+  return found != relocations().end() && found->place == place ? &*found : nullptr;
 }
 
 std::optional<Address> ElfFile::pointer_at(Address place) const {

@@ -5,12 +5,6 @@
 
 namespace unspool {
 
-// An exception thrown in `range` resumes at `landing_pad`.
-struct CallSite {
-  Range range;
-  Address landing_pad;
-};
-
 // Those that have a landing pad, by address. Throws if the table is corrupt.
 std::vector<CallSite> read_call_sites(const ElfFile& elf, Address lsda, Range function);
 

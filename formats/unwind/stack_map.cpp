@@ -106,8 +106,8 @@ MapValue lane_of(const MapValue& value, unsigned lane) {
 
 class SectionReader {
  public:
-  SectionReader(const ElfFile& elf, const Section& section, StackMap& map)
-      : elf_(elf),
+  SectionReader(const Program& program, const Segment& section, StackMap& map)
+      : program_(program),
         section_(section),
         map_(map),
         reader_(section.bytes),
@@ -135,7 +135,7 @@ class SectionReader {
     uint64_t records_left = header.record_count;
     for (; !functions.done(); place += sizeof(RawFunction)) {
       auto function = functions.read<RawFunction>();
-      if (const Relocation* relocation = elf_.relocation_at(place))
+      if (const Relocation* relocation = program_.relocation_at(place))
         function.address = relocation->target;
       if (__builtin_sub_overflow(records_left, function.record_count, &records_left))
         fail("its functions have more than its {} records", header.record_count);
@@ -146,7 +146,7 @@ class SectionReader {
   }
 
   void read_function(const RawFunction& function, Bytes pool) {
-    const Segment* code = find_containing(elf_.code(), function.address);
+    const Segment* code = find_containing(program_.code(), function.address);
     if (code == nullptr) fail("the function at {:#x} is not in the file's code", function.address);
     std::optional<uint32_t> last_offset;
     for (uint64_t i = 0; i < function.record_count; ++i) {
@@ -197,8 +197,8 @@ class SectionReader {
       roots_.push_back({lane_of(base, lane), lane_of(derived, lane)});
   }
 
-  const ElfFile& elf_;
-  const Section& section_;
+  const Program& program_;
+  const Segment& section_;
   StackMap& map_;
   ByteReader reader_;
   size_t lanes_left_;
@@ -225,23 +225,15 @@ void sort_and_drop_repeats(std::vector<MapRecord>& records) {
 
 }  // namespace
 
-std::vector<const Section*> stack_map_sections(const ElfFile& elf) {
-  std::vector<const Section*> found;
-  for (const Section& section : elf.sections()) {
-    if (section.name == ".llvm_stackmaps" && !section.bytes.empty()) found.push_back(&section);
-  }
-  return found;
-}
-
-StackMap read_stack_map(const ElfFile& elf) {
+StackMap read_stack_map(const Program& program) {
   StackMap map;
   uint64_t size = 0;
-  for (const Section* section : stack_map_sections(elf)) {
-    if (elf.arch().word_size != kWord) fail("stack maps are read only from 64-bit files");
-    size += section->bytes.size();
+  for (const Segment& section : program.stack_map_sections()) {
+    if (program.arch().word_size != kWord) fail("stack maps are read only from 64-bit files");
+    size += section.bytes.size();
     in_context("damaged stack map", [&] {
-      if (size > elf.file().bytes.size()) fail("its sections overlap");
-      SectionReader(elf, *section, map).read();
+      if (size > program.file().bytes.size()) fail("its sections overlap");
+      SectionReader(program, section, map).read();
     });
   }
   sort_and_drop_repeats(map.records);

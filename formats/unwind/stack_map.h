@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/interner.h"
-#include "formats/elf/elf_file.h"
+#include "formats/program.h"
 
 namespace unspool {
 
@@ -52,10 +52,8 @@ struct StackMap {
   Interner<MapValue> lists;
 };
 
-std::vector<const Section*> stack_map_sections(const ElfFile& elf);
-
 // Every object's records, relocated. Throws if any is damaged: a collector cannot use only some.
-StackMap read_stack_map(const ElfFile& elf);
+StackMap read_stack_map(const Program& program);
 
 // As the command line writes a location, or a decimal constant.
 std::string to_string(const Arch& arch, const MapValue& value);

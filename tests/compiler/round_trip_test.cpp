@@ -127,14 +127,14 @@ INSTANTIATE_TEST_SUITE_P(All, RoundTrip, each_target(), target_name);
 
 TEST_P(RoundTrip, EveryRowComesBackAndRunsAsStated) {
   const Arch& arch = GetParam().arch();
-  const ElfFile elf(map_file(assemble(GetParam(), "")));
+  const Binary binary(map_file(assemble(GetParam(), "")));
   for (unsigned seed = 1; seed <= 6; ++seed) {
     SCOPED_TRACE(seed);
     const RandomRows source(arch, seed, seed == 6 ? 5000 : 60);
     const std::array<const RowSource*, 1> sources{&source};
     const RegisterSet tracked =
         seed % 2 == 0 ? arch.callee_saved & arch.general() : arch.frame_pointers();
-    const Sidecar sidecar = compile_sources(elf, sources, tracked).sidecar;
+    const Sidecar sidecar = compile_sources(binary, sources, tracked).sidecar;
     Address end = 0;
     for (const auto& [range, row] : source.rows) {
       if (range.begin != end) {

@@ -95,12 +95,12 @@ std::vector<Located> sample_instructions(const Binary& binary, Decoder& decoder)
   std::vector<Located> sample;
   for (const Symbol& symbol : binary.symbols()) {
     if (symbol.kind != Symbol::Kind::function) continue;
-    Cursor cursor(decoder, binary.elf(), {symbol.range.begin, symbol.thumb});
+    Cursor cursor(decoder, binary, symbol.start());
     for (int count = 0; count < 60 && cursor.position().address < symbol.range.end; ++count) {
       const Located located = cursor.next();
       if (located->flow >= Flow::trap) break;
       if (located.is_conditional() || located->it_block != 0) continue;
-      std::string shape = disassembler.text_of(code_at(binary.elf(), located.address), located);
+      std::string shape = disassembler.text_of(binary.code_at(located.address), located);
       const std::string mnemonic = shape.substr(0, shape.find(' '));
       // Unicorn mistakes these for older instructions.
       if (mnemonic.starts_with('k') || mnemonic == "xabort") continue;
@@ -137,12 +137,12 @@ TEST_P(Effects, MatchUnicorn) {
       cpu.set(kSp, sp);
       cpu.write(kData, bytes_of(data));
       const Prediction prediction = predict(arch, located, cpu);
-      if (!cpu.step(located.address + (located.thumb ? 1 : 0))) continue;
+      if (!cpu.step(Arch::pointer_to({located.address, located.mode}))) continue;
       ++compared;
       const std::string mistake = compare(arch, located, prediction, cpu, sp);
       if (!mistake.empty())
-        mistakes.push_back(disassembler.text_of(code_at(binary.elf(), located.address), located) +
-                           ": " + mistake);
+        mistakes.push_back(disassembler.text_of(binary.code_at(located.address), located) + ": " +
+                           mistake);
     }
   }
   EXPECT_GT(compared, 500);

@@ -91,7 +91,7 @@ class ShadowStack {
 
 uint64_t pointer_to(const Binary& binary, std::string_view name) {
   const Symbol symbol = binary.find_symbols(name).at(0);
-  return symbol.range.begin + (symbol.thumb ? 1 : 0);
+  return Arch::pointer_to(symbol.start());
 }
 
 Sidecar repaired(const Binary& binary) {

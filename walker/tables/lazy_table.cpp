@@ -5,6 +5,7 @@
 
 #include "compiler/store.h"
 #include "emulator/repair/repair.h"
+#include "emulator/repair/spot_check.h"
 
 namespace unspool {
 namespace {
@@ -44,7 +45,7 @@ Patch make_patch(const Binary& binary, Range scope) {
   if (patch.repaired.empty()) return patch;
   const std::array<const RowSource*, 1> sources{repairs.rows.get()};
   const RegisterSet tracked = binary.arch().callee_saved & binary.arch().general();
-  patch.sidecar = compile_sources(binary.elf(), sources, tracked).sidecar;
+  patch.sidecar = compile_sources(binary, sources, tracked).sidecar;
   return patch;
 }
 
@@ -91,8 +92,8 @@ Rule LazyTable::rule(Address address, bool at_call, Tracking tracking) {
   const Rule stated = compiled_rule(address, tracking);
   if (policy_.repair == Repair::never && !stated.exists()) return rule_of_entry_point(address);
   if (policy_.repair != Repair::lazily) return stated;
-  if (const Soundness soundness = soundness_at(address); soundness != Soundness::may_need_repair)
-    return {stated.table, stated.opcode, soundness == Soundness::proved};
+  if (const Verdict verdict = verdict_at(address); verdict != Verdict::wrong)
+    return {stated.table, stated.opcode, verdict == Verdict::proved};
 
   const Patch& patch = patch_for(scope_around(address));
   const Rule repaired = look_up(patch, address);
@@ -100,27 +101,27 @@ Rule LazyTable::rule(Address address, bool at_call, Tracking tracking) {
   return repaired.exists() && !holds ? repaired : stated;
 }
 
-Soundness LazyTable::soundness_at(Address address) {
+Verdict LazyTable::verdict_at(Address address) {
   if (const auto function = unexamined_function(address))
     remember(*function, examine(*function, 0));
   const std::optional<Range> function = check_->function_at(address);
-  return function ? verdicts_.at(function->begin) : Soundness::may_need_repair;
+  return function ? verdicts_.at(function->begin) : Verdict::wrong;
 }
 
 std::optional<Range> LazyTable::unexamined_function(Address address) {
   if (policy_.repair != Repair::lazily) return std::nullopt;
   const std::optional<Range> function = check_->function_at(address);
   if (!function || verdicts_.contains(function->begin)) return std::nullopt;
-  const std::optional<Soundness> cached = cache_.verdict(*function);
+  const std::optional<Verdict> cached = cache_.verdict(*function);
   if (!cached) return function;
   verdicts_[function->begin] = *cached;
   return std::nullopt;
 }
 
-Soundness LazyTable::examine(Range function, unsigned worker) try {
-  return check_->examine(function, worker);
+Verdict LazyTable::examine(Range function, unsigned worker) try {
+  return check_->verdict_on(function, worker);
 } catch (const Error&) {
-  return Soundness::may_need_repair;  // its patch will fail too, and say why
+  return Verdict::wrong;  // its patch will fail too, and say why
 }
 
 bool LazyTable::follows_call(Address pointer) { return check_->follows_call(pointer); }
@@ -129,9 +130,9 @@ Address LazyTable::function_called_before(Address address) {
   return policy_.repair == Repair::lazily ? check_->direct_callee(address).value_or(0) : 0;
 }
 
-void LazyTable::remember(Range function, Soundness soundness) {
-  verdicts_[function.begin] = soundness;
-  cache_.add_verdict(function, soundness);
+void LazyTable::remember(Range function, Verdict verdict) {
+  verdicts_[function.begin] = verdict;
+  cache_.add_verdict(function, verdict);
 }
 
 Range LazyTable::scope_around(Address address) const {
@@ -160,7 +161,7 @@ const Patch& LazyTable::patch_for(Range scope) {
 std::optional<Row> LazyTable::frameless_row(const Symbol& function, Address address) {
   if (policy_.repair == Repair::never) return std::nullopt;
   const auto [rows, is_new] = frameless_.try_emplace(function.range.begin);
-  for (const auto& [range, row, thumb] :
+  for (const auto& [range, row, mode] :
        is_new ? check_->derive_rows(function) : std::vector<DerivedRange>()) {
     if (row.is_complete() && row.rule_for(binary_.arch().frame_record.pointer) == Location())
       rows->second.push_back({range, row.cfa, row.ra});

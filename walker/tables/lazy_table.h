@@ -43,8 +43,8 @@ class LazyTable {
   // rule() examines a function when it first meets it. To examine many in parallel, collect them
   // with unexamined_function(), give each to examine(), and then its result to remember().
   std::optional<Range> unexamined_function(Address address);
-  Soundness examine(Range function, unsigned worker);
-  void remember(Range function, Soundness soundness);
+  Verdict examine(Range function, unsigned worker);
+  void remember(Range function, Verdict verdict);
 
   // For a function that keeps to no ABI: what its code says, if it has no frame at `address`.
   std::optional<Row> frameless_row(const Symbol& function, Address address);
@@ -64,7 +64,7 @@ class LazyTable {
   };
 
   Rule rule_of_entry_point(Address address);
-  Soundness soundness_at(Address address);
+  Verdict verdict_at(Address address);
   const Patch& patch_for(Range scope);
   Range scope_around(Address address) const;
 
@@ -73,7 +73,7 @@ class LazyTable {
   std::array<std::optional<Sidecar>, 2> sidecars_;
   std::unique_ptr<SpotCheck> check_;
   RepairCache cache_;
-  std::unordered_map<Address, Soundness> verdicts_;  // by the start of the function
+  std::unordered_map<Address, Verdict> verdicts_;  // by the start of the function
   std::map<Range, const Patch*> patches_;
   std::unordered_map<Address, std::vector<FramelessRow>> frameless_;
   std::string problem_;

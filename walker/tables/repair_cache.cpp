@@ -1,4 +1,4 @@
-// The file is 64-bit words: a checksum; a count of verdicts, each a key and a Soundness; and then
+// The file is 64-bit words: a checksum; a count of verdicts, each a key and a Verdict; and then
 // patches, each a key, two counted lists of ranges, and a counted sidecar that is padded to a whole
 // word. It is only a cache, so one that is damaged or lost costs time and nothing else.
 #include "walker/tables/repair_cache.h"
@@ -32,7 +32,7 @@ RepairCache::RepairCache(const Binary& binary, const std::string& store) : elf_(
   if (store.empty()) return;
   // Any symbol may lead a repair to more code.
   const uint64_t recipe = recipe_for(binary, {}) + binary.symbols().size();
-  path_ = std::filesystem::path(store) / "repairs" / name_in_store(identity_of(elf_), recipe);
+  path_ = std::filesystem::path(store) / "repairs" / name_in_store(identity_of(binary), recipe);
   try {
     load(map_file(path_).bytes);
   } catch (const Error&) {
@@ -46,8 +46,8 @@ void RepairCache::load(Bytes bytes) {
   const uint64_t checksum = reader.u64();
   if (checksum != hash_bytes(bytes.subspan(reader.offset()))) return;
   for (uint64_t count = reader.u64(); count > 0; --count) {
-    Soundness& soundness = verdicts_[reader.u64()];
-    soundness = static_cast<Soundness>(reader.u64());
+    Verdict& verdict = verdicts_[reader.u64()];
+    verdict = static_cast<Verdict>(reader.u64());
   }
   while (!reader.done()) {
     Patch& patch = patches_[reader.u64()];
@@ -61,8 +61,8 @@ void RepairCache::load(Bytes bytes) {
 void RepairCache::save() const {
   if (path_.empty() || !has_grown_) return;
   std::vector<uint64_t> words{0, verdicts_.size()};
-  for (const auto& [key, soundness] : verdicts_)
-    words.insert(words.end(), {key, std::to_underlying(soundness)});
+  for (const auto& [key, verdict] : verdicts_)
+    words.insert(words.end(), {key, std::to_underlying(verdict)});
   for (const auto& [key, patch] : patches_) {
     words.push_back(key);
     append_counted(words, patch.repaired);
@@ -84,13 +84,13 @@ uint64_t RepairCache::key_of(Range range) const {
   return key;
 }
 
-std::optional<Soundness> RepairCache::verdict(Range function) const {
+std::optional<Verdict> RepairCache::verdict(Range function) const {
   const auto found = verdicts_.find(key_of(function));
   return found == verdicts_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void RepairCache::add_verdict(Range function, Soundness soundness) {
-  verdicts_[key_of(function)] = soundness;
+void RepairCache::add_verdict(Range function, Verdict verdict) {
+  verdicts_[key_of(function)] = verdict;
   has_grown_ = true;
 }
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "compiler/sidecar.h"
-#include "emulator/repair/soundness.h"
+#include "emulator/verdict.h"
 #include "formats/elf/binary.h"
 
 namespace unspool {
@@ -22,8 +22,8 @@ class RepairCache {
   // With no `store`, nothing outlasts the run.
   RepairCache(const Binary& binary, const std::string& store);
 
-  std::optional<Soundness> verdict(Range function) const;
-  void add_verdict(Range function, Soundness soundness);
+  std::optional<Verdict> verdict(Range function) const;
+  void add_verdict(Range function, Verdict verdict);
 
   const Patch* patch(Range scope) const;
   const Patch& add_patch(Range scope, Patch patch);
@@ -37,7 +37,7 @@ class RepairCache {
 
   const ElfFile& elf_;
   std::string path_;
-  std::map<uint64_t, Soundness> verdicts_;
+  std::map<uint64_t, Verdict> verdicts_;
   std::map<uint64_t, Patch> patches_;
   bool has_grown_ = false;
 };

@@ -64,7 +64,7 @@ bool CheckQueue::settle() {
   std::ranges::sort(functions, std::greater(),
                     [](const auto& each) { return std::pair(each.second.size(), each); });
   functions.erase(std::ranges::unique(functions).begin(), functions.end());
-  std::vector<Soundness> verdicts(functions.size());
+  std::vector<Verdict> verdicts(functions.size());
   parallel_for(functions.size(), [&](size_t index, unsigned worker) {
     verdicts[index] = functions[index].first->examine(functions[index].second, worker);
   });

@@ -1,10 +1,16 @@
-#include "emulator/check/finding.h"
+#include "emulator/domain/finding.h"
 
 namespace unspool {
 
 std::string_view name_of(Verdict verdict) {
-  constexpr std::array<std::string_view, 4> kNames{"wrong", "unproven", "no-cfi", "note"};
+  constexpr std::array<std::string_view, 5> kNames{"wrong", "unproven", "no-cfi", "note", "proved"};
   return kNames.at(std::to_underlying(verdict));
+}
+
+Verdict worst_verdict(std::span<const Finding> findings) {
+  Verdict worst = Verdict::proved;
+  for (const Finding& finding : findings) worst = std::min(worst, verdict_of(finding.cause));
+  return worst;
 }
 
 std::string_view name_of(Cause cause) {

@@ -1,28 +1,25 @@
-// Finds and examines all the code of a binary.
+// Finds all the code of a program, and has each function analysed.
 #pragma once
 
-#include "emulator/check/examiner.h"
+#include "emulator/discover/function.h"
 
 namespace unspool {
 
-struct Survey {
+struct Discovery {
   std::vector<Range> code;      // reached by some function, with the padding that follows
   std::vector<Range> data;      // in executable sections
   std::vector<Address> starts;  // of the functions that have no FDE
   std::vector<Address> ends;    // of their stretches of code
   std::vector<Finding> findings;
   std::vector<DerivedRange> derived;
-  std::vector<Range> outermost;  // the code of the ELF entry point
+  std::vector<Range> outermost;  // the code of the program's entry point
 };
 
 // Starts from the entries and symbols within `scope`, and from whatever they lead to there.
-Survey survey(Image& image, const Brief& brief, Range scope = kEveryAddress);
+Discovery discover(Image& image, const MakeAnalyser& make_analyser, Range scope = kEveryAddress);
 
 // The same for the code that no entry describes, without following any that one does. Its `data`
 // includes the entries.
-Survey survey_gaps(Image& image, const Brief& brief);
-
-// The parts of `range` that are not in `known`, which is sorted and disjoint, and are not padding.
-std::vector<Range> holes_in(const Image& image, Range range, std::span<const Range> known);
+Discovery discover_in_gaps(Image& image, const MakeAnalyser& make_analyser);
 
 }  // namespace unspool

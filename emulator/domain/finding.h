@@ -1,10 +1,10 @@
+// What a check finds, as data. Only report/ puts it into words.
 #pragma once
 
 #include "emulator/domain/rules.h"
+#include "emulator/verdict.h"
 
 namespace unspool {
-
-enum class Verdict : uint8_t { wrong, unproven, no_cfi, note };
 
 // Why a row is not simply proved.
 enum class Cause : uint8_t {
@@ -32,7 +32,6 @@ enum class Cause : uint8_t {
   below_stack_pointer,
 };
 
-std::string_view name_of(Verdict verdict);
 std::string_view name_of(Cause cause);
 
 constexpr Verdict verdict_of(Cause cause) {
@@ -49,8 +48,8 @@ constexpr bool is_about_stack_map(Cause cause) {
 struct Finding {
   Range range;
   Cause cause;
-  bool thumb = false;
-  uint8_t claim = 0;  // which of the judged tables it is about
+  Mode mode = Mode::standard;
+  uint8_t table = 0;  // which of the tables under test it is about
 
   // For a rule: kCfa, kPc for the return address, or a register. The rest describes range.begin.
   Register reg = kNoRegister;
@@ -59,10 +58,17 @@ struct Finding {
   bool stated_signed = false;
   Location stated{};
   DerivedRow actual{};
-  Address context = 0;  // of an instruction shortly before
-  uint64_t history =
-      0;             // a bit for each of the ways in which the rule is wrong over the whole range
-  Address path = 0;  // if only one path is wrong, an instruction on it
+  Address context = 0;   // of an instruction shortly before
+  uint64_t history = 0;  // a bit for each way in which the rule is wrong over the whole range
+  Address path = 0;      // if only one path is wrong, an instruction on it
+
+  bool is_wrong_rule() const { return cause == Cause::wrong_value; }
 };
+
+Verdict worst_verdict(std::span<const Finding> findings);
+
+inline bool has_wrong_rule(std::span<const Finding> findings) {
+  return std::ranges::any_of(findings, &Finding::is_wrong_rule);
+}
 
 }  // namespace unspool

@@ -19,7 +19,7 @@ struct Difference {
 };
 
 struct Build {
-  const Binary& binary;
+  const Program& program;
   const Sidecar& sidecar;
 };
 

@@ -1,4 +1,4 @@
-#include "emulator/flow/image.h"
+#include "emulator/domain/image.h"
 
 #include "emulator/decode/decoder.h"
 
@@ -11,15 +11,11 @@ constexpr uint64_t kStepsPerByte = 1024;
 
 }  // namespace
 
-Image::Image(const Binary& from)
-    : binary(from),
-      elf(from.elf()),
-      arch(from.arch()),
-      extents(from.sources()),
-      allowed_steps_(kSpareSteps) {
-  for (const Segment& code : elf.code()) allowed_steps_ += kStepsPerByte * code.range.size();
-  if (elf.code().empty()) return;
-  code_hull_ = {elf.code().front().range.begin, elf.code().back().range.end};
+Image::Image(const Program& from)
+    : program(from), arch(from.arch()), extents(from.sources()), allowed_steps_(kSpareSteps) {
+  for (const Segment& code : program.code()) allowed_steps_ += kStepsPerByte * code.range.size();
+  if (program.code().empty()) return;
+  code_hull_ = {program.code().front().range.begin, program.code().back().range.end};
   if (!Value::fits(static_cast<int64_t>(code_hull_.begin * 2)) || code_hull_.begin >> 63 != 0)
     origin_ = code_hull_.begin;
 }
@@ -38,7 +34,7 @@ void Image::add_function_starts(std::vector<Address> starts) {
 
 Region Image::region_at(Address address) const {
   const size_t index = extents.first_ending_after(address);
-  Region region{{address, address + code_at(elf, address).size()}, std::nullopt};
+  Region region{{address, address + program.code_at(address).size()}, std::nullopt};
   if (index < extents.size()) {
     const Extent extent = extents[index];
     if (extent.range.contains(address)) region.extent = extent;
@@ -54,42 +50,76 @@ Region Image::region_at(Address address) const {
 Address Image::past_padding(Address address, Address limit) const {
   // The last nop may straddle the limit: a signal trampoline's FDE starts a byte early.
   constexpr uint64_t kLongestNop = 15;
-  const Bytes code = code_at(elf, address);
+  const Bytes code = program.code_at(address);
   const uint64_t room = std::max(limit, address) - address;
   return address +
          std::min<uint64_t>(
              room, arch.padding_length(code.first(std::min(code.size(), room + kLongestNop))));
 }
 
+bool Image::starts_with_padding(Address address) const {
+  constexpr uint64_t kLongestNop = 16;
+  return past_padding(address, address + kLongestNop) > address;
+}
+
+void Image::join_ranges(std::vector<Range>& ranges) const {
+  if (!std::ranges::is_sorted(ranges)) std::ranges::stable_sort(ranges);
+  size_t count = 0;
+  for (const Range range : ranges) {
+    Range* last = count == 0 ? nullptr : &ranges[count - 1];
+    if (last != nullptr && (range.begin <= last->end || is_padding({last->end, range.begin}))) {
+      last->end = std::max(last->end, range.end);
+    } else {
+      ranges[count++] = range;
+    }
+  }
+  ranges.resize(count);
+}
+
+std::vector<Range> Image::holes_in(Range range, std::span<const Range> known) const {
+  std::vector<Range> holes;
+  auto next = std::ranges::upper_bound(known, range.begin, {}, &Range::end);
+  for (Address at = range.begin; at < range.end;) {
+    const Address end = next == known.end() ? range.end : std::clamp(next->begin, at, range.end);
+    const Address begin = at < end ? past_padding(at, end) : end;
+    if (begin < end) holes.push_back({begin, end});
+    at = next == known.end() ? range.end : (next++)->end;
+  }
+  return holes;
+}
+
 bool Image::is_unreachable_label(Address address) const {
-  return std::ranges::any_of(binary.sources(), [&](const RowSource* source) {
+  return std::ranges::any_of(program.sources(), [&](const RowSource* source) {
     return std::ranges::binary_search(source->empty_entries(), address);
   });
 }
 
 bool Image::follows_c_abi(Address address) const {
-  return std::ranges::none_of(binary.sources(), [&](const RowSource* source) {
+  return std::ranges::none_of(program.sources(), [&](const RowSource* source) {
     return !source->follows_c_abi() && find_containing(source->entries(), address) != nullptr;
   });
 }
 
+// Without relocations, any word of data that looks like one may be a pointer.
+void Image::add_words_that_look_like_pointers() const {
+  for (const Segment& segment : program.segments()) {
+    const uint64_t misalignment = -segment.range.begin % arch.word_size;
+    ByteReader reader(segment.bytes, std::min(misalignment, segment.range.size()));
+    while (reader.remaining() >= arch.word_size) {
+      const Address place = segment.range.begin + reader.offset();
+      const Address word = reader.sized(arch.word_size);
+      if (is_code(word) && !is_code(place)) pointers_.push_back(word);
+    }
+  }
+}
+
 std::span<const Address> Image::pointers_into(Range range) const {
   std::call_once(pointers_sorted_, [&] {
-    for (const Relocation& relocation : elf.relocations()) {
+    for (const Relocation& relocation : program.relocations()) {
       if (relocation.target != 0 && is_code(relocation.target))
         pointers_.push_back(relocation.target);
     }
-    // Without relocations, any word of data that looks like one may be a pointer.
-    for (const Segment& segment :
-         elf.loaded_segments() | std::views::take(elf.position_independent() ? 0 : SIZE_MAX >> 1)) {
-      ByteReader reader(segment.bytes,
-                        std::min(-segment.range.begin % arch.word_size, segment.range.size()));
-      while (reader.remaining() >= arch.word_size) {
-        const Address place = segment.range.begin + reader.offset();
-        const Address word = reader.sized(arch.word_size);
-        if (is_code(word) && !is_code(place)) pointers_.push_back(word);
-      }
-    }
+    if (!program.position_independent()) add_words_that_look_like_pointers();
     std::ranges::sort(pointers_);
     pointers_.erase(std::ranges::unique(pointers_).begin(), pointers_.end());
   });

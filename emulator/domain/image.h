@@ -1,12 +1,13 @@
-// What every analysis of one binary shares, and none changes.
+// What every analysis of one program shares, and none changes.
 #pragma once
 
 #include <atomic>
+#include <mutex>
 
 #include "emulator/decode/instruction.h"
 #include "emulator/domain/value.h"
-#include "formats/elf/binary.h"
 #include "formats/entry_map.h"
+#include "formats/program.h"
 
 namespace unspool {
 
@@ -21,10 +22,9 @@ struct Region {
 
 class Image {
  public:
-  explicit Image(const Binary& from);
+  explicit Image(const Program& from);
 
-  const Binary& binary;
-  const ElfFile& elf;
+  const Program& program;
   const Arch& arch;
   const EntryMap extents;
 
@@ -38,8 +38,17 @@ class Image {
   Region region_at(Address address) const;
 
   Address past_padding(Address address, Address limit) const;
+  bool is_padding(Range range) const { return past_padding(range.begin, range.end) >= range.end; }
+  bool starts_with_padding(Address address) const;
+
+  // Sorts, and joins ranges that overlap or have only padding between them.
+  void join_ranges(std::vector<Range>& ranges) const;
+
+  // The parts of `range` that are not in `known`, which is sorted and disjoint, nor padding.
+  std::vector<Range> holes_in(Range range, std::span<const Range> known) const;
+
   bool is_code(Address address) const {
-    return code_hull_.contains(address) && find_containing(elf.code(), address) != nullptr;
+    return code_hull_.contains(address) && find_containing(program.code(), address) != nullptr;
   }
 
   // Counts instructions that were decoded or run, and throws once they are out of all proportion to
@@ -51,6 +60,9 @@ class Image {
 
   // Whether the code keeps the architecture's callee-saved registers.
   bool follows_c_abi(Address address) const;
+  RegisterSet callee_saved_at(Address address) const {
+    return follows_c_abi(address) ? arch.callee_saved : RegisterSet();
+  }
 
   // The addresses within `range` that relocated data points to.
   std::span<const Address> pointers_into(Range range) const;
@@ -66,19 +78,14 @@ class Image {
   // Where a file is not position-independent, any number may be an address.
   std::optional<Address> as_address(Value value) const {
     if (value.is(Value::Kind::address)) return address_at(value.offset());
-    if (!value.is_number() || elf.position_independent()) return std::nullopt;
+    if (!value.is_number() || program.position_independent()) return std::nullopt;
     return low_bits(value.offset(), arch.word_size * 8);
-  }
-
-  CodeAddress code_address(Address pointer) const {
-    return arch.has_thumb ? CodeAddress{pointer & ~Address{1}, pointer % 2 != 0}
-                          : CodeAddress{pointer};
   }
 
   // Where an indirect jump to `pointer` goes.
   CodeAddress destination_of(const Located& jump, Address pointer) const {
-    return jump->keeps_mode ? CodeAddress{pointer & ~Address{1}, jump.thumb}
-                            : code_address(pointer);
+    const CodeAddress target = arch.code_address(pointer);
+    return {target.address, jump->keeps_mode ? jump.mode : target.mode};
   }
 
   // A landing pad cannot be at offset zero, so a cold part may start with a nop that never runs.
@@ -88,6 +95,8 @@ class Image {
   }
 
  private:
+  void add_words_that_look_like_pointers() const;
+
   Address origin_ = 0;
   Range code_hull_;
   std::vector<Address> starts_;

@@ -1,9 +1,9 @@
-#include "report/difference.h"
+#include "compiler/difference.h"
 
 #include <map>
 #include <set>
 
-#include "emulator/discover/survey.h"
+#include "emulator/check/function_check.h"
 #include "emulator/explain/code_hash.h"
 #include "formats/entry_map.h"
 
@@ -15,7 +15,7 @@ enum class Coverage : uint8_t { none, some, all };
 struct CoveredCode {
   Range range;
   std::string_view name;
-  bool thumb;
+  Mode mode;
   Coverage coverage;
 };
 
@@ -37,17 +37,18 @@ Coverage coverage_of(std::span<const Range> usable, Range range) {
 }
 
 // The code without rows, cut where its functions seem to start.
-std::vector<Range> functions_without_rows(const Binary& binary) {
+std::vector<Range> functions_without_rows(const Program& program) {
   constexpr uint64_t kFunctionAlignment = 16;
-  Image image(binary);
-  const Survey found = survey_gaps(image, {});
+  Image image(program);
+  const CheckPlan no_tables;
+  const Discovery found = discover_in_gaps(image, checking(image, no_tables));
   std::vector<Range> functions;
-  for (const Segment& code : binary.elf().code()) {
-    for (const Range bare : holes_in(image, code.range, found.data)) {
+  for (const Segment& code : program.code()) {
+    for (const Range bare : image.holes_in(code.range, found.data)) {
       std::set<Address> cuts(std::ranges::upper_bound(found.starts, bare.begin),
                              std::ranges::lower_bound(found.starts, bare.end));
       // Only its callers could show that code which never returns is a function.
-      for (const Range unreached : holes_in(image, bare, found.code)) {
+      for (const Range unreached : image.holes_in(bare, found.code)) {
         if (unreached.begin % kFunctionAlignment == 0) cuts.insert(unreached.begin);
       }
       cuts.insert(bare.end);
@@ -62,25 +63,25 @@ std::vector<Range> functions_without_rows(const Binary& binary) {
 // Symbols, then the entries and the code without rows that no symbol names.
 std::vector<CoveredCode> functions_of(const Build& build) {
   std::vector<CoveredCode> functions;
-  const Binary& binary = build.binary;
+  const Program& program = build.program;
   const std::vector<Range> usable = usable_ranges(build.sidecar);
-  for (const Symbol& symbol : binary.symbols()) {
+  for (const Symbol& symbol : program.symbols()) {
     const bool is_code = symbol.kind == Symbol::Kind::function &&
-                         find_containing(binary.elf().code(), symbol.range.begin) != nullptr;
-    if (!is_code || symbol.range.empty() || binary.function_at(symbol.range.begin) != &symbol)
+                         find_containing(program.code(), symbol.range.begin) != nullptr;
+    if (!is_code || symbol.range.empty() || program.function_at(symbol.range.begin) != &symbol)
       continue;
     functions.push_back(
-        {symbol.range, symbol.name, symbol.thumb, coverage_of(usable, symbol.range)});
+        {symbol.range, symbol.name, symbol.mode, coverage_of(usable, symbol.range)});
   }
   const auto add_unnamed = [&](Range range) {
-    const Symbol* symbol = binary.function_at(range.begin);
+    const Symbol* symbol = program.function_at(range.begin);
     if (symbol != nullptr && !symbol->range.empty()) return;
-    functions.push_back({range, symbol == nullptr ? "" : symbol->name, binary.arch().has_thumb,
-                         coverage_of(usable, range)});
+    functions.push_back({range, symbol == nullptr ? "" : symbol->name,
+                         program.arch().modes().front(), coverage_of(usable, range)});
   };
-  const EntryMap extents(binary.sources());
+  const EntryMap extents(program.sources());
   for (size_t i = 0; i < extents.size(); ++i) add_unnamed(extents[i].range);
-  std::ranges::for_each(functions_without_rows(binary), add_unnamed);
+  std::ranges::for_each(functions_without_rows(program), add_unnamed);
   return functions;
 }
 
@@ -121,13 +122,12 @@ Difference compare_builds(Build old_build, Build new_build) {
   std::map<std::pair<std::string_view, uint64_t>, std::array<std::vector<CoveredCode>, 2>> groups;
   for (const size_t side : {0, 1}) {
     const std::set<std::string_view> other_names = names_in(functions[1 - side]);
-    Decoder decoder(builds[side].binary.arch());
+    Decoder decoder(builds[side].program.arch());
     for (const CoveredCode& function : functions[side]) {
       decoder.trim();
       const bool by_name = other_names.contains(function.name);
       const uint64_t shape =
-          by_name ? 0
-                  : shape_of(decoder, builds[side].binary.elf(), function.range, function.thumb);
+          by_name ? 0 : code_hash(decoder, builds[side].program, function.range, function.mode);
       groups[{by_name ? function.name : "", shape}][side].push_back(function);
     }
   }

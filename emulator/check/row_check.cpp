@@ -1,4 +1,10 @@
-#include "emulator/check/judge.h"
+// Comparing rows with states: the question that the whole emulator exists to answer.
+//
+// Before each instruction, and again while each callee runs, the row in force is evaluated on the
+// state. It has to yield the CFA, the return address, and each callee-saved register's value on
+// entry. Any other exact value, or unrelated data, makes it wrong; a lost value makes it unproven.
+// If the CFA is wrong the other rules are not looked at, since they rest on it.
+#include "emulator/check/row_check.h"
 
 namespace unspool {
 namespace {
@@ -15,6 +21,22 @@ uint64_t error_bit(const State& state, const Row& row, Register reg) {
   return uint64_t{1} << ((error + (reg == kCfa ? 0 : rule.offset)) * 0x9e3779b97f4a7c15 >> 58);
 }
 
+// Where a listing of the fault should start: a few instructions earlier, if they run on into it.
+Address start_of_context(const Graph& graph, const Node& node) {
+  constexpr ptrdiff_t kInstructionsBefore = 2;
+  const Node* first = &node;
+  while (&node - first < kInstructionsBefore && first > graph.nodes().data() &&
+         first[-1].end() == first->address)
+    --first;
+  return first->address;
+}
+
+// What the rule for `reg` has to yield.
+Value wanted_by(const Row& row, Register reg) {
+  if (reg == kCfa) return Value::cfa();
+  return reg == kPc ? Value::return_address(row.signed_ra) : Value::entry(reg);
+}
+
 bool is_missing(const Location& rule) {
   return rule == Location::opaque(Unsupported::no_cfa_rule) ||
          rule == Location::opaque(Unsupported::no_return_address_rule);
@@ -22,31 +44,32 @@ bool is_missing(const Location& rule) {
 
 }  // namespace
 
-Judge::Judge(const Image& image, Function& function, StatedRows& rows, Terms terms,
-             std::vector<Finding>* findings)
-    : image_(image), function_(function), rows_(rows), terms_(terms), findings_(findings) {}
+RowCheck::RowCheck(const Workspace& work, StatedRows& rows, Options options,
+                   std::vector<Finding>* findings)
+    : image_(work.image), work_(work), rows_(rows), options_(options), findings_(findings) {}
 
-void Judge::before(const Node& node, State& state) {
+void RowCheck::before(const Node& node, State& state) {
   const RangedRow* stated = rows_.at(node.address);
-  if (stated == nullptr || terms_.calls_only || stated->row.calls_only ||
+  if (stated == nullptr || options_.calls_only || stated->row.calls_only ||
       node->flow == Flow::undecodable)
     return;
   if (stated != last_right_ || !(state.changed & relied_on_).empty())
-    judge(node, state, *stated, false);
+    check_row(node, state, *stated, false);
 }
 
 // An unwinder looks up the return address less one.
-void Judge::during_call(const Node& node, State& state) {
+void RowCheck::during_call(const Node& node, State& state) {
   const RangedRow* stated = rows_.at(node.end() - 1);
   if (stated == nullptr || (stated == last_right_ && (state.changed & relied_on_).empty())) return;
-  judge(node, state, *stated, true);
+  check_row(node, state, *stated, true);
 }
 
-void Judge::judge(const Node& node, State& state, const RangedRow& stated, bool during_call) {
+void RowCheck::check_row(const Node& node, State& state, const RangedRow& stated,
+                         bool during_call) {
   const Row& row = stated.row;
   last_right_ = &stated;
   state.changed = {};
-  relied_on_ = RegisterSet::of(kSp) | RegisterSet::of(kCfa) | (terms_.registers - row.moved());
+  relied_on_ = RegisterSet::of(kSp) | RegisterSet::of(kCfa) | (options_.registers - row.moved());
   // A row with a rule for SP describes another context on purpose, and so does a signal frame's.
   if (row.outermost() || row.moved().contains(kSp) ||
       (row.signal_frame && row.cfa.kind == Location::Kind::memory))
@@ -55,30 +78,28 @@ void Judge::judge(const Node& node, State& state, const RangedRow& stated, bool 
   // The usual rules are settled here, and only the others are evaluated in full.
   if (row.cfa != Location::value(kSp, row.cfa.offset) ||
       state[kSp] != Value::cfa(-int64_t{row.cfa.offset})) {
-    judge_rule(node, state, row, kCfa, during_call);
+    check_rule(node, state, row, kCfa, during_call);
     if (evaluate(state, row.cfa) != Value::cfa()) return;
   }
   const int64_t lowest_safe =
       state[kSp].shares_base(Value::cfa()) ? state[kSp].offset() - image_.arch.red_zone : INT64_MIN;
-  judge_rule(node, state, row, kPc, during_call);
-  for (const Register reg : terms_.registers) {
+  check_rule(node, state, row, kPc, during_call);
+  for (const Register reg : options_.registers) {
     const Location& rule = row[reg];
     const bool is_intact = !row.moved().contains(reg) && state[reg] == Value::entry(reg);
     const bool is_in_frame = rule == Location::memory(kCfa, rule.offset) &&
                              rule.offset >= lowest_safe &&
                              state.load(Value::cfa(rule.offset)) == Value::entry(reg);
-    if (!is_intact && !is_in_frame) judge_rule(node, state, row, reg, during_call);
+    if (!is_intact && !is_in_frame) check_rule(node, state, row, reg, during_call);
   }
 }
 
-void Judge::judge_rule(const Node& node, const State& state, const Row& row, Register reg,
-                       bool during_call) {
+void RowCheck::check_rule(const Node& node, const State& state, const Row& row, Register reg,
+                          bool during_call) {
   const Location& rule = row.rule_for(reg);
   if (rule.kind == Location::Kind::undefined) return;
   if (rule.has_base()) relied_on_.insert(rule.base);
-  const Value wanted =
-      reg == kCfa ? Value::cfa()
-                  : (reg == kPc ? Value::return_address(row.signed_ra) : Value::entry(reg));
+  const Value wanted = wanted_by(row, reg);
   const Value got = evaluate(state, rule, reg);
 
   if (got == wanted) {
@@ -90,7 +111,7 @@ void Judge::judge_rule(const Node& node, const State& state, const Row& row, Reg
       report(node, state, row, reg, Cause::below_stack_pointer, during_call);
     return;
   }
-  if (terms_.is_pc_thunk && got == Value::return_address() && rule.kind == Location::Kind::same)
+  if (options_.is_pc_thunk && got == Value::return_address() && rule.kind == Location::Kind::same)
     return;
   Cause cause = Cause::wrong_value;
   if (got.is(Kind::lost) || got.is(Kind::foreign))
@@ -101,13 +122,13 @@ void Judge::judge_rule(const Node& node, const State& state, const Row& row, Reg
   report(node, state, row, reg, cause, during_call);
 }
 
-DerivedRow Judge::actual_row(const State& state, const Row& row, Address& path) const {
+DerivedRow RowCheck::actual_row(const State& state, const Row& row, Address& path) const {
   // Where paths disagree on the stack pointer, show one on which the row is wrong.
   State shown = state;
-  const Disagreement* paths = nullptr;
-  for (int depth = 0; depth < 16 && row.cfa.base == kSp &&
-                      (paths = function_.solver().disagreement(shown[kSp])) != nullptr;
-       ++depth) {
+  constexpr unsigned kMostJoins = 16;
+  for (unsigned joins = 0; joins < kMostJoins && row.cfa.base == kSp; ++joins) {
+    const Disagreement* paths = work_.solver.disagreement(shown[kSp]);
+    if (paths == nullptr) break;
     const auto on_path = [&](size_t i) {
       return paths->values[i].with_offset(paths->values[i].offset() + shown[kSp].offset());
     };
@@ -123,14 +144,13 @@ DerivedRow Judge::actual_row(const State& state, const Row& row, Address& path) 
   return actual;
 }
 
-void Judge::report(const Node& node, const State& state, const Row& row, Register reg, Cause cause,
-                   bool during_call) {
+void RowCheck::report(const Node& node, const State& state, const Row& row, Register reg,
+                      Cause cause, bool during_call) {
   last_right_ = nullptr;
   has_interest_ = true;
   if (findings_ == nullptr) return;
-  const bool is_call = node->flow == Flow::call && node.after_call != Node::AfterCall::is_local &&
-                       !node.callee->is_inlined;
-  const bool judges_only_calls = terms_.calls_only || row.calls_only;
+  const bool is_call = node.is_ordinary_call();
+  const bool is_for_calls = options_.calls_only || row.calls_only;
   if (Finding* open = open_[reg] == 0 ? nullptr : &(*findings_)[open_[reg] - 1];
       open != nullptr && open->cause == cause) {
     const bool continues = open->range.end == node.address && !open->during_call;
@@ -141,43 +161,31 @@ void Judge::report(const Node& node, const State& state, const Row& row, Registe
       return;
     }
   }
-  Finding finding{{node.address, node.end()},
-                  cause,
-                  node.thumb,
-                  terms_.claim,
-                  reg,
-                  is_call,
-                  during_call && !judges_only_calls,
-                  row.signed_ra,
-                  row.rule_for(reg)};
+  Finding finding{
+      {node.address, node.end()},   cause,         node.mode,        options_.table, reg, is_call,
+      during_call && !is_for_calls, row.signed_ra, row.rule_for(reg)};
   if (cause == Cause::wrong_value) finding.actual = actual_row(state, row, finding.path);
-  const Graph& graph = function_.graph();
-  const Node* earlier = &node;
-  for (int count = 0;
-       count < 2 && earlier > graph.nodes().data() && earlier[-1].end() == earlier->address;
-       ++count)
-    --earlier;
-  finding.context = earlier->address;
+  finding.context = start_of_context(work_.graph, node);
   finding.history = error_bit(state, row, reg);
   findings_->push_back(std::move(finding));
   open_[reg] = findings_->size();
 }
 
-std::optional<std::vector<Finding>> judge_trampoline(const Image& image, StatedRows& rows,
+std::optional<std::vector<Finding>> check_trampoline(const Image& image, StatedRows& rows,
                                                      Range entry, RegisterSet registers) {
   constexpr uint64_t kLongestTrampoline = 32;
   std::optional<std::vector<Finding>> findings;
   for (Address address = entry.begin; address < entry.end && entry.size() <= kLongestTrampoline;
        ++address) {
     const std::optional<RangedRow> truth =
-        image.arch.signal_trampoline_row(address, code_at(image.elf, address));
+        image.arch.signal_trampoline_row(address, image.program.code_at(address));
     const RangedRow* stated = truth ? rows.at(address) : nullptr;
     if (stated == nullptr) continue;
     if (!findings) findings.emplace();
     if (stated->row.outermost()) continue;
 
     // A state in which the truth holds shows whether the stated row says the same in other words.
-    State state = State::claimed_by(image.arch, truth->row).value_or(State());
+    State state = State::stated_by(image.arch, truth->row).value_or(State());
     const Row& row = stated->row;
     const bool has_own_sp = row.moved().contains(kSp);
     const auto differs = [&](Register reg, Value wanted) {
@@ -189,9 +197,9 @@ std::optional<std::vector<Finding>> judge_trampoline(const Image& image, StatedR
       return rule.kind != Location::Kind::undefined &&
              (rule.kind == Location::Kind::same || evaluate(state, rule) != wanted);
     };
-    Register wrong = differs(kCfa, Value::cfa())
-                         ? kCfa
-                         : (differs(kPc, Value::return_address()) ? kPc : kNoRegister);
+    Register wrong = kNoRegister;
+    if (differs(kPc, Value::return_address())) wrong = kPc;
+    if (differs(kCfa, Value::cfa())) wrong = kCfa;
     for (const Register reg : registers& image.arch.general()) {
       if (wrong == kNoRegister && differs(reg, Value::entry(reg))) wrong = reg;
     }

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "emulator/check/row_check.h"
+#include "emulator/discover/discovery.h"
+
+namespace unspool {
+
+// One source of the program's rows, or a sidecar.
+struct TableUnderTest {
+  const EntryMap* extents;
+  RegisterSet registers;  // those that its rows speak of
+};
+
+struct CheckPlan {
+  std::vector<TableUnderTest> tables;
+  bool calls_only = false;
+
+  // Gets each function's states before they are gone, with its findings as they then stand. It is
+  // sound if every ending adds up; otherwise the states are those of the certain paths alone.
+  std::function<void(FixedPoint&, Function&, bool is_sound)> use_states{};
+
+  // For the rows in force in the program itself.
+  static CheckPlan of_own_rows(const Image& image) {
+    return {{{&image.extents, image.arch.callee_saved}}};
+  }
+};
+
+// Finds a function's states, and compares the tables with them.
+class FunctionCheck final : public FunctionAnalyser {
+ public:
+  FunctionCheck(const Image& image, const CheckPlan& plan);
+
+  Function analyse(Root root) override;
+
+ private:
+  void prepare_for(CodeAddress start);
+  Function analyse_from_first_row(Root root);
+  Function analyse_from(const State& initial, Root root);
+  void look(FixedPoint::Effort effort, const State& initial, Function& function);
+  void look_closer(const State& initial, Function& function);
+  void settle_guesses(Function& function);
+  RowCheck make_row_check(Address root, size_t table, bool is_pc_thunk,
+                          std::vector<Finding>* findings);
+  std::vector<Finding> compare_rows(Address root, bool was_screened);
+
+  const CheckPlan& plan_;
+  const State entry_state_;
+  // Null where the table is the image's own rows.
+  std::vector<std::unique_ptr<StatedRows>> table_rows_;
+  bool knows_pops_ = true;  // in the latest look; see choose_callee_pops()
+};
+
+// Both must outlive the result.
+MakeAnalyser checking(const Image& image, const CheckPlan& plan);
+
+}  // namespace unspool

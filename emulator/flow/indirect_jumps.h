@@ -1,0 +1,34 @@
+#pragma once
+
+#include "emulator/flow/jump_tables.h"
+#include "emulator/flow/workspace.h"
+
+namespace unspool {
+
+// Gives a function's indirect jumps their targets. Each step returns whether the graph grew.
+class IndirectJumps {
+ public:
+  IndirectJumps(Workspace& work, Decoder& decoder);
+
+  // See JumpTables::reset.
+  void reset(bool is_bold) { tables_.reset(is_bold); }
+
+  // By what the states say of each destination.
+  bool resolve();
+
+  // For when nothing else makes the graph grow.
+  bool guess();
+
+  bool has_unresolved() const { return !unresolved_.empty(); }
+
+ private:
+  std::vector<JumpTarget> targets_of(uint32_t block);
+  std::optional<JumpTarget> unbound_target(const Node& jump, Address slot) const;
+  bool release_withheld_calls(bool has_unknown_targets);
+
+  Workspace& work_;
+  JumpTables tables_;
+  std::vector<uint32_t> unresolved_;  // blocks that end with a jump to nowhere known
+};
+
+}  // namespace unspool
