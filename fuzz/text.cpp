@@ -47,7 +47,7 @@ Seeds text_seeds(const File& sample) {
   constexpr size_t kLargestSample = 64 << 10;
   if (sample.bytes.size() > kLargestSample) return {};
   const Binary binary(sample);
-  Seeds seeds{write_baseline(std::array{as_checked_file(binary, diagnose(binary, {})}))};
+  Seeds seeds{write_baseline(std::array{as_checked_file(binary, diagnose(binary))})};
   for (const Symbol& symbol : binary.symbols()) {
     if (symbol.kind == Symbol::Kind::function)
       seeds.push_back(fmt::format("{0}\n{0}+0x1\n{1:#x}\n", symbol.name, symbol.range.size()));
