@@ -1,3 +1,4 @@
+include(CheckCSourceCompiles)
 include(CheckLinkerFlag)
 
 # Debian installs each LLVM release side by side, and its default may be too old.
@@ -41,6 +42,16 @@ find_package(ZLIB REQUIRED)
 unspool_import(capstone capstone capstone/capstone.h)
 unspool_import(libzstd zstd zstd.h)
 unspool_import(libelf elf libelf.h ZLIB::ZLIB unspool::libzstd)
+
+# Debian 13's libelf.a needs symbols that no library has.
+set(CMAKE_REQUIRED_LIBRARIES unspool::libelf)
+check_c_source_compiles("#include <libelf.h>
+  int main(void) { return elf_end(elf_begin(0, ELF_C_READ, 0)); }" UNSPOOL_LIBELF_LINKS)
+unset(CMAKE_REQUIRED_LIBRARIES)
+if(NOT UNSPOOL_LIBELF_LINKS)
+  find_library(LIBELF_SHARED_LIBRARY libelf.so REQUIRED)
+  set_target_properties(unspool::libelf PROPERTIES IMPORTED_LOCATION "${LIBELF_SHARED_LIBRARY}")
+endif()
 unspool_import(libbpf bpf bpf/libbpf.h unspool::libelf)
 
 find_package(fmt 9 REQUIRED)

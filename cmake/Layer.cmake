@@ -1,4 +1,12 @@
 add_compile_options(-Wall -Wextra -Wshadow -ffunction-sections -fdata-sections)
+# gcc 13 and later suspect every loop over a view that a function returns.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>)
+endif()
+# What LLVM 19 offers no other way to write, later releases deprecate.
+if(LLVM_VERSION_MAJOR GREATER 19)
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
 include_directories("${PROJECT_SOURCE_DIR}")
 if(UNSPOOL_SANITIZERS)
   add_compile_options(-O1 -fsanitize=${UNSPOOL_SANITIZERS} -fno-sanitize-recover=all)

@@ -63,9 +63,18 @@ TEST(Calibration, ProgramsThatTheModelWasDevelopedWith) {
 
 TEST(Calibration, ProgramsWrittenAfterTheModel) { expect_records_to_hold("held-out", 10); }
 
-// Of the kernels that we model, only 6.1 is in Debian 12's main archive.
+// Each release of Debian packages one of the kernels that we model.
+const Kernel& oldest_packaged_kernel() {
+  for (const Kernel& kernel : known_kernels()) {
+    const std::string fetch = fmt::format("'{}' {} '{}/../kernels'", source_path("scripts/fetch-kernel"),
+                                          kernel.version, UNSPOOL_BUILD_DIR);
+    if (run(fetch).exit == 0) return kernel;
+  }
+  fail("apt has none of the kernels that we model; run apt-get update");
+}
+
 TEST(Calibration, OurUnwinderLoadsOnTheOldestKernelWithinAQuarterOfTheLimit) {
-  const Kernel& kernel = known_kernels().front();
+  const Kernel& kernel = oldest_packaged_kernel();
   const std::vector<Record> records = parse_records(must_run(fmt::format(
       "'{0}/load-in-kernel' \"$('{0}/fetch-kernel' {1} '{2}/../kernels')\" '{2}/unwinder.bpf.o'",
       source_path("scripts"), kernel.version, UNSPOOL_BUILD_DIR)));
