@@ -16,25 +16,20 @@ constexpr uint64_t kMaxFrequency = 100'000;
 struct Options {
   std::vector<std::string> command;
   std::optional<uint64_t> frequency;
-  std::string output;
   StackOptions stacks;
 };
 
 Exit run(const Options& options, const std::string& format) {
   const uint64_t frequency = options.frequency.value_or(kDefaultFrequency);
   if (frequency == 0 || frequency > kMaxFrequency) fail("-F must be from 1 to {}", kMaxFrequency);
-  for (const std::string& argument : options.command) {
-    refuse_to_overwrite(argument, options.output);
-    refuse_to_overwrite(argument, options.stacks.flame_graph);
-  }
   ModuleOptions finding = options.stacks.with_repair(TablePolicy::Repair::at_once);
-  finding.is_live = true;
+  finding.search.is_live = true;
   Modules modules(finding);
-  StackOutput output(options.stacks, format, StackSummary::Origin::live, options.output);
-  const int command_output = options.output.empty() ? STDERR_FILENO : STDOUT_FILENO;
+  StackOutput output(options.stacks, format, StackSummary::Origin::live);
+  const int command_output = output.takes_standard_output() ? STDERR_FILENO : STDOUT_FILENO;
   const uint64_t lost = record({options.command, frequency, command_output}, modules,
                                [&](const Stack& stack) { output.add(stack); });
-  output.finish(modules, options.command[0], lost);
+  output.finish(modules, options.command[0], {.lost = lost});
 
   return Exit::ok;
 }
@@ -56,9 +51,7 @@ Command record_command() {
                "",
                {},
                true},
-              {"-F,--frequency", &options->frequency, "Samples a second; the default is 999", "HZ"},
-              {"-o,--output", &options->output,
-               "Write here, and leave standard output to the command", "OUT"}} +
+              {"-F,--frequency", &options->frequency, "Samples a second; the default is 999", "HZ"}} +
           options->stacks.options(),
       .run = [options](const std::string& format) { return run(*options, format); },
   };

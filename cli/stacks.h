@@ -12,6 +12,7 @@ namespace unspool::cli {
 
 struct StackOptions {
   ModuleOptions modules;
+  std::string output = "-";
   std::string flame_graph;
   bool no_repair = false;
 
@@ -21,20 +22,21 @@ struct StackOptions {
 
 class StackOutput {
  public:
-  // With no `path`, stacks go to stdout. Throws at once if a file cannot be written.
-  StackOutput(const StackOptions& options, const std::string& format, StackSummary::Origin origin,
-              const std::string& path = "");
+  // Throws at once if a file cannot be written.
+  StackOutput(const StackOptions& options, const std::string& format, StackSummary::Origin origin);
 
+  bool takes_standard_output() const { return file_.is_standard_output(); }
+  bool shows_every_event() const { return format_ != Format::folded; }
   void add(const Stack& stack);
 
   // Writes what waits for the last stack, and then the warnings and the summary.
-  void finish(const Modules& modules, std::string_view title, uint64_t lost_samples);
+  void finish(const Modules& modules, std::string_view title, const SamplingReport& report);
 
  private:
   void flush(size_t if_at_least);
 
   enum class Format : uint8_t { text, json, folded } format_;
-  std::optional<OutputFile> file_;
+  OutputFile file_;
   std::optional<OutputFile> flame_graph_;
   StackFormatter formatter_;
   CallTree tree_;

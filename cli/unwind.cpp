@@ -16,6 +16,7 @@ namespace {
 struct Options {
   std::string input;
   std::string runtime;
+  std::string event;
   StackOptions stacks;
 };
 
@@ -37,12 +38,13 @@ std::string data_file_of(const std::filesystem::path& path) {
 
 Exit run(const Options& options, const std::string& format) {
   const std::string data_file = data_file_of(options.input);
-  for (const std::string& input : {data_file, options.runtime, options.stacks.modules.executable})
-    refuse_to_overwrite(input, options.stacks.flame_graph);
+  note_input(data_file);
   const auto layout =
       options.runtime.empty() ? nullptr : std::make_unique<Layout>(load_layout(options.runtime));
   allow_many_files();
-  Modules modules(options.stacks.with_repair(TablePolicy::Repair::lazily));
+  ModuleOptions finding = options.stacks.with_repair(TablePolicy::Repair::lazily);
+  if (options.input != "-") finding.search.folder = std::filesystem::absolute(options.input).parent_path();
+  Modules modules(finding);
 
   const std::optional<int> pipe =
       in_context(options.input, [&] { return open_pipe(options.input); });
@@ -51,13 +53,14 @@ Exit run(const Options& options, const std::string& format) {
   StackOutput output(options.stacks, format,
                      is_core ? StackSummary::Origin::core : StackSummary::Origin::recording);
   const auto add = [&](const Stack& stack) { output.add(stack); };
-  const uint64_t lost = in_context(options.input, [&]() -> uint64_t {
-    if (pipe) return unwind_pipe(*pipe, modules, layout.get(), add);
-    if (!is_core) return unwind_recording(file, modules, layout.get(), add);
-    unwind_core(file, modules, layout.get(), add);
-    return 0;
+  const ReplayOptions replay{layout.get(), options.event, options.event.empty() && output.shows_every_event()};
+  const SamplingReport report = in_context(options.input, [&] {
+    if (pipe) return unwind_pipe(*pipe, modules, replay, add);
+    if (!is_core) return unwind_recording(file, modules, replay, add);
+    unwind_core(file, modules, replay, add);
+    return SamplingReport();
   });
-  output.finish(modules, options.input, lost);
+  output.finish(modules, options.input, report);
   return Exit::ok;
 }
 
@@ -79,8 +82,9 @@ Command unwind_command() {
                "",
                {},
                true},
-              {"--exe", &modules.executable, "The program, if it is not where it was", "ELF"},
-              {"--sysroot", &modules.sysroot, "A copy of the other machine's files", "DIR"},
+              {"--exe", &modules.search.executables, "A program or library that is not where it was", "ELF"},
+              {"--sysroot", &modules.search.sysroot, "A copy of the other machine's files", "DIR"},
+              {"--event", &options->event, "Show only this event of the recording", "NAME"},
               {"--runtime", &options->runtime, "A layout of managed frames, or ark or ark-2025",
                "FILE"}} +
           options->stacks.options(),

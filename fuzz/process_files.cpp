@@ -67,7 +67,7 @@ std::string perf_events(const Process& process) {
   };
   const std::string mapping =
       ids + quads({process.code.begin, process.code.size(), process.code_offset});
-  std::string text = event(PERF_RECORD_COMM, ids + "name");
+  std::string text = event(PERF_RECORD_COMM, ids + "name" + '\0');
   text += event(PERF_RECORD_MMAP, mapping + process.path);
   text += event(PERF_RECORD_MMAP2, mapping + quads({0, 0, 0, PF_R | PF_X}) + process.path);
   text += event(PERF_RECORD_FORK, ids + ids + raw(time));

@@ -12,7 +12,7 @@ namespace unspool::fuzz {
 namespace {
 
 void print_stacks(FunctionRef<void(Modules&, StackSink)> unwind) {
-  Modules modules({"", "", {.file = "", .roots = {}}, {"", TablePolicy::Repair::never}});
+  Modules modules({{}, {.file = "", .roots = {}}, {"", TablePolicy::Repair::never}});
   StackFormatter text_formatter;
   StackFormatter json_formatter;
   StackSummary summary(StackSummary::Origin::recording, false);
@@ -26,7 +26,7 @@ void print_stacks(FunctionRef<void(Modules&, StackSink)> unwind) {
     tree.add(stack);
   });
   tree.write_folded([&](std::string_view line) { text += line; });
-  require_harmless(text + summary.text(0));
+  require_harmless(text + summary.text({}));
   keep(as_flame_graph(tree, "input"));
   keep(modules.finish());
 }
@@ -34,11 +34,11 @@ void print_stacks(FunctionRef<void(Modules&, StackSink)> unwind) {
 void run_recording(Bytes input) {
   const File file = file_in_memory(as_text(input));
   print_stacks(
-      [&](Modules& modules, StackSink sink) { unwind_recording(file, modules, nullptr, sink); });
+      [&](Modules& modules, StackSink sink) { unwind_recording(file, modules, {}, sink); });
 }
 
 void print_core(const File& file, const Layout* layout) {
-  print_stacks([&](Modules& modules, StackSink sink) { unwind_core(file, modules, layout, sink); });
+  print_stacks([&](Modules& modules, StackSink sink) { unwind_core(file, modules, {layout}, sink); });
 }
 
 void run_core(Bytes input) {

@@ -17,8 +17,18 @@ extern "C" {
 
 typedef struct unspool_table unspool_table;
 
-// Both check the whole sidecar. On failure they return null, and set `*error`, unless `error` is
-// null, to a constant string. `bytes` is aligned to 8, and outlives the table.
+struct dl_phdr_info;
+
+// Each checks the whole sidecar. On failure they return null, and set `*error`, unless `error` is
+// null, to a constant string.
+//
+// For a binary in this process, as dl_iterate_phdr() gives it. It refuses the sidecar of any other
+// build, whose stacks would be wrong.
+unspool_table* unspool_open_loaded(const char* path, const struct dl_phdr_info* binary,
+                                   const char** error);
+
+// For any other binary: compare unspool_build_id() with its own. `bytes` is aligned to 8, and
+// outlives the table.
 unspool_table* unspool_open(const char* path, const char** error);
 unspool_table* unspool_open_memory(const void* bytes, size_t size, const char** error);
 void unspool_close(unspool_table* table);

@@ -53,7 +53,7 @@ const std::vector<Room> kRooms{
     {"walker/walk", {"formats/process", "walker/modules", "walker/managed"}},
     {"walker/replay", {"formats/process", "walker/modules", "walker/managed", "walker/walk"}},
     {"report", {"formats", "formats/elf", "emulator/explain", "compiler"}},
-    {"report/stacks", {"walker"}},
+    {"report/stacks", {"walker", "walker/replay"}},
 };
 
 // These two are C, and stand alone.

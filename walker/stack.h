@@ -44,6 +44,13 @@ struct Frame {
   }
 };
 
+// What a sample was taken on.
+struct SampledEvent {
+  std::string name;
+  bool counts_nanoseconds = false;
+  bool is_in_profile = true;  // a profile adds up one event only
+};
+
 struct Stack {
   uint32_t pid = 0;
   uint32_t tid = 0;
@@ -51,6 +58,12 @@ struct Stack {
   const Arch* arch = nullptr;
   uwt_status end = UWT_NO_USER_STATE;
   std::vector<Frame> frames{};  // innermost first
+
+  // Where they are known.
+  std::string_view process_name{};
+  std::string_view thread_name{};
+  const SampledEvent* event = nullptr;
+  uint64_t period = 1;  // how many events the sample stands for
 };
 
 // The stack is valid only during the call, but its places last as long as their Modules.

@@ -29,7 +29,9 @@ static int add_module(struct dl_phdr_info* info, size_t size, void* data) {
   char path[4096];
   snprintf(path, sizeof path, "%s.uwt",
            basename(*info->dlpi_name ? info->dlpi_name : program_invocation_name));
-  const unspool_table* table = unspool_open(path, NULL);
+  const char* error;
+  const unspool_table* table = unspool_open_loaded(path, info, &error);
+  if (!table && access(path, F_OK) == 0) fprintf(stderr, "%s: %s\n", path, error);
   for (const ElfW(Phdr)* segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
        ++segment) {
     if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||

@@ -32,8 +32,8 @@ std::optional<DebugLink> read_debug_link(const ElfFile& elf) {
 }
 
 // Throws unless the file belongs to `elf`, as far as either says.
-std::unique_ptr<ElfFile> open_debug_file(const ElfFile& elf, const std::string& path) {
-  auto debug = std::make_unique<ElfFile>(map_file(path), ElfFile::Role::debug_file);
+std::unique_ptr<ElfFile> open_debug_file(const ElfFile& elf, File file) {
+  auto debug = std::make_unique<ElfFile>(std::move(file), ElfFile::Role::debug_file);
   if (&debug->arch() != &elf.arch()) fail("it is for {}", debug->arch().name);
   if (!std::ranges::equal(debug->build_id(), elf.build_id())) {
     fail(R"(its build id "{}" is not the binary's "{}")", to_hex(debug->build_id()),
@@ -71,13 +71,13 @@ std::vector<fs::path> debug_file_candidates(const ElfFile& elf, const DebugSearc
 std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const DebugSearch& search) {
   if (!search.file.empty()) {
     return in_context("debug file " + search.file,
-                      [&] { return open_debug_file(elf, search.file); });
+                      [&] { return open_debug_file(elf, search.open(search.file)); });
   }
   for (const fs::path& path : debug_file_candidates(elf, search)) {
     std::error_code ignored;
     if (!fs::exists(path, ignored) || fs::equivalent(path, elf.file().path, ignored)) continue;
     try {
-      return open_debug_file(elf, path);
+      return open_debug_file(elf, search.open(path));
     } catch (const Error&) {
       continue;  // a leftover from another build must not stop this one
     }

@@ -9,6 +9,7 @@ namespace unspool {
 struct DebugSearch {
   std::string file;  // this one, and no other
   std::vector<std::string> roots{"/usr/lib/debug"};
+  File (*open)(const std::string& path) = map_file;
 };
 
 // A program or library, with its separate debug file and every source of rows in the two.

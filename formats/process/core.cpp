@@ -122,17 +122,32 @@ void read_contents(Core& core) {
 
 // A binary's notes are in its first page, where offsets in memory are those in the file.
 template <class Layout>
-Bytes find_build_id(Bytes first_page) {
-  Bytes id;
+std::optional<FirstPage> describe_first_page(Bytes bytes) {
+  constexpr uint32_t kGoBuildIdNote = 4;
+  std::optional<FirstPage> page;
   try {
-    for_each_note(parse_aligned<Layout>(first_page),
-                  [&](std::string_view owner, uint32_t type, Bytes note) {
-                    if (owner == "GNU" && type == NT_GNU_BUILD_ID) id = note;
-                  });
+    const auto elf = parse_aligned<Layout>(bytes);
+    const auto segments = segments_of(elf);
+    page.emplace(FirstPage{.entry = elf.getHeader().e_entry});
+    for (const auto& segment : segments) {
+      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0)
+        page->code.push_back({segment.p_vaddr, uint64_t{segment.p_vaddr} + segment.p_memsz});
+    }
+    for_each_note(elf, [&](std::string_view owner, uint32_t type, Bytes note) {
+      if (owner == "GNU" && type == NT_GNU_BUILD_ID) page->build_id.assign(note.begin(), note.end());
+      if (owner.starts_with("Go") && type == kGoBuildIdNote)
+        page->go_build_id.assign(note.begin(), note.end());
+    });
   } catch (const Error&) {
-    return id;  // the rest of its notes were not dumped
+    return page;  // the rest was not dumped
   }
-  return id;
+  return page;
+}
+
+Bytes first_page_of(Bytes bytes) {
+  constexpr size_t kLargestPage = 1 << 16;
+  if (bytes.size() < EI_NIDENT || !has_elf_magic(bytes)) return {};
+  return bytes.first(std::min(bytes.size(), kLargestPage));
 }
 
 }  // namespace
@@ -142,16 +157,15 @@ std::optional<uint64_t> Core::auxiliary_value(uint64_t type) const {
   return found == auxiliary_vector.end() ? std::nullopt : std::optional(found->second);
 }
 
-Bytes Core::build_id_at(Address address) const {
-  constexpr size_t kLargestPage = 1 << 16;
-  Bytes bytes = memory().bytes_at(address);
-  bytes = bytes.first(std::min(bytes.size(), kLargestPage));
-  if (!has_elf_magic(bytes)) return {};
+Bytes Core::first_page_at(Address address) const { return first_page_of(memory().bytes_at(address)); }
+
+std::optional<FirstPage> read_first_page(Bytes bytes) {
+  bytes = first_page_of(bytes);
+  if (bytes.empty()) return std::nullopt;
   // gdb does not align segments in the file, and LLVM reads headers in place.
   const std::vector<uint8_t> aligned(bytes.begin(), bytes.end());
-  const Bytes id = arch->word_size == 8 ? find_build_id<llvm::object::ELF64LE>(aligned)
-                                        : find_build_id<llvm::object::ELF32LE>(aligned);
-  return id.empty() ? id : bytes.subspan(id.data() - aligned.data(), id.size());
+  if (bytes[EI_CLASS] == ELFCLASS64) return describe_first_page<llvm::object::ELF64LE>(aligned);
+  return describe_first_page<llvm::object::ELF32LE>(aligned);
 }
 
 Core read_core(File file) {

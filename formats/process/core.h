@@ -21,9 +21,20 @@ struct Core {
   Memory memory() const { return {regions, true}; }
   std::optional<uint64_t> auxiliary_value(uint64_t type) const;
 
-  // The build id of the binary whose first page is at `address`, if that was dumped.
-  Bytes build_id_at(Address address) const;
+  // The start of the binary that is mapped at `address`, if that was dumped.
+  Bytes first_page_at(Address address) const;
 };
+
+// What tells one binary from another in its first page, which a core keeps.
+struct FirstPage {
+  std::vector<uint8_t> build_id{};
+  std::vector<uint8_t> go_build_id{};
+  Address entry = 0;
+  std::vector<Range> code{};
+};
+
+// Nothing if `bytes` is not the start of an ELF file.
+std::optional<FirstPage> read_first_page(Bytes bytes);
 
 Core read_core(File file);
 

@@ -37,7 +37,7 @@ enum ToolRecord : uint8_t {
   kCompressedAligned = 83,
 };
 
-enum Feature : uint8_t { kBuildIds = 2, kKernelRelease = 4, kArch = 6, kDirectory = 24 };
+enum Feature : uint8_t { kBuildIds = 2, kKernelRelease = 4, kArch = 6, kEventNames = 12, kSampleTimes = 21, kDirectory = 24 };
 
 struct Extent {
   uint64_t offset;
@@ -73,6 +73,10 @@ struct Stream {
   }
   void add(size_t size) { waiting = {waiting.data(), waiting.size() + size}; }
 };
+
+std::string_view read_string(ByteReader& reader) {
+  return ByteReader(reader.bytes(reader.u32())).c_string();
+}
 
 class Reader {
  public:
@@ -143,12 +147,25 @@ class Reader {
   }
 
   void add_event_kind(Bytes attr, Bytes ids) {
-    if (attrs_.size() == kMaxEventKinds) fail("more than {} kinds of event", kMaxEventKinds);
-    perf_event_attr& added = attrs_.emplace_back();
-    std::memcpy(&added, attr.data(), std::min(attr.size(), sizeof added));
-    has_stacks_ |= copies_stacks(added);
+    if (kinds_.size() == kMaxEventKinds) fail("more than {} kinds of event", kMaxEventKinds);
+    EventKind& added = kinds_.emplace_back();
+    std::memcpy(&added.attr, attr.data(), std::min(attr.size(), sizeof added.attr));
+    added.name = default_name(added.attr);
+    has_stacks_ |= (added.attr.sample_type & PERF_SAMPLE_STACK_USER) != 0;
     for (ByteReader reader(ids); reader.remaining() >= sizeof(uint64_t);)
-      attr_by_id_[reader.u64()] = attrs_.size() - 1;
+      kind_by_id_[reader.u64()] = kinds_.size() - 1;
+  }
+
+  // For each event in turn: its attributes again, its name and its ids.
+  void read_event_names(ByteReader& reader) {
+    const uint32_t count = reader.u32();
+    const uint32_t attr_size = reader.u32();
+    for (size_t kind = 0; kind < std::min<size_t>(count, kinds_.size()); ++kind) {
+      reader.skip(attr_size);
+      const uint64_t id_count = reader.u32();
+      kinds_[kind].name = read_string(reader);
+      reader.skip(id_count * sizeof(uint64_t));
+    }
   }
 
   void read_build_id(ByteReader& records) {
@@ -163,14 +180,16 @@ class Reader {
   }
 
   void read_feature(uint64_t feature, ByteReader reader) {
-    const auto text = [&] { return ByteReader(reader.bytes(reader.u32())).c_string(); };
-    if (feature == kKernelRelease) description_.kernel_release = text();
+    if (feature == kEventNames) read_event_names(reader);
+    if (feature == kSampleTimes)
+      description_.last_sample_time = reader.read<std::array<uint64_t, 2>>()[1];
+    if (feature == kKernelRelease) description_.kernel_release = read_string(reader);
     // Older versions end their features with an empty one of this number.
     if (feature == kDirectory && !reader.done()) {
       fail("it is part of a recording made with --threads; record without that option");
     }
     if (feature == kArch) {
-      const std::string_view name = text();
+      const std::string_view name = read_string(reader);
       description_.kernel = find_arch(name);
       if (description_.kernel == nullptr) fail("unsupported architecture: {}", name);
     }
@@ -219,13 +238,15 @@ class Reader {
   }
 
   void read_event(Bytes record, const Owner& owner) {
-    if (attrs_.empty()) return;
+    if (kinds_.empty()) return;
     // What perf makes up about running processes has the id 0, and the first event's layout.
-    const auto id = attrs_.size() > 1 ? event_id(attrs_[0], record) : std::nullopt;
-    const auto found = id ? attr_by_id_.find(*id) : attr_by_id_.end();
-    Event event = decode(attrs_[found == attr_by_id_.end() ? 0 : found->second], record);
+    const auto id = kinds_.size() > 1 ? event_id(kinds_[0].attr, record) : std::nullopt;
+    const auto found = id ? kind_by_id_.find(*id) : kind_by_id_.end();
+    const uint32_t kind = found == kind_by_id_.end() ? 0 : found->second;
+    Event event = decode(kinds_[kind].attr, record);
     if (std::holds_alternative<std::monostate>(event.body)) return;
-    const auto* sample = std::get_if<Sample>(&event.body);
+    auto* sample = std::get_if<Sample>(&event.body);
+    if (sample != nullptr) sample->kind = kind;
     if (sample != nullptr && description_.kernel == nullptr)
       description_.kernel = guess_kernel(*sample);
     // Holding an event back keeps its whole chunk.
@@ -235,8 +256,8 @@ class Reader {
 
   Description& description_;
   TimeOrder order_;
-  std::vector<perf_event_attr> attrs_;
-  std::unordered_map<uint64_t, size_t> attr_by_id_;
+  std::vector<EventKind>& kinds_ = description_.kinds;
+  std::unordered_map<uint64_t, uint32_t> kind_by_id_;
   bool has_stacks_ = false;
   Owner latest_owner_;
   uint64_t allowance_ = kSpareExpansion;

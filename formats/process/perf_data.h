@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/parallel.h"
 #include "formats/process/perf_event.h"
+#include "formats/process/perf_kinds.h"
 
 namespace unspool::perf {
 
@@ -14,6 +15,8 @@ struct Description {
   const Arch* kernel = nullptr;
   std::string kernel_release;
   std::map<std::string, std::vector<uint8_t>, std::less<>> build_ids;  // by path
+  std::vector<EventKind> kinds;
+  uint64_t last_sample_time = 0;  // zero if it does not say
   bool is_cut_short = false;
 };
 

@@ -1,3 +1,5 @@
+// A record is a header and then those of its optional fields that its event asked for, in the order
+// that <linux/perf_event.h> lists them.
 #include "formats/process/perf_event.h"
 
 namespace unspool::perf {
@@ -18,41 +20,68 @@ uint64_t word_from_end(Bytes record, uint64_t following) {
   return ByteReader(record, record.size() - following - 8).u64();
 }
 
-void skip_array(ByteReader& reader, uint64_t count, uint64_t item_size) {
-  reader.skip(std::min<uint64_t>(count, UINT32_MAX) * item_size);
+Bytes read_array(ByteReader& reader, uint64_t count, uint64_t item_size) {
+  return reader.bytes(std::min<uint64_t>(count, UINT32_MAX) * item_size);
 }
 
 void skip_counts(ByteReader& reader, uint64_t format) {
   const uint64_t count = (format & PERF_FORMAT_GROUP) != 0 ? reader.u64() : 1;
   reader.skip(size_of(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-  skip_array(reader, count, 8 + size_of(format, PERF_FORMAT_ID | PERF_FORMAT_LOST));
+  read_array(reader, count, 8 + size_of(format, PERF_FORMAT_ID | PERF_FORMAT_LOST));
 }
 
-void skip_branches(ByteReader& reader, uint64_t format) {
+void read_branches(ByteReader& reader, uint64_t format, Sample& sample) {
   const uint64_t count = reader.u64();
   reader.skip(size_of(format, PERF_SAMPLE_BRANCH_HW_INDEX));
-  skip_array(reader, count, sizeof(perf_branch_entry) + size_of(format, kBranchCounters));
+  const Bytes branches = read_array(reader, count, sizeof(perf_branch_entry));
+  if ((format & PERF_SAMPLE_BRANCH_CALL_STACK) != 0) sample.open_calls = branches;
+  read_array(reader, count, size_of(format, kBranchCounters));
 }
 
-Event decode_sample(const perf_event_attr& attr, bool in_user_mode, ByteReader reader) {
+// The highest numbers are not addresses, but say whose addresses follow.
+void read_chain(ByteReader& reader, Sample& sample) {
+  const Bytes all = read_array(reader, reader.u64(), sizeof(uint64_t));
+  Bytes* part = sample.user_pc ? &sample.user_chain : &sample.kernel_chain;
+  size_t start = 0;
+  for (ByteReader entries(all); !entries.done();) {
+    const uint64_t entry = entries.u64();
+    if (entry < PERF_CONTEXT_MAX) {
+      if (part != nullptr) *part = all.subspan(start, entries.offset() - start);
+      continue;
+    }
+    start = entries.offset();
+    part = nullptr;
+    if (entry == PERF_CONTEXT_KERNEL) part = &sample.kernel_chain;
+    if (entry == PERF_CONTEXT_USER) part = &sample.user_chain;
+  }
+}
+
+Event decode_sample(const perf_event_attr& attr, uint16_t flags, ByteReader reader) {
   const auto has = [&](uint64_t field) { return (attr.sample_type & field) != 0; };
+  const unsigned mode = flags & PERF_RECORD_MISC_CPUMODE_MASK;
   Event event;
   Sample& sample = event.body.emplace<Sample>();
   if (has(PERF_SAMPLE_IDENTIFIER)) reader.skip(8);
-  if (has(PERF_SAMPLE_IP)) sample.user_pc = reader.u64();
-  if (!in_user_mode) sample.user_pc.reset();
+  if (has(PERF_SAMPLE_IP)) {
+    const uint64_t pc = reader.u64();
+    if (mode == PERF_RECORD_MISC_USER) sample.user_pc = pc;
+    if (mode == PERF_RECORD_MISC_KERNEL) sample.kernel_pc = pc;
+  }
+  sample.has_retired = sample.user_pc && (flags & PERF_RECORD_MISC_EXACT_IP) != 0;
   if (has(PERF_SAMPLE_TID)) {
     event.pid = reader.u32();
     event.tid = reader.u32();
   }
   if (has(PERF_SAMPLE_TIME)) event.time = reader.u64();
+  reader.skip(size_of(attr.sample_type, PERF_SAMPLE_ADDR | kAfterTime));
+  if (attr.freq == 0 && attr.sample_period != 0) sample.period = attr.sample_period;
+  if (has(PERF_SAMPLE_PERIOD)) sample.period = reader.u64();
+  if (has(PERF_SAMPLE_READ)) skip_counts(reader, attr.read_format);
+  if (has(PERF_SAMPLE_CALLCHAIN)) read_chain(reader, sample);
+  if (has(PERF_SAMPLE_RAW)) reader.skip(reader.u32());
+  if (has(PERF_SAMPLE_BRANCH_STACK)) read_branches(reader, attr.branch_sample_type, sample);
   if (!has(PERF_SAMPLE_REGS_USER)) return event;
 
-  reader.skip(size_of(attr.sample_type, PERF_SAMPLE_ADDR | kAfterTime | PERF_SAMPLE_PERIOD));
-  if (has(PERF_SAMPLE_READ)) skip_counts(reader, attr.read_format);
-  if (has(PERF_SAMPLE_CALLCHAIN)) skip_array(reader, reader.u64(), 8);
-  if (has(PERF_SAMPLE_RAW)) reader.skip(reader.u32());
-  if (has(PERF_SAMPLE_BRANCH_STACK)) skip_branches(reader, attr.branch_sample_type);
   const uint64_t abi = reader.u64();
   if (abi == PERF_SAMPLE_REGS_ABI_NONE) return event;
   if (abi > PERF_SAMPLE_REGS_ABI_64) fail("a sample has the unknown register ABI {}", abi);
@@ -71,9 +100,12 @@ Mapped decode_mapping(const perf_event_header& header, ByteReader& reader) {
   Mapped mapped{{start, start + std::min(reader.u64(), ~start)}, reader.u64()};
   mapped.executable = (header.misc & PERF_RECORD_MISC_MMAP_DATA) == 0;
   if (header.type == PERF_RECORD_MMAP2) {
-    const size_t id_size = std::min<size_t>(reader.u32() & 0xff, kIdRoom);
-    const Bytes id = reader.bytes(kIdRoom).first(id_size);  // or else a device and an inode
-    if ((header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) != 0) mapped.build_id = id;
+    if ((header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) != 0) {
+      const size_t id_size = std::min<size_t>(reader.u32() & 0xff, kIdRoom);
+      mapped.build_id = reader.bytes(kIdRoom).first(id_size);
+    } else if (const auto inode = reader.read<Inode>(); inode.number != 0) {
+      mapped.inode = inode;
+    }
     // `perf inject` writes a file's mode as the protection, so only the header's flag is believed.
     reader.skip(2 * sizeof(uint32_t));
   }
@@ -96,28 +128,36 @@ Event decode(const perf_event_attr& attr, Bytes record) {
   ByteReader reader(record);
   const auto header = reader.read<perf_event_header>();
   const unsigned mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
-  if (header.type == PERF_RECORD_SAMPLE)
-    return decode_sample(attr, mode == PERF_RECORD_MISC_USER, reader);
+  if (header.type == PERF_RECORD_SAMPLE) return decode_sample(attr, header.misc, reader);
 
   Event event;
   switch (header.type) {
     case PERF_RECORD_MMAP:
-    case PERF_RECORD_MMAP2:
-      if (mode == PERF_RECORD_MISC_KERNEL || mode >= PERF_RECORD_MISC_GUEST_KERNEL) return event;
+    case PERF_RECORD_MMAP2: {
+      if (mode >= PERF_RECORD_MISC_GUEST_KERNEL) return event;
       event.pid = reader.u32();
       event.tid = reader.u32();
-      event.body = decode_mapping(header, reader);
+      const Mapped mapped = decode_mapping(header, reader);
+      if (mode != PERF_RECORD_MISC_KERNEL) {
+        event.body = mapped;
+      } else if (mapped.path.starts_with(kKernelName)) {
+        // perf adds the name of a symbol to the path, and gives its address as the offset.
+        event.body = KernelPlaced{mapped.path.substr(kKernelName.size()), mapped.file_offset};
+      }
       break;
+    }
     case PERF_RECORD_COMM:
       event.pid = reader.u32();
       event.tid = reader.u32();
-      if ((header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0) event.body = Execed();
+      event.body = Named{reader.c_string(), (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0};
       break;
-    case PERF_RECORD_FORK:
+    case PERF_RECORD_FORK: {
       event.pid = reader.u32();
-      event.body = Forked{reader.u32(), (header.misc & PERF_RECORD_MISC_FORK_EXEC) == 0};
+      const uint32_t parent = reader.u32();
       event.tid = reader.u32();
+      event.body = Forked{parent, (header.misc & PERF_RECORD_MISC_FORK_EXEC) == 0, reader.u32()};
       break;
+    }
     case PERF_RECORD_EXIT:
       event.pid = reader.u32();
       event.body = Exited();
@@ -146,11 +186,6 @@ std::optional<uint64_t> event_id(const perf_event_attr& attr, Bytes record) {
   }
   if (attr.sample_id_all == 0) return std::nullopt;
   return word_from_end(record, is_outermost ? 0 : size_of(type, kAfterTime) - 8);
-}
-
-bool copies_stacks(const perf_event_attr& attr) {
-  constexpr uint64_t kNeeded = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  return (attr.sample_type & kNeeded) == kNeeded;
 }
 
 ThreadState state_of(const Event& event, const Arch* kernel) {

@@ -24,6 +24,15 @@ struct ThreadState {
   }
 };
 
+// Which file, on the machine that had it. A number is reused with a new generation.
+struct Inode {
+  uint32_t major_device;
+  uint32_t minor_device;
+  uint64_t number;
+  uint64_t generation;  // zero if unknown
+  auto operator<=>(const Inode&) const = default;
+};
+
 // Something that a process has mapped.
 struct Mapped {
   Range range;
@@ -31,6 +40,7 @@ struct Mapped {
   bool executable = true;
   std::string_view path{};
   Bytes build_id{};
+  std::optional<Inode> inode{};  // the kernel gives either this or the build id
 };
 
 }  // namespace unspool

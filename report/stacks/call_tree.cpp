@@ -35,9 +35,12 @@ void CallTree::add(const Stack& stack) {
     descend(depth++, label(frame), frame.kind);
   if (depth == 0)
     descend(depth++, stack.end == UWT_NO_USER_STATE ? kKernel : label({}), FrameKind::native);
-  ++nodes_[0].total;
-  for (const uint32_t id : std::span(path_).first(depth)) ++nodes_[id].total;
-  ++nodes_[path_[depth - 1]].own;
+  const uint64_t period = std::max<uint64_t>(stack.period, 1);
+  if (samples_++ > 0 && period != period_) periods_are_equal_ = false;
+  period_ = period;
+  nodes_[0].total += period;
+  for (const uint32_t id : std::span(path_).first(depth)) nodes_[id].total += period;
+  nodes_[path_[depth - 1]].own += period;
 }
 
 void CallTree::for_each(FunctionRef<void(const Node&, size_t)> visit) const {
@@ -71,7 +74,7 @@ void CallTree::write_folded(FunctionRef<void(std::string_view)> write) const {
     if (depth > 0) line += ';';
     line += node.label;
     ends.push_back(line.size());
-    if (node.own > 0) write(line += fmt::format(" {}\n", node.own));
+    if (node.own > 0) write(line += fmt::format(" {}\n", count_of(node.own)));
   });
 }
 

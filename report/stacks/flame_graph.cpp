@@ -43,7 +43,7 @@ std::string colour_of(const CallTree::Node& node) {
 }  // namespace
 
 std::string as_flame_graph(const CallTree& tree, std::string_view title) {
-  const auto share = [&](uint64_t samples) { return 100.0 * samples / tree.samples(); };
+  const auto share = [&](uint64_t samples) { return 100.0 * samples / tree.total(); };
   std::string boxes;
   size_t rows = 0;
   size_t count = 0;
@@ -60,7 +60,7 @@ std::string as_flame_graph(const CallTree& tree, std::string_view title) {
         R"(<title>{6} ({7}, {2:.2f}%)</title><rect width="100%" height="100%" fill="{8}"/>)"
         R"(<text x="3" y="12">{6}</text></svg>{9})",
         share(first), kHeaderHeight + depth * kRowHeight, share(node.total), kRowHeight - 1, first,
-        node.total, as_xml(node.label), counted(node.total, "sample"), colour_of(node), '\n');
+        node.total, as_xml(node.label), counted(tree.count_of(node.total), tree.counts_samples() ? "sample" : "event"), colour_of(node), '\n');
   });
 
   const std::array<std::string, 3> fields{

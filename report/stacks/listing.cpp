@@ -70,6 +70,8 @@ void StackFormatter::add_text(const Stack& stack, std::string& out) {
   if (stack.time != 0)
     out += fmt::format(", at {}.{:09}", stack.time / 1'000'000'000, stack.time % 1'000'000'000);
   if (stack.arch != nullptr) out += fmt::format(", {}", stack.arch->name);
+  if (stack.event != nullptr)
+    out += fmt::format(", {} {}", stack.period, printable(stack.event->name));
   out += '\n';
   for (auto frame = stack.frames.begin(); frame != stack.frames.end(); ++frame) {
     append(out, FMT_COMPILE("  #{:<3} "), frame - stack.frames.begin());
@@ -94,9 +96,14 @@ void StackFormatter::add_text(const Stack& stack, std::string& out) {
 
 // A large recording has millions of frames, which is too many for a general JSON writer.
 void StackFormatter::add_json(const Stack& stack, std::string& out) {
-  append(out, FMT_COMPILE(R"({{"pid":{},"tid":{},"time":{},"arch":{},"end":"{}","frames":[)"),
+  append(out, FMT_COMPILE(R"({{"pid":{},"tid":{},"time":{},"arch":{},"end":"{}",)"),
          stack.pid, stack.tid, stack.time,
          quoted(stack.arch != nullptr ? stack.arch->name : std::string_view()), name_of(stack.end));
+  if (!stack.process_name.empty()) out += R"("process_name":)" + quoted(stack.process_name) + ',';
+  if (!stack.thread_name.empty()) out += R"("thread_name":)" + quoted(stack.thread_name) + ',';
+  if (stack.event != nullptr)
+    out += fmt::format(R"("event":{},"period":{},)", quoted(stack.event->name), stack.period);
+  out += R"("frames":[)";
   for (const Frame& frame : stack.frames) {
     if (&frame != stack.frames.data()) out += ',';
     frame.pc ? append(out, FMT_COMPILE(R"({{"pc":"{:#x}",)"), *frame.pc)

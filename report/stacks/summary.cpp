@@ -73,7 +73,7 @@ void StackSummary::add(const Stack& stack) {
     ++culprits_[blame(stack)];
 }
 
-std::string StackSummary::text(uint64_t lost_samples) const {
+std::string StackSummary::text(const SamplingReport& report) const {
   // Rounded down, so that 100% means all.
   const auto share = [&](uint64_t part) {
     const uint64_t thousandths = part * 1000 / std::max<uint64_t>(count_, 1);
@@ -85,8 +85,8 @@ std::string StackSummary::text(uint64_t lost_samples) const {
                                  share(roots == ends_.end() ? 0 : roots->second));
   if (with_repairs_ > 0) text += fmt::format(", {} through repaired rows", with_repairs_);
   if (with_frame_pointers_ > 0) text += fmt::format(", {} by frame pointers", with_frame_pointers_);
-  if (lost_samples > 0 || origin_ == Origin::live) text += fmt::format("; {} lost", lost_samples);
-  if (lost_samples > 0) text += ", so lower the rate with -F";
+  if (report.lost > 0 || origin_ == Origin::live) text += fmt::format("; {} lost", report.lost);
+  if (report.lost > 0) text += ", so lower the rate with -F";
   text += '\n';
   for (const auto& [end, count] : ends_) {
     if (end == UWT_ROOT) continue;
@@ -105,6 +105,14 @@ std::string StackSummary::text(uint64_t lost_samples) const {
     if (!culprit.advice.empty()) text += fmt::format("         {}\n", culprit.advice);
   }
   return text;
+}
+
+std::string describe_events(const SamplingReport& report) {
+  if (report.other_events.empty()) return "";
+  std::string text = fmt::format("The profile is of {}. Choose another with --event:", report.event);
+  for (const auto& [name, count] : report.other_events)
+    text += fmt::format(" {} ({})", name, counted(count, "sample"));
+  return printable(text) + '\n';
 }
 
 }  // namespace unspool

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "walker/stack.h"
+#include "walker/replay/replay.h"
 
 namespace unspool {
 
@@ -13,7 +13,7 @@ class StackSummary {
   StackSummary(Origin origin, bool repairs) : origin_(origin), repairs_(repairs) {}
 
   void add(const Stack& stack);
-  std::string text(uint64_t lost_samples) const;
+  std::string text(const SamplingReport& report) const;
 
  private:
   struct Culprit {
@@ -34,5 +34,8 @@ class StackSummary {
   std::map<uwt_status, uint64_t> ends_;
   std::map<Culprit, uint64_t> culprits_;
 };
+
+// Which event a profile shows, if the recording has samples of others.
+std::string describe_events(const SamplingReport& report);
 
 }  // namespace unspool

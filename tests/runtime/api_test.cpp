@@ -43,6 +43,20 @@ TEST(CApi, WalkingCallsNothingThatASignalHandlerMayNot) {
     EXPECT_THAT(name.str(), testing::ContainsRegex("^(|memcpy|memset|__stack_chk_fail)$"));
 }
 
+TEST(CApi, TheCrashHandlerRefusesTheSidecarOfAnEarlierBuild) {
+  for (const char* id : {"sha1", "none"}) {
+    const auto crash = [&](const char* level, const char* then) {
+      return run(fmt::format("gcc {} -Wl,--build-id={} -I{2}/runtime {2}/examples/crash-handler/crash.c "
+                             "{3}/runtime/libunspool.a -o crash && {4} && ./crash",
+                             level, id, source_path(""), UNSPOOL_BUILD_DIR, then))
+          .err;
+    };
+    EXPECT_THAT(crash("-O1", "unspool compile crash"), testing::MatchesRegex("(0x.{16}\n){2}no-rule\n"));
+    EXPECT_THAT(crash("-O0", "true"),
+                testing::MatchesRegex("crash.uwt: .* another build .*\n0x.{16}\nno-rule\n"));
+  }
+}
+
 class CrashHandler : public OnTarget {};
 INSTANTIATE_TEST_SUITE_P(All, CrashHandler, each_target(), target_name);
 

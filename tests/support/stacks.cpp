@@ -40,7 +40,8 @@ Unwound stacks_from(const std::string& command) {
                     object.getInteger("time").value(),
                     text(object, "arch"),
                     text_at(object, "end"),
-                    {}};
+                    {},
+                    object};
     for (const llvm::json::Value& each : *object.getArray("frames")) {
       const llvm::json::Object& frame = *each.getAsObject();
       stack.frames.push_back(

@@ -15,6 +15,7 @@ struct SeenStack {
   int64_t pid, tid, time;
   std::string arch, end;
   std::vector<SeenFrame> frames;
+  llvm::json::Object json;
 
   bool has(std::string SeenFrame::* field, std::string_view value) const {
     return std::ranges::find(frames, value, field) != frames.end();

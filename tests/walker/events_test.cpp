@@ -25,7 +25,7 @@ TEST(Processes, TheLatestMappingOfEachAddressWins) {
   constexpr uint64_t kSize = 64;
   Modules modules({});
   const perf::Description description;
-  Processes processes(modules, description);
+  Processes processes(modules, description, [](uint64_t) { return WallTime(); });
   std::array<std::optional<uint64_t>, kSize> offsets;
   std::mt19937 random(7);
   for (int round = 0; round < 2000; ++round) {

@@ -83,6 +83,19 @@ TEST_F(Recorder, UsesRepairedRowsAlsoInAContainer) {
       << unwound.messages;
 }
 
+TEST_F(Recorder, LeavesIgnoredSignalsIgnored) {
+  const auto ignored = [](const std::string& prefix) {
+    return must_run("trap '' HUP INT TERM PIPE; " + prefix + "grep SigIgn /proc/self/status");
+  };
+  EXPECT_EQ(ignored("unspool record -o out -- "), ignored(""));
+  EXPECT_EQ(must_run("unspool record -o out -- grep SigIgn /proc/self/status"),
+            must_run("grep SigIgn /proc/self/status"));
+  // The command asks for SIGHUP again, and would die of one that was passed on.
+  EXPECT_EQ(must_run("trap '' HUP; unspool record -o out -- env --default-signal=HUP "
+                     "sh -c 'kill -HUP $PPID; sleep 0.2; echo alive'"),
+            "alive\n");
+}
+
 TEST_F(Recorder, KeepsTheCommandsOutputApartAndReportsItsFailure) {
   const Ran piped = run("unspool record --format folded -- sh -c 'echo greeting; exit 3'");
   EXPECT_EQ(piped.exit, 0);

@@ -62,10 +62,17 @@ ChildCommand::~ChildCommand() {
   kill(pid_, SIGTERM);
 }
 
+void ChildCommand::handle(int signal, sighandler_t handler) {
+  struct sigaction& before = replaced_[signal];
+  sigaction(signal, nullptr, &before);
+  if (before.sa_handler != SIG_IGN) std::signal(signal, handler);
+}
+
 void ChildCommand::start() {
   running_child = pid_;
-  std::signal(SIGINT, SIG_IGN);
-  for (const int signal : {SIGTERM, SIGHUP}) std::signal(signal, pass_on);
+  handle(SIGINT, SIG_IGN);
+  for (const int signal : {SIGTERM, SIGHUP}) handle(signal, pass_on);
+  // Ignoring this would lose the command's status. The child has its own copy of the setting.
   std::signal(SIGCHLD, SIG_DFL);
   int cause = 0;
   send(channel_.get(), "", 1, MSG_NOSIGNAL);
@@ -78,7 +85,7 @@ std::optional<int> ChildCommand::status() {
   const std::optional<siginfo_t> change = peek_at(pid_);
   if (!change || (change->si_pid != 0 && change->si_code != CLD_TRAPPED)) {
     waitpid(pid_, &status_.emplace(), 0);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_DFL);
+    for (const auto& [signal, action] : replaced_) sigaction(signal, &action, nullptr);
   }
   return status_;
 }

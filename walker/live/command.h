@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <map>
 #include <optional>
 #include <string>
@@ -13,7 +14,8 @@
 
 namespace unspool {
 
-// While it runs, Ctrl-C is left to it, and SIGTERM and SIGHUP are passed on.
+// While it runs, Ctrl-C is left to it, and SIGTERM and SIGHUP are passed on. A signal that
+// was ignored stays so, here and in the command.
 class ChildCommand {
  public:
   // The child waits for start(). Its standard output becomes `output`.
@@ -27,6 +29,9 @@ class ChildCommand {
   std::optional<int> status();
 
  private:
+  void handle(int signal, sighandler_t handler);
+
+  std::map<int, struct sigaction> replaced_;
   std::string name_;
   pid_t pid_;
   Descriptor channel_;

@@ -7,6 +7,7 @@
 #include "walker/live/command.h"
 #include "loader/kernel_unwinder.h"
 #include "walker/modules/processes.h"
+#include "walker/live/sampler.h"
 
 namespace unspool {
 
@@ -16,7 +17,7 @@ constexpr Tracking kKernelTracking = Tracking::all_registers;
 class Publisher {
  public:
   Publisher(KernelUnwinder& unwinder, Modules& modules, const perf::Description& description)
-      : unwinder_(unwinder), modules_(modules), processes_(modules, description) {}
+      : unwinder_(unwinder), modules_(modules), processes_(modules, description, wall_time_of) {}
 
   void apply(const perf::Event& event);
 

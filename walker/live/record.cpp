@@ -27,7 +27,7 @@ struct RawStack {
 class Namer {
  public:
   Namer(Publisher& publisher, Modules& modules, const perf::Description& description)
-      : publisher_(publisher), processes_(modules, description) {}
+      : publisher_(publisher), processes_(modules, description, wall_time_of) {}
 
   void apply(const perf::Event& event) { processes_.apply(event); }
 

@@ -72,4 +72,9 @@ uint64_t monotonic_nanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+WallTime wall_time_of(uint64_t monotonic) {
+  const std::chrono::nanoseconds age(monotonic_nanoseconds() - monotonic);
+  return std::chrono::system_clock::now() - age;
+}
+
 }  // namespace unspool

@@ -3,6 +3,7 @@
 
 #include "formats/process/perf_data.h"
 #include "base/system.h"
+#include "walker/modules/identity.h"
 
 namespace unspool {
 
@@ -29,5 +30,6 @@ class Sampler {
 
 // The clock of the events, and of the eBPF unwinder's stacks.
 uint64_t monotonic_nanoseconds();
+WallTime wall_time_of(uint64_t monotonic);
 
 }  // namespace unspool

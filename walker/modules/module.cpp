@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "base/system.h"
 
 namespace unspool {
 
@@ -72,7 +73,9 @@ const ElfFile* Module::elf(const Arch& arch) {
   if (!elf_ && finder_ && std::ranges::count(tried_, &arch) == 0) {
     tried_.push_back(&arch);
     try {
-      elf_ = std::make_unique<ElfFile>(finder_(arch));
+      const FoundFile found = finder_(arch);
+      elf_ = std::make_unique<ElfFile>(found.file);
+      doubt_ = found.doubt;
       problem_.clear();
     } catch (const Error& error) {
       if (problem_.empty()) problem_ = error.what();
@@ -138,7 +141,7 @@ void Module::name_from_perf_map(Site& site) {
   std::error_code ignored;
   const std::string path = std::exchange(names_path_, {});
   try {
-    if (std::filesystem::exists(path, ignored)) perf_map_.emplace(map_file(path));
+    if (std::filesystem::exists(path, ignored)) perf_map_.emplace(copy_of(map_file(path)));
   } catch (const Error& error) {
     problem_ = fmt::format("{}: {}", path, error.what());
   }
@@ -175,9 +178,11 @@ uint64_t Module::undescribed_size(Address address) const {
   return gap.contains(address) ? gap.size() : 0;
 }
 
-std::string_view Module::problem() const {
+std::vector<std::string> Module::problems() const {
   if (sites_.empty()) return {};
-  return table_ ? table_->problem() : problem_;
+  std::vector<std::string> all{doubt_, table_ ? table_->problem() : problem_};
+  std::erase(all, "");
+  return all;
 }
 
 void Module::save() const {

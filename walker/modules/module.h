@@ -9,6 +9,7 @@
 #include "formats/process/perf_map.h"
 #include "walker/tables/lazy_table.h"
 #include "walker/stack.h"
+#include "walker/modules/file_search.h"
 
 namespace unspool {
 
@@ -42,7 +43,7 @@ struct Site {
 class Module {
  public:
   // Finds the binary for a process of this architecture. Throws, with the cause, if it cannot.
-  using Finder = std::function<File(const Arch&)>;
+  using Finder = std::function<FoundFile(const Arch&)>;
 
   Module(std::string path, Finder finder, const TablePolicy& policy, const DebugSearch& debug);
 
@@ -66,8 +67,8 @@ class Module {
   // The size of the stretch around `address` that no entry describes, or zero.
   uint64_t undescribed_size(Address address) const;
 
-  // What some stack had to do without, and why, or empty.
-  std::string_view problem() const;
+  // What some stack had to do without, or to take on trust, and why.
+  std::vector<std::string> problems() const;
 
   void save() const;
 
@@ -82,6 +83,7 @@ class Module {
   std::string names_path_;
   std::vector<const Arch*> tried_;
   std::string problem_;
+  std::string doubt_;
 
   std::unique_ptr<ElfFile> elf_;
   std::unique_ptr<Binary> binary_;

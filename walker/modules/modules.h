@@ -1,17 +1,16 @@
-// The modules of every process in a recording or a core, and where their files are.
+// The modules of every process in a recording or a core.
 #pragma once
 
-#include "formats/process/thread_state.h"
+#include <set>
+
 #include "walker/modules/module.h"
 
 namespace unspool {
 
 struct ModuleOptions {
-  std::string executable;  // stands for the main program
-  std::string sysroot;
+  SearchOptions search;
   DebugSearch debug;
   TablePolicy tables;
-  bool is_live = false;  // the processes are running, so /proc has even their deleted files
 };
 
 class Modules {
@@ -20,16 +19,15 @@ class Modules {
   Modules(const Modules&) = delete;
 
   const ModuleOptions& options() const { return options_; }
+  FileSearch& search() { return search_; }
 
   // The one that `mapped` is a part of. Its file is looked for when a stack first needs it.
-  Module& of(uint32_t pid, const Mapped& mapped, bool is_main_program = false);
+  // `identity` has what `mapped` does not say.
+  Module& of(uint32_t pid, const Mapped& mapped, Identity identity = {},
+             bool is_main_program = false);
 
-  // A module whose file only the caller knows how to find.
-  Module& custom(std::string_view path, std::string_view identity, const Module::Finder& finder);
-
-  // Looks in each place that the file could be. One with another build id is never taken.
-  File find_file(const std::string& path, Bytes build_id, const Arch& arch,
-                 bool is_main_program = false) const;
+  // A module whose file only the caller knows how to find. `version` tells apart those of one path.
+  Module& custom(std::string_view path, std::string_view version, const Module::Finder& finder);
 
   void warn(std::string message) { warnings_.push_back(std::move(message)); }
 
@@ -37,14 +35,14 @@ class Modules {
   std::vector<std::string> finish() const;
 
  private:
-  ModuleOptions options_;
-  std::map<std::pair<std::string, std::string>, Module> files_;  // by path and identity
-  std::map<uint32_t, Module> anonymous_;                         // by process
-  std::vector<std::string> warnings_;
-  mutable bool is_executable_used_ = false;
-};
+  std::string version_of(const WantedFile& wanted);
 
-// perf keeps 20 bytes of a build id, and once padded shorter ones with zeros.
-bool is_same_build(Bytes recorded, Bytes actual);
+  ModuleOptions options_;
+  FileSearch search_;
+  std::map<std::pair<std::string, std::string>, Module> files_;  // by path and version
+  std::map<uint32_t, Module> anonymous_;                         // by process
+  std::map<Inode, std::set<WallTime>> writes_;                   // that each is known to have had
+  std::vector<std::string> warnings_;
+};
 
 }  // namespace unspool

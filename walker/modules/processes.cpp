@@ -10,10 +10,21 @@ bool Processes::is_changed_by(const perf::Event& event) {
     return mapped->executable || space(event.pid).overlaps(mapped->range);
   if (const auto* forked = std::get_if<perf::Forked>(&event.body))
     return forked->inherits && forked->parent != event.pid;
-  return std::holds_alternative<perf::Execed>(event.body);
+  const auto* named = std::get_if<perf::Named>(&event.body);
+  return named != nullptr && named->by_exec;
+}
+
+void Processes::follow_names(const perf::Event& event) {
+  if (const auto* named = std::get_if<perf::Named>(&event.body))
+    names_[event.tid] = *distinct_names_.emplace(named->name).first;
+  if (const auto* forked = std::get_if<perf::Forked>(&event.body)) {
+    const std::string_view inherited = name_of(forked->parent_thread);
+    if (!inherited.empty()) names_[event.tid] = inherited;
+  }
 }
 
 void Processes::apply(const perf::Event& event) {
+  follow_names(event);
   if (!is_changed_by(event)) return;
   AddressSpace& changed = spaces_[event.pid];
   const auto* mapped = std::get_if<Mapped>(&event.body);
@@ -21,7 +32,7 @@ void Processes::apply(const perf::Event& event) {
   if (mapped == nullptr) {
     changed = forked != nullptr ? space(forked->parent) : AddressSpace();
   } else if (mapped->executable) {
-    changed.map(*mapped, module_of(event.pid, *mapped), event.time.value_or(0));
+    changed.map(*mapped, module_of(event, *mapped), event.time.value_or(0));
   } else {
     changed.unmap(mapped->range);
   }
@@ -32,7 +43,7 @@ Bytes Processes::recorded_id(std::string_view path) const {
   return found == description_.build_ids.end() ? Bytes() : found->second;
 }
 
-Module& Processes::module_of(uint32_t pid, Mapped mapped) {
+Module& Processes::module_of(const perf::Event& event, const Mapped& mapped) {
   if (mapped.path == "[vdso]") {
     const bool is_low = mapped.range.end <= uint64_t{1} << 32;
     return modules_.custom(mapped.path, is_low ? "32" : "64", [this](const Arch& arch) {
@@ -41,20 +52,24 @@ Module& Processes::module_of(uint32_t pid, Mapped mapped) {
       return find_vdso(arch, recorded_id(has_own_name ? "[vdso32]" : "[vdso]"));
     });
   }
-  if (mapped.build_id.empty()) mapped.build_id = recorded_id(mapped.path);
-  return modules_.of(pid, mapped);
+  Identity identity{.mapped_by = clock_(event.time.value_or(0))};
+  if (const Bytes id = recorded_id(mapped.path); mapped.build_id.empty() && !id.empty()) {
+    identity.build_id.assign(id.begin(), id.end());
+    identity.build_id_read = clock_(description_.last_sample_time);
+  }
+  return modules_.of(event.pid, mapped, std::move(identity));
 }
 
-File Processes::find_vdso(const Arch& arch, Bytes build_id) const {
+FoundFile Processes::find_vdso(const Arch& arch, Bytes build_id) const {
   if (host_runs(arch)) {
     const Bytes perfs_own = recorded_id("[vdso]");
     const std::string& release = description_.kernel_release;
     const bool is_this_kernel =
         perfs_own.empty() ? release.empty() || release == running_kernel_release()
                           : is_same_build(perfs_own, ElfFile(open_input("[vdso]")).build_id());
-    if (is_this_kernel) return host_vdso(arch);
+    if (is_this_kernel) return {host_vdso(arch)};
   }
-  return modules_.find_file("[vdso]", build_id, arch);
+  return modules_.search().find({"[vdso]", {.build_id = {build_id.begin(), build_id.end()}}}, arch);
 }
 
 }  // namespace unspool

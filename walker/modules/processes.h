@@ -1,6 +1,8 @@
 // The address space of each process, as perf events change them.
 #pragma once
 
+#include <llvm/ADT/DenseMap.h>
+
 #include "formats/process/perf_data.h"
 #include "walker/modules/address_space.h"
 #include "walker/modules/modules.h"
@@ -9,12 +11,18 @@ namespace unspool {
 
 class Processes {
  public:
-  // Both outlive this.
-  Processes(Modules& modules, const perf::Description& description)
-      : modules_(modules), description_(description) {}
+  // Turns the time of an event into the time of day, erring late.
+  using Clock = std::function<WallTime(uint64_t)>;
+
+  // The first two outlive this.
+  Processes(Modules& modules, const perf::Description& description, Clock clock)
+      : modules_(modules), description_(description), clock_(std::move(clock)) {}
 
   // Valid until the process is forgotten.
   const AddressSpace& space(uint32_t pid) { return spaces_[pid]; }
+
+  // Of a thread, or of the process that has its id; or empty. It lasts as long as this object.
+  std::string_view name_of(uint32_t tid) const { return names_.lookup(tid); }
 
   // Whether apply() would change a process's code.
   bool is_changed_by(const perf::Event& event);
@@ -22,13 +30,17 @@ class Processes {
   void forget(uint32_t pid) { spaces_.erase(pid); }
 
  private:
-  Module& module_of(uint32_t pid, Mapped mapped);
-  File find_vdso(const Arch& arch, Bytes build_id) const;
+  void follow_names(const perf::Event& event);
+  Module& module_of(const perf::Event& event, const Mapped& mapped);
+  FoundFile find_vdso(const Arch& arch, Bytes build_id) const;
   Bytes recorded_id(std::string_view path) const;
 
   Modules& modules_;
   const perf::Description& description_;
+  Clock clock_;
   std::unordered_map<uint32_t, AddressSpace> spaces_;
+  llvm::DenseMap<uint64_t, std::string_view> names_;  // by thread
+  std::set<std::string, std::less<>> distinct_names_;
 };
 
 }  // namespace unspool

@@ -35,33 +35,42 @@ class CodeFinder {
   }
 
  private:
+  // Of the binary that is mapped at `start`.
+  Identity identity_at(Address start) const {
+    const Bytes page = core_.first_page_at(start);
+    return {.build_id = read_first_page(page).value_or(FirstPage()).build_id,
+            .first_page = {page.begin(), page.end()},
+            .mapped_by = last_written(core_.file.descriptor)};
+  }
+
   void add_vdso() {
     const Address start = core_.auxiliary_value(AT_SYSINFO_EHDR).value_or(0);
     const Bytes image = memory_.bytes_at(start);
     if (!has_elf_magic(image)) return;
     const auto copy = std::make_shared<std::vector<uint8_t>>(image.begin(), image.end());
     space_.map({{start, start + image.size()}}, modules_.custom("[vdso]", {}, [=](const Arch&) {
-      return File{"[vdso]", *copy, copy};
+      return FoundFile{{"[vdso]", *copy, copy}};
     }));
   }
 
   void add_listed_files() {
     const Address entry = core_.auxiliary_value(AT_ENTRY).value_or(0);
     std::string_view program;
-    std::map<std::string_view, Bytes> build_ids;
+    std::map<std::string_view, Address> starts;
     for (const Mapped& mapped : core_.files) {
       if (mapped.range.contains(entry)) program = mapped.path;
-      if (mapped.file_offset == 0 && build_ids[mapped.path].empty())
-        build_ids[mapped.path] = core_.build_id_at(mapped.range.begin);
+      if (mapped.file_offset == 0 && !core_.first_page_at(mapped.range.begin).empty())
+        starts.try_emplace(mapped.path, mapped.range.begin);
     }
-    for (Mapped mapped : core_.files) {
-      mapped.build_id = build_ids[mapped.path];
-      if (mapped.executable) space_.map(mapped, modules_.of(pid_, mapped, mapped.path == program));
+    for (const Mapped& mapped : core_.files) {
+      if (!mapped.executable) continue;
+      space_.map(mapped, modules_.of(pid_, mapped, identity_at(starts[mapped.path]),
+                                     mapped.path == program));
     }
   }
 
-  void add_segments(const ElfFile& elf, uint64_t bias, std::string_view path) {
-    Module& module = modules_.custom(path, {}, [file = elf.file()](const Arch&) { return file; });
+  void add_segments(const ElfFile& elf, const FoundFile& found, uint64_t bias, std::string_view path) {
+    Module& module = modules_.custom(path, {}, [found](const Arch&) { return found; });
     for (const Segment& segment : elf.loaded_segments()) {
       if ((segment.flags & PF_X) == 0) continue;
       const uint64_t offset = file_offset_of(elf, segment);
@@ -72,19 +81,19 @@ class CodeFinder {
   // Without a list of files, the auxiliary vector places the program, and that leads to the
   // dynamic linker's list.
   void add_loaded_objects() {
-    std::string path = modules_.options().executable;
+    std::string path = modules_.search().main_program();
     if (path.empty()) path = memory_.string_at(core_.auxiliary_value(AT_EXECFN).value_or(0));
     if (path.empty()) fail("the core does not name its program; pass --exe");
     const Address headers = core_.auxiliary_value(AT_PHDR).value_or(0);
-    const ElfFile program = in_context(path, [&] {
-      return ElfFile(
-          modules_.find_file(path, core_.build_id_at(headers & -kSmallestPage), arch_, true));
+    const FoundFile found = in_context(path, [&] {
+      return modules_.search().find({path, identity_at(headers & -kSmallestPage), true}, arch_);
     });
+    const ElfFile program(found.file);
     const uint64_t bias =
         core_.auxiliary_value(AT_ENTRY).value_or(program.entry()) - program.entry();
     if (bias % kSmallestPage != 0 || (bias != 0 && !program.position_independent()))
       fail("{} is not the program that made it: their entry points differ", path);
-    add_segments(program, bias, path);
+    add_segments(program, found, bias, path);
 
     const Segment* interpreter = program.find_segment(PT_INTERP);
     if (interpreter == nullptr) return;
@@ -116,13 +125,14 @@ class CodeFinder {
 
   void add_library(std::string_view path, uint64_t bias, std::optional<Address> dynamic) {
     try {
-      const ElfFile elf(modules_.find_file(std::string(path), core_.build_id_at(bias), arch_));
+      const FoundFile found = modules_.search().find({std::string(path), identity_at(bias)}, arch_);
+      const ElfFile elf(found.file);
       const Segment* own = elf.find_segment(PT_DYNAMIC);
       if (dynamic && (own == nullptr || own->range.begin + bias != *dynamic))
         fail("refused: it is another build, with its dynamic section elsewhere; pass --sysroot");
-      add_segments(elf, bias, path);
+      add_segments(elf, found, bias, path);
     } catch (const Error& error) {
-      const auto refuse = [error](const Arch&) -> File { throw Error(error); };
+      const auto refuse = [error](const Arch&) -> FoundFile { throw Error(error); };
       const Memory::Region* first = find_containing(core_.regions, bias);
       space_.map({{bias, dynamic.value_or(first != nullptr ? first->range.end : bias)}},
                  modules_.custom(path, {}, refuse));
@@ -139,8 +149,9 @@ class CodeFinder {
 
 }  // namespace
 
-void unwind_core(const File& file, Modules& modules, const Layout* layout, StackSink sink) {
+void unwind_core(const File& file, Modules& modules, const ReplayOptions& options, StackSink sink) {
   const Core core = read_core(file);
+  if (!options.event.empty()) fail("it is a core, which has no events to choose from");
   if (core.is_cut_short)
     modules.warn("the core is cut short; raise `ulimit -c`, or free some disk");
   const AddressSpace space = CodeFinder(core, modules).run();
@@ -149,10 +160,10 @@ void unwind_core(const File& file, Modules& modules, const Layout* layout, Stack
     snapshots.push_back({thread, &space, core.memory()});
   // Each stack of a batch is kept until its end, and any may be very deep.
   constexpr size_t kBatchSize = 8;
-  BatchWalker walker(layout);
+  BatchWalker walker(options.layout);
   for (size_t first = 0; first < snapshots.size(); first += kBatchSize)
     walker.walk(std::span(snapshots).subspan(first, std::min(kBatchSize, snapshots.size() - first)),
-                sink);
+                [&](size_t /*index*/, const Stack& stack) { sink(stack); });
 }
 
 }  // namespace unspool

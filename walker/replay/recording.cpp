@@ -1,3 +1,5 @@
+// Plays a recording's events in order of time. Samples are walked in batches, and a batch ends
+// before any event that changes an address space.
 #include "walker/modules/processes.h"
 #include "walker/replay/replay.h"
 #include "walker/walk/batch.h"
@@ -5,76 +7,135 @@
 namespace unspool {
 namespace {
 
-// Collects samples into batches, each of which sees no change to any address space.
 class Replay {
  public:
-  Replay(Modules& modules, const Layout* layout, StackSink sink)
-      : modules_(modules), processes_(modules, description_), walker_(layout), sink_(sink) {
+  // `descriptor` is that of the recording.
+  Replay(int descriptor, Modules& modules, const ReplayOptions& options, StackSink sink)
+      : modules_(modules),
+        options_(options),
+        processes_(modules, description_,
+                   [this, descriptor](uint64_t time) { return wall_time_of(time, descriptor); }),
+        walker_(options.layout),
+        sink_(sink) {
     stacks_.reserve(kBatchSize);
   }
 
-  uint64_t run(FunctionRef<void(perf::Description&, perf::EventSink)> read) {
+  SamplingReport run(FunctionRef<void(perf::Description&, perf::EventSink)> read) {
     read(description_, [&](perf::OwnedEvent&& owned) { add(std::move(owned)); });
     flush();
+    choose_events();
     if (description_.is_cut_short) {
       modules_.warn(
           "the recording is cut short, so its last samples and its build ids are missing");
     }
-    return lost_;
+    for (size_t kind = 0; kind < events_.size(); ++kind) {
+      if (!events_[kind].is_in_profile && counts_[kind] > 0)
+        report_.other_events[events_[kind].name] += counts_[kind];
+    }
+    return report_;
   }
 
  private:
   static constexpr size_t kBatchSize = 128;
 
+  // What a sample says beside its registers and its stack.
+  struct Pending {
+    const SampledEvent* event;
+    uint64_t period;
+    std::string_view process_name;
+    std::string_view thread_name;
+    std::shared_ptr<const void> owner;
+  };
+
+  // No earlier than the true time: the recording was last written after its last sample.
+  WallTime wall_time_of(uint64_t time, int descriptor) const {
+    const uint64_t last = description_.last_sample_time;
+    const bool is_timed = time != 0 && time < last;
+    return last_written(descriptor) - std::chrono::nanoseconds(is_timed ? last - time : 0);
+  }
+
+  // A pipe has described all its events by its first sample.
+  void choose_events() {
+    const std::vector<perf::EventKind>& kinds = description_.kinds;
+    if (!kinds.empty() && events_.size() == kinds.size()) return;
+    if (!events_.empty()) fail("damaged recording: it describes an event after its first sample");
+    const std::vector<bool> chosen = perf::choose_kinds(kinds, options_.event);
+    for (size_t kind = 0; kind < kinds.size(); ++kind) {
+      const perf_event_attr& attr = kinds[kind].attr;
+      events_.push_back({kinds[kind].name, perf::counts_nanoseconds(attr), chosen[kind]});
+      if (!chosen[kind] || !report_.event.empty()) continue;
+      report_.event = kinds[kind].name;
+      if ((attr.sample_type & PERF_SAMPLE_STACK_USER) != 0) report_.copied = attr.sample_stack_user;
+    }
+    counts_.resize(kinds.size());
+  }
+
   void add(perf::OwnedEvent&& owned) {
     const perf::Event& event = owned.event;
-    if (const auto* lost = std::get_if<perf::Lost>(&event.body)) lost_ += lost->count;
-    if (processes_.is_changed_by(event)) {
-      flush();
-      processes_.apply(event);
-    }
+    if (const auto* lost = std::get_if<perf::Lost>(&event.body)) report_.lost += lost->count;
     const auto* sample = std::get_if<perf::Sample>(&event.body);
-    if (sample == nullptr) return;
+    if (sample == nullptr) {
+      if (processes_.is_changed_by(event)) flush();
+      processes_.apply(event);
+      return;
+    }
+    choose_events();
+    ++counts_[sample->kind];
+    if (!options_.wants_all_events && !events_[sample->kind].is_in_profile) return;
 
     const ThreadState thread = perf::state_of(event, description_.kernel);
     const Address sp = thread.values[kSp];
     stacks_.push_back({{sp, sp + std::min<uint64_t>(sample->stack.size(), ~sp)}, sample->stack});
     batch_.push_back({thread, &processes_.space(event.pid), {{&stacks_.back(), 1}}});
-    owners_.push_back(std::move(owned.owner));
+    pending_.push_back({&events_[sample->kind], sample->period, processes_.name_of(event.pid),
+                        processes_.name_of(event.tid), std::move(owned.owner)});
     if (batch_.size() == kBatchSize) flush();
   }
 
   void flush() {
-    walker_.walk(batch_, sink_);
+    walker_.walk(batch_, [&](size_t index, Stack& stack) {
+      const Pending& pending = pending_[index];
+      stack.event = pending.event;
+      stack.period = pending.period;
+      stack.process_name = pending.process_name;
+      stack.thread_name = pending.thread_name;
+      sink_(stack);
+    });
     batch_.clear();
     stacks_.clear();
-    owners_.clear();
+    pending_.clear();
   }
 
   Modules& modules_;
+  const ReplayOptions& options_;
   perf::Description description_;
   Processes processes_;
   BatchWalker walker_;
   StackSink sink_;
+  std::vector<SampledEvent> events_;  // by kind, as are the counts
+  std::vector<uint64_t> counts_;
   std::vector<Snapshot> batch_;
   std::vector<Memory::Region> stacks_;
-  std::vector<std::shared_ptr<const void>> owners_;
-  uint64_t lost_ = 0;
+  std::vector<Pending> pending_;
+  SamplingReport report_;
 };
 
 }  // namespace
 
-uint64_t unwind_recording(const File& file, Modules& modules, const Layout* layout,
-                          StackSink sink) {
-  return Replay(modules, layout, sink).run([&](perf::Description& facts, perf::EventSink events) {
-    perf::read_file(file, facts, events);
-  });
+SamplingReport unwind_recording(const File& file, Modules& modules, const ReplayOptions& options,
+                                StackSink sink) {
+  return Replay(file.descriptor, modules, options, sink)
+      .run([&](perf::Description& facts, perf::EventSink events) {
+        perf::read_file(file, facts, events);
+      });
 }
 
-uint64_t unwind_pipe(int descriptor, Modules& modules, const Layout* layout, StackSink sink) {
-  return Replay(modules, layout, sink).run([&](perf::Description& facts, perf::EventSink events) {
-    perf::read_pipe(descriptor, facts, events);
-  });
+SamplingReport unwind_pipe(int descriptor, Modules& modules, const ReplayOptions& options,
+                           StackSink sink) {
+  return Replay(descriptor, modules, options, sink)
+      .run([&](perf::Description& facts, perf::EventSink events) {
+        perf::read_pipe(descriptor, facts, events);
+      });
 }
 
 }  // namespace unspool

@@ -6,10 +6,25 @@
 
 namespace unspool {
 
-// Each returns the number of samples that the kernel dropped. `layout` may be null.
-uint64_t unwind_recording(const File& file, Modules& modules, const Layout* layout, StackSink sink);
-uint64_t unwind_pipe(int descriptor, Modules& modules, const Layout* layout, StackSink sink);
+struct ReplayOptions {
+  const Layout* layout = nullptr;
+  std::string event{};          // that the profile is of, or empty for the usual one
+  bool wants_all_events = true;  // if not, the sink gets only the samples of the profile
+};
 
-void unwind_core(const File& file, Modules& modules, const Layout* layout, StackSink sink);
+// What there is to say of the samples as a whole.
+struct SamplingReport {
+  uint64_t lost = 0;                // dropped by the kernel
+  std::optional<uint32_t> copied{};  // the bytes of stack that each sample asked for
+  std::string event{};              // that the profile is of
+  std::map<std::string, uint64_t> other_events{};  // and the number of their samples
+};
+
+SamplingReport unwind_recording(const File& file, Modules& modules, const ReplayOptions& options,
+                                StackSink sink);
+SamplingReport unwind_pipe(int descriptor, Modules& modules, const ReplayOptions& options,
+                           StackSink sink);
+
+void unwind_core(const File& file, Modules& modules, const ReplayOptions& options, StackSink sink);
 
 }  // namespace unspool

@@ -48,7 +48,7 @@ void BatchWalker::walk_one(const Snapshot& snapshot, Result& result) {
   checks_.add(*thread.arch, trail, stack.end);
 }
 
-void BatchWalker::walk(std::span<const Snapshot> snapshots, StackSink sink) {
+void BatchWalker::walk(std::span<const Snapshot> snapshots, Sink sink) {
   if (results_.size() < snapshots.size()) results_.resize(snapshots.size());
   for (size_t index = 0; index < snapshots.size(); ++index) {
     prefetch(snapshots[index]);
@@ -59,7 +59,7 @@ void BatchWalker::walk(std::span<const Snapshot> snapshots, StackSink sink) {
       if (is_outdated(results_[index].trail)) walk_one(snapshots[index], results_[index]);
     }
   }
-  for (size_t index = 0; index < snapshots.size(); ++index) sink(results_[index].stack);
+  for (size_t index = 0; index < snapshots.size(); ++index) sink(index, results_[index].stack);
 }
 
 }  // namespace unspool

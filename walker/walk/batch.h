@@ -11,8 +11,10 @@ class BatchWalker {
   // With no layout, a process gets the shipped one that it is found to suit, if any.
   explicit BatchWalker(const Layout* layout) : layout_(layout) {}
 
+  using Sink = FunctionRef<void(size_t index, Stack& stack)>;
+
   // Gives the stacks in order. The more at once, the more functions are examined in parallel.
-  void walk(std::span<const Snapshot> snapshots, StackSink sink);
+  void walk(std::span<const Snapshot> snapshots, Sink sink);
 
  private:
   struct Result {

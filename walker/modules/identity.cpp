@@ -1,0 +1,113 @@
+#include "walker/modules/identity.h"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/system.h"
+#include "base/text.h"
+#include "formats/process/core.h"
+
+namespace unspool {
+namespace {
+
+using Verdict = Match::Verdict;
+
+WallTime wall_time(const timespec& time) {
+  return WallTime(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
+}
+
+// Overlay filesystems and btrfs give stat() another device than they give perf. Theirs have the
+// major number 0, as all do that have no disk of their own.
+bool may_be_on_device(const struct stat& status, const Inode& inode) {
+  return major(status.st_dev) == 0 || inode.major_device == 0 ||
+         status.st_dev == makedev(inode.major_device, inode.minor_device);
+}
+
+bool has_inode(int descriptor, const struct stat& status, const Inode& inode) {
+  if (status.st_ino != inode.number) return false;
+  // A generation, unlike the number of a device, outlasts a reboot.
+  long generation = 0;
+  if (inode.generation != 0 && ioctl(descriptor, FS_IOC_GETVERSION, &generation) == 0)
+    return static_cast<uint32_t>(generation) == static_cast<uint32_t>(inode.generation);
+  return may_be_on_device(status, inode);
+}
+
+Match compare_build_ids(const Identity& identity, const ElfFile& elf, const struct stat& status) {
+  if (!is_same_build(identity.build_id, elf.build_id())) {
+    return {Verdict::different, fmt::format("its build id is {}, not the recorded {}",
+                                            elf.build_id().empty() ? "missing" : to_hex(elf.build_id()),
+                                            to_hex(identity.build_id))};
+  }
+  const WallTime written = wall_time(status.st_mtim);
+  if (identity.build_id_read && identity.mapped_by && identity.inode &&
+      may_be_on_device(status, *identity.inode) && *identity.mapped_by < written &&
+      written <= *identity.build_id_read) {
+    return {Verdict::other_file,
+            "it was rebuilt while perf ran, which noted only the last build; record with "
+            "--buildid-mmap"};
+  }
+  return {};
+}
+
+// Nothing if the page settles nothing. Stripping leaves all of this as it is.
+std::optional<Match> compare_first_page(Bytes page, const ElfFile& elf) {
+  const std::optional<FirstPage> dumped = read_first_page(page);
+  const std::optional<FirstPage> own = read_first_page(elf.file().bytes);
+  if (!dumped || !own) return std::nullopt;
+  if (!dumped->go_build_id.empty() && !own->go_build_id.empty()) {
+    if (std::ranges::equal(dumped->go_build_id, own->go_build_id)) return Match();
+    return Match{Verdict::different, "its Go build id is not the one in the core"};
+  }
+  if (dumped->entry != own->entry || dumped->code != own->code)
+    return Match{Verdict::different, "its headers are not those in the core"};
+  return std::nullopt;
+}
+
+}  // namespace
+
+Match compare(const Identity& identity, const ElfFile& elf, int descriptor) {
+  struct stat status{};
+  check_system_call(fstat(descriptor, &status), "look at it");
+  if (!identity.build_id.empty()) return compare_build_ids(identity, elf, status);
+  if (const std::optional<Match> match = compare_first_page(identity.first_page, elf)) return *match;
+  if (identity.inode && !has_inode(descriptor, status, *identity.inode)) {
+    return {Verdict::other_file,
+            "it is not the inode that was mapped, and no build id was recorded"};
+  }
+  if (!identity.mapped_by) return {};
+  if (wall_time(status.st_mtim) > *identity.mapped_by) {
+    // Without an inode, this may be another machine, to which the file was copied late.
+    return {identity.inode ? Verdict::different : Verdict::doubtful,
+            "it was written after it was mapped, and no build id was recorded"};
+  }
+  // `cp -p` sets the time of writing back. Deleting a file also counts as a change.
+  if (identity.inode && status.st_nlink > 0 && wall_time(status.st_ctim) > *identity.mapped_by)
+    return {Verdict::doubtful, "it was changed after it was mapped, and no build id was recorded"};
+  return {};
+}
+
+std::optional<WallTime> last_written(const std::string& path, const Inode& inode) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || status.st_ino != inode.number) return std::nullopt;
+  return wall_time(status.st_mtim);
+}
+
+WallTime last_written(int descriptor) {
+  struct stat status{};
+  if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) return wall_time(status.st_mtim);
+  return std::chrono::system_clock::now();
+}
+
+bool is_same_build(Bytes recorded, Bytes actual) {
+  constexpr size_t kRecordedSize = 20;
+  const auto padded = [](Bytes id) {
+    std::array<uint8_t, kRecordedSize> bytes{};
+    std::ranges::copy(id.first(std::min(id.size(), bytes.size())), bytes.begin());
+    return bytes;
+  };
+  return padded(recorded) == padded(actual);
+}
+
+}  // namespace unspool
