@@ -45,6 +45,7 @@ const Arch& aarch64_arch() {
       .dwarf_pc = 32,
       .dwarf_vector_granules = 46,
       .link_register_name = "x30",
+      .shadow_stack_name = "x18",
       .relocations = {R_AARCH64_ABS64, R_AARCH64_RELATIVE, R_AARCH64_IRELATIVE, R_AARCH64_GLOB_DAT,
                       R_AARCH64_JUMP_SLOT},
       .padding = {"\x1f\x20\x03\xd5"sv, "\x00\x00\x00\x00"sv, "\xd4\xd4\xd4\xd4"sv},

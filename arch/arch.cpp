@@ -16,6 +16,7 @@ Arch complete(Arch arch) {
   }
   number(arch.dwarf_pc, kPc);
   arch.link_register = arch.find_register(arch.link_register_name);
+  arch.shadow_stack_pointer = arch.find_register(arch.shadow_stack_name);
   if (arch.link_register) {
     arch.entry_cfa = Location::value(kSp);
     arch.entry_ra = Location::value(*arch.link_register);

@@ -67,6 +67,7 @@ struct Arch {
   uint16_t dwarf_pc;
   std::optional<uint16_t> dwarf_vector_granules{};
   std::string_view link_register_name{};  // empty where a call pushes the return address
+  std::string_view shadow_stack_name{};   // points to a second stack, for return addresses, if used
   std::string_view plt_base_name{};       // holds the GOT's address on entry to a PLT stub
   std::string_view assembler_prefix{};    // before a register's name in a directive
   std::string_view breakpad_prefix{};     // and in a Breakpad rule
@@ -93,6 +94,7 @@ struct Arch {
 
   // Worked out from the above by complete().
   std::optional<Register> link_register{};
+  std::optional<Register> shadow_stack_pointer{};
   // The one definition of a function's entry: the rules that hold at its first instruction.
   Location entry_cfa{};
   Location entry_ra{};

@@ -46,6 +46,7 @@ const Arch& riscv64_arch() {
       .dwarf_pc = 64,  // the "alternate frame return column"; the psABI gives the PC no number
       .dwarf_vector_granules = 0x1c22,  // vlenb
       .link_register_name = "ra",
+      .shadow_stack_name = "gp",
       .relocations = {R_RISCV_64, R_RISCV_RELATIVE, R_RISCV_IRELATIVE, R_RISCV_64,
                       R_RISCV_JUMP_SLOT},
       .padding = {"\x01\x00"sv, "\x13\x00\x00\x00"sv, "\x00\x00"sv},

@@ -49,6 +49,9 @@ Wording wording_of(Cause cause) {
               "nothing visibly reaches this code, and its returns do not suit its first row"};
     case Cause::too_complex: return {"function too complex", "it passes the emulator's limits"};
     case Cause::no_rows: return {"code without unwind rows", "no entry describes this code"};
+    case Cause::convention:
+      return {"register that is not kept",
+              "the function hands it back changed, as its callers expect"};
     case Cause::below_stack_pointer:
       return {"rule that is right by luck",
               "it reads below the stack pointer, where a signal handler may write"};

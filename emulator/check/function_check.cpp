@@ -22,6 +22,10 @@ size_t max_nodes_for(const Region& home) {
   return std::min<uint64_t>(FixedPoint::kMaxNodes, kSpareNodes + kNodesPerByte * home.range.size());
 }
 
+bool ends_well(const Endings& endings) {
+  return endings.unbalanced.empty() && !endings.switches_stacks && !endings.breaks_abi;
+}
+
 void downgrade(std::vector<Finding>& findings, Cause cause) {
   for (Finding& finding : findings) {
     if (finding.is_wrong_rule()) finding.cause = cause;
@@ -68,19 +72,15 @@ std::vector<Finding> FunctionCheck::compare_rows(Address root, bool was_screened
   return findings;
 }
 
-void FunctionCheck::look(Effort effort, const State& initial, Function& function) {
-  const Root& root = function.root;
-  const Address start = root.start.address;
+void FunctionCheck::look(const State& initial, Function& function) {
+  const Address start = function.root.start.address;
+  const Effort effort = attempt_.effort;
   std::optional<RowCheck> screen;
   if (effort == Effort::quick && !plan_.tables.empty())
     screen.emplace(make_row_check(start, 0, false, nullptr));
-  fixed_point_.compute(
-      root.start, initial,
-      {.effort = effort,
-       .max_nodes = std::min(root.max_nodes, max_nodes_for(image_.region_at(start))),
-       .is_speculative = root.basis == Basis::speculation,
-       .insists = root.insists,
-       .screen = screen ? &*screen : nullptr});
+  FixedPoint::Plan attempt = attempt_;
+  if (screen) attempt.screen = &*screen;
+  fixed_point_.compute(function.root.start, initial, attempt);
   function.work += fixed_point_.graph().nodes().size();
   knows_pops_ = effort == Effort::quick || choose_callee_pops(fixed_point_);
   function.findings = compare_rows(start, screen.has_value());
@@ -90,60 +90,182 @@ void FunctionCheck::look(Effort effort, const State& initial, Function& function
 }
 
 void FunctionCheck::look_closer(const State& initial, Function& function) {
-  look(Effort::careful, initial, function);
+  attempt_.effort = Effort::careful;
+  look(initial, function);
+  try_trusting_callees(initial, function);
   if (!fixed_point_.may_have_missed_code()) return;
   const size_t disagreements = fixed_point_.solver().disagreements().size();
-  look(Effort::bold, initial, function);
-  const bool was_too_bold =
-      !fixed_point_.adds_up() || fixed_point_.solver().disagreements().size() > disagreements;
-  if (was_too_bold) look(Effort::careful, initial, function);
+  attempt_.effort = Effort::bold;
+  look(initial, function);
+  if (fixed_point_.adds_up() && fixed_point_.solver().disagreements().size() <= disagreements)
+    return;
+  attempt_.effort = Effort::careful;
+  look(initial, function);
 }
 
-// A path through a guess never makes a row wrong, but if every return adds up, it can repair one.
+// Code may know more of a callee than we do: that the kernel's entry stub keeps every register,
+// say. If the function can only return by way of one scratch register, then its callees leave that
+// alone.
+void FunctionCheck::try_trusting_callees(const State& initial, Function& function) {
+  if (!fixed_point_.is_complete() || ends_well(fixed_point_.endings())) return;
+  const RegisterSet candidates = fixed_point_.solver().spoiled();
+  for (const Register reg : candidates) {
+    attempt_.survives_calls = reg;
+    look(initial, function);
+    if (fixed_point_.is_complete() && ends_well(fixed_point_.endings())) return;
+  }
+  attempt_.survives_calls.reset();
+  if (!candidates.empty()) look(initial, function);
+}
+
+// A jump with a frame to an entry whose rows deny it. If the code there goes on to return from that
+// frame, the jump is real, and the fault is the target's.
+void FunctionCheck::try_insisting(const State& initial, Function& function) {
+  constexpr unsigned kMostRounds = 3;  // a part may lead to another
+  const llvm::DenseSet<Address>& barred = fixed_point_.work().guidance.barred_targets;
+  const Endings& endings = fixed_point_.endings();
+  std::vector<Address>& parts = function.parts;
+  const auto look_with_parts = [&] {
+    attempt_.insisted = parts;
+    look_closer(initial, function);
+  };
+  if (barred.empty() || !fixed_point_.is_complete()) return;
+  const bool broke_abi = endings.breaks_abi || !endings.changed.empty();
+  for (unsigned round = 0; round < kMostRounds && !barred.empty() && fixed_point_.is_complete();
+       ++round) {
+    parts.insert(parts.end(), barred.begin(), barred.end());
+    look_with_parts();
+  }
+  std::vector<Address> confirmed = function.root.parts;
+  if (fixed_point_.is_complete()) {
+    const Graph& graph = fixed_point_.graph();
+    const bool pops_for_caller = endings.pops && endings.balanced.empty();
+    const std::vector<bool> returns =
+        blocks_that_return(graph, pops_for_caller ? endings.unbalanced : endings.balanced);
+    for (const Address target : parts | std::views::drop(confirmed.size())) {
+      const uint32_t node = graph.node_at(target);
+      if (node != kNoIndex && returns[graph.nodes()[node].block]) confirmed.push_back(target);
+    }
+  }
+  if (confirmed.size() < parts.size()) {
+    parts = confirmed;
+    look_with_parts();
+  }
+  // Another function's part may have a frame of the same size, but not the same saves.
+  if (endings.breaks_abi && !broke_abi && parts.size() > function.root.parts.size()) {
+    parts = function.root.parts;
+    look_with_parts();
+  }
+}
+
+// A path through a guess never makes a row wrong, unless a return vouches for it: that fixes SP all
+// the way back, however control got there. And if every return adds up, a guess can repair a row.
 void FunctionCheck::settle_guesses(Function& function) {
   std::vector<Finding>& findings = function.findings;
-  const bool is_sound = knows_pops_ && fixed_point_.adds_up();
-  if (plan_.use_states && is_sound) plan_.use_states(fixed_point_, function, true);
-  if (has_wrong_rule(findings) && fixed_point_.withdraw_guesses()) {
+  const Endings& endings = fixed_point_.endings();
+  const bool pops_for_caller = fixed_point_.is_complete() && function.root.basis == Basis::entry &&
+                               endings.pops && endings.balanced.empty() &&
+                               endings.obstacles.empty();
+  function.is_sound =
+      knows_pops_ && (fixed_point_.adds_up() || pops_for_caller) && !endings.rises_above_entry;
+  if (plan_.use_states && function.is_sound) plan_.use_states(fixed_point_, function, true);
+  if (has_wrong_rule(findings) && fixed_point_.has_guesses()) {
+    const Graph& graph = fixed_point_.graph();
+    std::vector<bool> is_vouched_for = blocks_that_return(graph, endings.balanced);
+    if (!function.is_sound || !fixed_point_.solver().disagreements().empty())
+      is_vouched_for.assign(graph.block_count(), false);
+    fixed_point_.withdraw_guesses();
     std::vector<Finding> certain = compare_rows(function.root.start.address, false);
+    for (Finding& finding : findings) {
+      if (!finding.is_wrong_rule()) continue;
+      const uint32_t block = graph.nodes()[graph.node_at(finding.range.begin)].block;
+      if (fixed_point_.solver().reached(block)) continue;
+      if (!is_vouched_for[block] || (finding.reg != kCfa && finding.reg != kPc))
+        finding.cause = Cause::guessed_path;
+      certain.push_back(finding);
+    }
     if (has_wrong_rule(certain)) {
       findings = std::move(certain);
     } else {
       downgrade(findings, Cause::guessed_path);
     }
   }
-  if (plan_.use_states && !is_sound) plan_.use_states(fixed_point_, function, false);
+  if (plan_.use_states && !function.is_sound) plan_.use_states(fixed_point_, function, false);
 }
 
-Function FunctionCheck::analyse_from(const State& initial, Root root) {
-  Function function{.root = root};
+Function FunctionCheck::analyse_from(const State& initial, const Root& root) {
+  Function function{.root = root, .parts = root.parts};
   const bool is_speculation = root.basis == Basis::speculation;
-  look(Effort::quick, initial, function);
-  if (is_speculation && (!fixed_point_.is_complete() || fixed_point_.endings().leaves_code)) {
+  // A shared prologue has its return address in a link register of its own.
+  const auto is_other_link = [&](Register reg) {
+    return image_.arch.link_register && reg != image_.arch.link_register &&
+           initial[reg].is_return_address();
+  };
+  attempt_ = {
+      .effort = Effort::quick,
+      .max_nodes = std::min(root.max_nodes, max_nodes_for(image_.region_at(root.start.address))),
+      .is_speculative = is_speculation,
+      .insisted = function.parts,
+      .known = root.known};
+  if (&initial != &entry_state_) {
+    for (const Register reg : image_.arch.general()) attempt_.may_move_sp |= is_other_link(reg);
+  }
+  look(initial, function);
+  const Endings& endings = fixed_point_.endings();
+  if (is_speculation && (!fixed_point_.is_complete() || endings.leaves_code)) {
     function.is_plausible = false;
     return function;
   }
-  if (worst_verdict(function.findings) < Verdict::note ||
-      !fixed_point_.endings().unbalanced.empty() || fixed_point_.may_have_missed_code())
+  const bool may_need_scratch = !ends_well(endings) && !fixed_point_.solver().spoiled().empty();
+  if (worst_verdict(function.findings) < Verdict::note || !endings.unbalanced.empty() ||
+      may_need_scratch || fixed_point_.may_have_missed_code())
     look_closer(initial, function);
+  if (root.basis != Basis::block) try_insisting(initial, function);
   describe(function);
   if (is_speculation) function.is_plausible = is_plausible();
+  if (root.basis == Basis::block) function.is_plausible = looks_like_code();
   if (function.is_plausible) settle_guesses(function);
   return function;
 }
 
-Function FunctionCheck::analyse_from_first_row(Root root) {
+std::optional<State> FunctionCheck::stated_state(Address address) {
+  const RangedRow* stated = rows_.at(address);
+  return stated == nullptr ? std::nullopt : State::stated_by(image_.arch, stated->row);
+}
+
+// A symbol does not make an entry. If the first row says otherwise, the endings decide.
+Function FunctionCheck::analyse_entry(const Root& root) {
+  if (root.link != kNoRegister) return analyse_from(State::at_entry(image_.arch, root.link), root);
+  Function ordinary = analyse_from(entry_state_, root);
   const RangedRow* first = rows_.at(root.start.address);
-  const std::optional<State> stated =
-      first == nullptr ? std::nullopt : State::stated_by(image_.arch, first->row);
+  if (first == nullptr || first->row.calls_only || image_.arch.is_entry_row(first->row))
+    return ordinary;
+  if (root.may_skip_caller && !image_.arch.link_register) {
+    State called_twice = entry_state_;
+    called_twice.set(kSp, Value::cfa(-2 * image_.arch.entry_cfa.offset));
+    Function skipping = analyse_from(called_twice, root);
+    if (!is_wrong_from_start(skipping)) return skipping;
+  }
+  const std::optional<State> stated = stated_state(root.start.address);
+  if (!stated || first->row.outermost() || (ordinary.returns && !ordinary.is_contradicted))
+    return ordinary;
+  Function other = analyse_from(*stated, root);
+  if (!other.returns || !fixed_point_.adds_up()) return ordinary;
+  other.summary = {};
+  return other;
+}
+
+Function FunctionCheck::analyse_from_first_row(const Root& root) {
+  const std::optional<State> stated = stated_state(root.start.address);
   if (!stated) {
     // Without a CFA to start from, the code can still show that it is an ordinary function.
-    Function ordinary = analyse_from(entry_state_, {root.start, Basis::speculation, root.insists});
+    Function ordinary = analyse_from(entry_state_, {root.start, Basis::speculation});
     return ordinary.is_plausible ? ordinary : Function{.root = root};
   }
   Function function = analyse_from(*stated, root);
   const std::vector<uint32_t>& unbalanced = fixed_point_.endings().unbalanced;
-  if (unbalanced.empty() || first->row.moved().contains(kSp)) return function;
+  if (unbalanced.empty() || rows_.at(root.start.address)->row.moved().contains(kSp))
+    return function;
 
   // The returns contradict the first row. If they suit an ordinary entry, that row is what is
   // wrong.
@@ -154,6 +276,15 @@ Function FunctionCheck::analyse_from_first_row(Root root) {
   function.derived.clear();
   function.findings.push_back({{exit.address, exit.end()}, Cause::unknown_entry_state, exit.mode});
   return function;
+}
+
+// A block may never run, so nothing in it is wrong.
+Function FunctionCheck::analyse_block(const Root& root) {
+  const std::optional<State> stated = stated_state(root.start.address);
+  if (!stated) return {.root = root, .is_plausible = false};
+  Function block = analyse_from(*stated, root);
+  downgrade(block.findings, Cause::unreached_code);
+  return block;
 }
 
 // Bounds the caches, and warms them for the code that comes next.
@@ -168,9 +299,14 @@ void FunctionCheck::prepare_for(CodeAddress start) {
     decoder_.prefetch(image_.program.code_at(start.address), region.range.size(), start.mode);
 }
 
-Function FunctionCheck::analyse(Root root) {
+Function FunctionCheck::analyse(const Root& root) {
   prepare_for(root.start);
-  if (root.basis == Basis::first_row) return analyse_from_first_row(root);
+  switch (root.basis) {
+    case Basis::entry: return analyse_entry(root);
+    case Basis::first_row: return analyse_from_first_row(root);
+    case Basis::block: return analyse_block(root);
+    case Basis::speculation: break;
+  }
   return analyse_from(entry_state_, root);
 }
 

@@ -30,14 +30,19 @@ class FunctionCheck final : public FunctionAnalyser {
  public:
   FunctionCheck(const Image& image, const CheckPlan& plan);
 
-  Function analyse(Root root) override;
+  Function analyse(const Root& root) override;
 
  private:
   void prepare_for(CodeAddress start);
-  Function analyse_from_first_row(Root root);
-  Function analyse_from(const State& initial, Root root);
-  void look(FixedPoint::Effort effort, const State& initial, Function& function);
+  Function analyse_entry(const Root& root);
+  Function analyse_from_first_row(const Root& root);
+  Function analyse_block(const Root& root);
+  std::optional<State> stated_state(Address address);
+  Function analyse_from(const State& initial, const Root& root);
+  void look(const State& initial, Function& function);
   void look_closer(const State& initial, Function& function);
+  void try_trusting_callees(const State& initial, Function& function);
+  void try_insisting(const State& initial, Function& function);
   void settle_guesses(Function& function);
   RowCheck make_row_check(Address root, size_t table, bool is_pc_thunk,
                           std::vector<Finding>* findings);
@@ -47,7 +52,8 @@ class FunctionCheck final : public FunctionAnalyser {
   const State entry_state_;
   // Null where the table is the image's own rows.
   std::vector<std::unique_ptr<StatedRows>> table_rows_;
-  bool knows_pops_ = true;  // in the latest look; see choose_callee_pops()
+  FixedPoint::Plan attempt_{};  // how the next look is made
+  bool knows_pops_ = true;      // in the latest look; see choose_callee_pops()
 };
 
 // Both must outlive the result.

@@ -116,10 +116,33 @@ void RowCheck::check_rule(const Node& node, const State& state, const Row& row, 
   Cause cause = Cause::wrong_value;
   if (got.is(Kind::lost) || got.is(Kind::foreign))
     cause = state[kSp].is(Kind::foreign) ? Cause::stack_switch : Cause::lost_value;
+  if (got.is(Kind::merged) && !is_surely_off(node, got, wanted)) cause = Cause::lost_value;
   if (rule.kind == Location::Kind::opaque)
     cause = is_missing(rule) && row.source != Source::repaired ? Cause::wrong_value
                                                                : Cause::opaque_rule;
   report(node, state, row, reg, cause, during_call);
+}
+
+// Where paths with different stack pointers meet, one rule cannot suit them all. But the next
+// branch may part them again, by a condition that has been forgotten.
+bool RowCheck::is_surely_off(const Node& node, Value got, Value wanted) const {
+  if (!wanted.is(Kind::stack) || work_.solver.highest_offset(got) < wanted.offset()) return true;
+  const Disagreement* paths = work_.solver.disagreement(got);
+  const auto is_exact = [](Value sp) { return !sp.is(Kind::merged); };
+  if (paths == nullptr || !std::ranges::all_of(paths->values, is_exact)) return false;
+  const Graph& graph = work_.graph;
+  const uint32_t meeting = graph.nodes()[got.id() % graph.nodes().size()].block;
+  // Landing pads aside, a block may be split without any choice.
+  constexpr unsigned kMostBlocks = 8;
+  uint32_t block = node.block;
+  for (unsigned count = 0; count < kMostBlocks && block != meeting; ++count) {
+    const auto edges = graph.edges_in(block);
+    if (edges.size() != 1) return false;
+    block = graph.edges()[edges[0]].from;
+    if (graph.last_of(block).is_conditional() || graph.last_of(block).is_indirect_exit())
+      return false;
+  }
+  return block == meeting;
 }
 
 DerivedRow RowCheck::actual_row(const State& state, const Row& row, Address& path) const {

@@ -29,6 +29,7 @@ class RowCheck final : public Observer {
                   bool during_call);
   void report(const Node& node, const State& state, const Row& row, Register reg, Cause cause,
               bool during_call);
+  bool is_surely_off(const Node& node, Value got, Value wanted) const;
   DerivedRow actual_row(const State& state, const Row& row, Address& path) const;
 
   const Image& image_;

@@ -1,93 +1,93 @@
+// Where code starts, and how it is entered.
+//
 // Functions are found in order of certainty: entries and symbols, what those call, entries that
-// nothing reached, and last the gaps. Each stage runs in parallel on what the one before left, so
-// the result does not depend on the number of threads.
+// nothing reached, the gaps between entries, and last the holes within them. A symbol or a default
+// first row only suggests an ordinary entry. If an edge then shows code to be entered in another
+// way, the analysis that rested on the suggestion is thrown away.
+//
+// Each function is first analysed as if its callees kept the ABI. The few that do not get
+// summaries, and their callers are analysed again. Every loop here has a fixed number of rounds.
 #include "emulator/discover/discovery.h"
 
-#include <llvm/ADT/STLExtras.h>
-
+#include "emulator/discover/blocks.h"
+#include "emulator/discover/conventions.h"
+#include "emulator/discover/function_set.h"
 #include "emulator/discover/gap_search.h"
+#include "emulator/discover/seeds.h"
 
 namespace unspool {
 namespace {
 
 using Basis = Root::Basis;
 
-constexpr size_t kRootsPerTask = 32;
 constexpr unsigned kMaxGapRounds = 8;
+constexpr unsigned kMaxSummaryRounds = 4;
 
 template <class T, class Items>
 void append(std::vector<T>& to, const Items& more) {
   to.insert(to.end(), more.begin(), more.end());
 }
 
+// The mode of the last of `starts` that is not after `address`.
+std::optional<Mode> mode_at(std::span<const CodeAddress> starts, Address address) {
+  const auto next = std::ranges::upper_bound(starts, address, {}, &CodeAddress::address);
+  return next == starts.begin() ? std::nullopt : std::optional(next[-1].mode);
+}
+
 class FunctionFinder {
  public:
-  FunctionFinder(Image& image, const MakeAnalyser& make_analyser, Range scope)
-      : image_(image), arch_(image.arch), make_analyser_(make_analyser), scope_(scope) {}
+  FunctionFinder(Image& image, const MakeAnalyser& make_analyser, Range scope, bool skips_entries)
+      : image_(image),
+        arch_(image.arch),
+        scope_(scope),
+        set_(image, make_analyser, [&image, scope, skips_entries](Address address) {
+          return scope.contains(address) && !(skips_entries && image.extents.find(address));
+        }) {}
 
   Discovery run() {
     // Every worker would soon wait for the relocations.
     parallel_for(2, [&](size_t task, unsigned) {
-      if (task == 0) add_symbols();
+      if (task == 0) add_seeds();
       if (task == 1) image_.program.relocations();
     });
     analyse_entries();
-    analyse_pending();
+    set_.analyse_pending();
     insist_on_doubted_jumps();
     analyse_unreached_entries();
-    return finish_with_gaps();
-  }
-
-  Discovery run_in_gaps() {
-    skips_entries_ = true;
-    for (size_t i = 0; i < image_.extents.size(); ++i) data_.push_back(image_.extents[i].range);
-    image_.join_ranges(data_);
-    add_symbols();
-    analyse_pending();
-    return finish_with_gaps();
-  }
-
- private:
-  Discovery finish_with_gaps() {
-    for (unsigned round = 0; round < kMaxGapRounds; ++round) {
-      const bool found = search_gaps();
-      if (!reanalyse_overruns() && !found) break;
-    }
+    search_gaps();
+    if (scope_ != kEveryAddress) add_callees_beyond_scope();
+    apply_summaries();
+    drop_mistaken_entries();
+    if (search_holes()) settle();
     return assemble();
   }
 
-  void add_root(CodeAddress start) {
-    if (skips_entries_ && image_.extents.find(start.address)) return;
-    if (scope_.contains(start.address) && image_.is_code(start.address) &&
-        rooted_.insert(start.address).second) {
-      pending_.push_back({start});
-    }
+  Discovery run_in_gaps() {
+    for (size_t i = 0; i < image_.extents.size(); ++i) set_.data.push_back(image_.extents[i].range);
+    image_.join_ranges(set_.data);
+    add_seeds();
+    set_.analyse_pending();
+    search_gaps();
+    return assemble();
   }
 
-  void add_called(CodeAddress start) {
-    if (image_.is_code(start.address) && called_.insert(start.address).second) add_root(start);
-  }
-
-  // A local symbol may name a cold part, so only a global one is known to be entered as a function.
-  void add_symbols() {
+ private:
+  void add_seeds() {
+    Seeds seeds = read_seeds(image_);
+    append(set_.data, seeds.data);
+    set_.hints = std::move(seeds.all_functions);
+    modes_ = std::move(seeds.modes);
     std::vector<Address> starts;
-    for (const Symbol& symbol : image_.program.symbols()) {
-      if (!image_.is_code(symbol.range.begin)) continue;
-      const CodeAddress start = symbol.start();
-      if (symbol.kind == Symbol::Kind::object) data_.push_back(symbol.range);
-      if (symbol.kind == Symbol::Kind::mapping) add_mapping(symbol);
-      if (symbol.kind != Symbol::Kind::function) continue;
-      hints_.push_back(start);
-      if (symbol.global && !(scope_.contains(start.address) && is_within_frame(start.address))) {
-        starts.push_back(start.address);
-        add_called(start);
-      }
+    for (const CodeAddress start : seeds.global_functions) {
+      if (scope_.contains(start.address) && is_within_frame(start.address)) continue;
+      named_.insert(start.address);
+      starts.push_back(start.address);
+      set_.add_root(start);
     }
-    std::vector<Address> pointers = image_.program.initialisers();
-    if (const auto entry = image_.program.entry_point()) pointers.insert(pointers.begin(), *entry);
-    for (const Address pointer : pointers) {
-      starts.push_back(arch_.code_address(pointer).address);
-      add_root(arch_.code_address(pointer));
+    for (const CodeAddress start : seeds.loader_calls) {
+      set_.called.insert(start.address);
+      starts.push_back(start.address);
+      set_.add_root(start);
     }
     image_.add_function_starts(std::move(starts));
   }
@@ -96,282 +96,307 @@ class FunctionFinder {
   bool is_within_frame(Address address) {
     const Region region = image_.region_at(address);
     if (!region.is_exact() || region.range.begin == address) return false;
-    const RangedRow* stated = analyser(0).rows().at(address);
+    const RangedRow* stated = set_.analyser(0).rows().at(address);
     return stated != nullptr && !arch_.is_entry_row(stated->row);
-  }
-
-  void add_mapping(const Symbol& symbol) {
-    const Address address = symbol.range.begin;
-    if (open_data_)
-      data_.push_back(
-          {*open_data_,
-           std::min(address, *open_data_ + image_.program.code_at(*open_data_).size())});
-    open_data_.reset();
-    if (symbol.starts_data) open_data_ = address;
-    if (!arch_.has_one_mode() && !open_data_) modes_.push_back(symbol.start());
-  }
-
-  FunctionAnalyser& analyser(unsigned worker) {
-    if (!analysers_[worker]) analysers_[worker] = make_analyser_();
-    return *analysers_[worker];
-  }
-
-  // `make` analyses item `index`, or returns nothing.
-  void run_stage(size_t count,
-                 FunctionRef<std::optional<Function>(FunctionAnalyser&, size_t index)> make) {
-    std::vector<std::vector<Function>> results((count + kRootsPerTask - 1) / kRootsPerTask);
-    parallel_for(results.size(), [&](size_t task, unsigned worker) {
-      for (size_t index = task * kRootsPerTask; index < std::min(count, (task + 1) * kRootsPerTask);
-           ++index) {
-        if (auto result = make(analyser(worker), index))
-          results[task].push_back(std::move(*result));
-      }
-    });
-    for (auto& task : results) {
-      for (Function& result : task) rooted_.insert(result.root.start.address);
-    }
-    for (auto& task : results) {
-      for (Function& result : std::exchange(task, {})) accept(std::move(result));
-    }
-  }
-
-  bool is_entry_point(Address address) const {
-    const std::optional<Address> entry = image_.program.entry_point();
-    return entry && arch_.code_address(*entry).address == address;
-  }
-
-  void accept(Function result) {
-    // The entry point's last call does not return, so code that lies beyond it is not its own.
-    if (result.is_bounded && is_entry_point(result.root.start.address)) {
-      const Range own = image_.region_at(result.root.start.address).range;
-      const auto is_beyond = [&](Range range) { return range.clipped_to(own).empty(); };
-      llvm::erase_if(result.reached, is_beyond);
-      std::erase_if(result.derived,
-                    [&](const DerivedRange& each) { return is_beyond(each.range); });
-    }
-    rooted_.insert(result.root.start.address);
-    for (const CodeAddress callee : std::exchange(result.calls, {})) add_called(callee);
-    for (const CodeAddress callee : std::exchange(result.tail_calls, {})) {
-      tail_called_.insert(callee.address);
-      add_root(callee);
-    }
-    for (const Address pointer : std::exchange(result.code_pointers, {})) {
-      if (!rooted_.contains(image_.arch.code_address(pointer).address))
-        hints_.push_back(image_.arch.code_address(pointer));
-    }
-    functions_.push_back(std::move(result));
-  }
-
-  void analyse_pending() {
-    while (!pending_.empty()) {
-      std::vector<Root> roots = std::exchange(pending_, {});
-      std::ranges::sort(roots, {}, &Root::start);
-      run_stage(roots.size(), [&](FunctionAnalyser& analyser, size_t index) {
-        return analyser.analyse(roots[index]);
-      });
-    }
   }
 
   std::pair<size_t, size_t> extents_in_scope() const {
     const size_t first = image_.extents.first_ending_after(scope_.begin);
-    return {first,
-            std::min(image_.extents.first_ending_after(scope_.end - 1) + 1, image_.extents.size()) -
-                first};
+    const size_t end =
+        std::min(image_.extents.first_ending_after(scope_.end - 1) + 1, image_.extents.size());
+    return {first, end - first};
   }
 
   // An entry does not say which instruction set its code is in.
   std::optional<Mode> known_mode(Address address) const {
-    if (arch_.has_one_mode()) return Mode::standard;
-    const auto next = std::ranges::upper_bound(modes_, address, {}, &CodeAddress::address);
-    return next == modes_.begin() ? std::nullopt : std::optional(next[-1].mode);
+    return arch_.has_one_mode() ? Mode::standard : mode_at(modes_, address);
   }
 
   void analyse_entries() {
     const auto [first, count] = extents_in_scope();
     // These two lists overlap, and one pass in order of address keeps the caches warm.
-    std::vector<Root> others = std::exchange(pending_, {});
+    const std::vector<Root> others = set_.take_pending();
     llvm::DenseMap<Address, Mode> modes;
     for (const Root& root : others) modes[root.start.address] = root.start.mode;
-    run_stage(count, [&](FunctionAnalyser& analyser, size_t index) -> std::optional<Function> {
+    set_.add_all(count, [&](FunctionAnalyser& analyser, size_t index) -> std::vector<Function> {
       const Extent extent = image_.extents[first + index];
       const Address begin = extent.range.begin;
       if (const auto known = modes.find(begin); known != modes.end())
-        return analyser.analyse({{begin, known->second}});
+        return only(analyser.analyse({{begin, known->second}}));
       const std::optional<Mode> mode = known_mode(begin);
-      if (!mode || begin != extent.entry->range.begin) return std::nullopt;
+      if (!mode || begin != extent.entry->range.begin) return {};
       analyser.rows().trim(begin);
       const RangedRow* stated = analyser.rows().at(image_.first_instruction(extent.range));
       if (stated == nullptr || stated->row.signal_frame || !arch_.is_entry_row(stated->row))
-        return std::nullopt;
-      return analyser.analyse({{begin, *mode}});
+        return {};
+      return only(analyser.analyse({{begin, *mode}}));
     });
     for (const Root& root : others) {
       const std::optional<Extent> extent = image_.extents.find(root.start.address);
-      if (!extent || extent->range.begin != root.start.address) pending_.push_back(root);
+      if (!extent || extent->range.begin != root.start.address) set_.add_root_anyway(root);
     }
   }
 
-  // Code, data and padding.
-  const std::vector<Range>& known_ranges() {
-    if (known_count_ == 0) known_ = data_;
-    const size_t before = known_count_ == 0 ? 0 : known_.size();
-    for (; known_count_ < functions_.size(); ++known_count_) {
-      const Function& each = functions_[known_count_];
-      append(known_, each.reached);
-      append(known_, each.data);
-      if (!each.padding.empty()) known_.push_back(each.padding);
+  // A jump with a frame to an entry whose rows deny it, and after which nothing returns. It is
+  // real, and those rows wrong, unless the entry is some other function's.
+  void insist_on_doubted_jumps() {
+    llvm::DenseSet<Address> orphans;
+    for (const Function& each : set_.functions) {
+      for (const Address target : each.doubted_targets) {
+        const bool runs_off_end = target == image_.region_at(each.root.start.address).range.end;
+        if (!runs_off_end && !set_.is_entered(target) &&
+            image_.pointers_into({target, target + 1}).empty())
+          orphans.insert(target);
+      }
     }
-    if (known_.size() > before) image_.join_ranges(known_);
-    return known_;
+    if (orphans.empty()) return;
+    std::vector<Address> sorted(orphans.begin(), orphans.end());
+    std::ranges::sort(sorted);
+    for (const Function& each : set_.functions) {
+      for (const Range range : each.reached) {
+        for (auto target = std::ranges::lower_bound(sorted, range.begin);
+             target != sorted.end() && *target < range.end; ++target) {
+          if (each.root.start.address != *target || each.returns) orphans.erase(*target);
+        }
+      }
+    }
+    for (Function& each : set_.functions) {
+      std::ranges::copy_if(each.doubted_targets, std::back_inserter(each.root.parts),
+                           [&](Address target) { return orphans.contains(target); });
+    }
+    set_.analyse_again([](const Function& each) { return !each.root.parts.empty(); });
   }
 
-  // Whether a result is free of signs that the wrong instruction set was tried.
-  static bool is_clean(const Function& result) {
-    return result.is_plausible && std::ranges::none_of(result.findings, [](const Finding& finding) {
-             return finding.cause == Cause::undecodable || finding.cause == Cause::wrong_value;
-           });
+  // Drops the analyses that took code for an ordinary function, when it is only ever entered with a
+  // frame or through another link register.
+  void drop_mistaken_entries() {
+    llvm::DenseSet<Address> mistaken;
+    for (const Function& each : set_.functions) {
+      mistaken.insert(each.parts.begin(), each.parts.end());
+      if (each.root.link != kNoRegister) mistaken.insert(each.root.start.address);
+    }
+    if (mistaken.empty()) return;
+    set_.remove_if([&](const Function& each) {
+      const Address start = each.root.start.address;
+      return each.root.link == kNoRegister && mistaken.contains(start) && !set_.is_entered(start);
+    });
+  }
+
+  // In the wrong instruction set, code soon strays from its entry or stops.
+  std::vector<Function> analyse_in_best_mode(FunctionAnalyser& analyser, Address start,
+                                             Basis basis) const {
+    const Range home{start, image_.region_at(start).range.end};
+    std::vector<Function> best;
+    std::pair<uint64_t, Verdict> best_score;
+    for (const Mode mode : arch_.modes()) {
+      Function function =
+          analyser.analyse({.start = {start, mode}, .basis = basis, .is_trial = true});
+      const bool decodes =
+          std::ranges::count(function.findings, Cause::undecodable, &Finding::cause) == 0;
+      if (!decodes) continue;
+      std::vector<Range> covered = function.data;
+      append(covered, function.reached);
+      image_.join_ranges(covered);
+      uint64_t bytes = home.size();
+      for (const Range hole : image_.holes_in(home, covered)) bytes -= hole.size();
+      const std::pair score(bytes, worst_verdict(function.findings));
+      const bool is_credible =
+          2 * bytes > home.size() || (function.returns && !function.is_contradicted);
+      if (!is_credible || (!best.empty() && score <= best_score)) continue;
+      best = only(std::move(function));
+      best_score = score;
+      if (score == std::pair(home.size(), Verdict::proved)) break;
+    }
+    return best;
   }
 
   void analyse_unreached_entries() {
-    const std::vector<Range>& known = known_ranges();
+    const std::vector<Range>& known = set_.known_ranges();
     const auto [first, count] = extents_in_scope();
-    run_stage(count, [&](FunctionAnalyser& analyser, size_t index) -> std::optional<Function> {
+    set_.add_all(count, [&](FunctionAnalyser& analyser, size_t index) -> std::vector<Function> {
       const Address begin = image_.first_instruction(image_.extents[first + index].range);
-      if (holds(known, begin) || !image_.region_at(begin).is_exact()) return std::nullopt;
+      if (holds(known, begin) || !image_.region_at(begin).is_exact()) return {};
       analyser.rows().trim(begin);
       const RangedRow* stated = analyser.rows().at(begin);
-      if (stated == nullptr || (stated->row.signal_frame && !arch_.is_entry_row(stated->row)))
-        return std::nullopt;
-      const Basis basis = arch_.is_entry_row(stated->row) ? Basis::entry : Basis::first_row;
+      if (stated == nullptr) return {};
+      const bool is_entry = arch_.is_entry_row(stated->row);
+      if (stated->row.signal_frame && !is_entry) return {};
+      const Basis basis = is_entry ? Basis::entry : Basis::first_row;
       if (const std::optional<Mode> mode = known_mode(begin))
-        return analyser.analyse({{begin, *mode}, basis});
-
-      std::optional<Function> plausible;
-      for (const Mode mode : arch_.modes()) {
-        Function result =
-            analyser.analyse({{begin, mode}, basis == Basis::entry ? Basis::speculation : basis});
-        if (is_clean(result)) return result;
-        if (result.is_plausible && basis == Basis::entry && !plausible)
-          plausible = std::move(result);
-      }
-      return plausible;
+        return only(analyser.analyse({{begin, *mode}, basis}));
+      return analyse_in_best_mode(analyser, begin, basis);
     });
-    analyse_pending();
+    set_.analyse_pending();
   }
 
-  bool search_gaps() {
-    const std::vector<Range>& known = known_ranges();
+  std::vector<Range> unknown_code() {
     std::vector<Range> holes;
-    for (const Segment& code : image_.program.code()) {
-      for (const Range hole : image_.holes_in(code.range.clipped_to(scope_), known)) {
-        if (searched_.insert({hole.begin, hole.end}).second) holes.push_back(hole);
-      }
-    }
-    std::ranges::sort(hints_);
-    hints_.erase(std::ranges::unique(hints_).begin(), hints_.end());
+    for (const Segment& code : image_.program.code())
+      append(holes, image_.holes_in(code.range.clipped_to(scope_), set_.known_ranges()));
+    return holes;
+  }
 
-    std::vector<std::vector<Function>> found(holes.size());
-    parallel_for(holes.size(), [&](size_t index, unsigned worker) {
-      found[index] =
-          search_gap(image_, analyser(worker), holes[index], {known, rooted_, hints_, modes_});
-    });
-
-    bool any = false;
-    for (auto& results : found) {
-      for (Function& result : results) {
-        any = true;
-        accept(std::move(result));
-      }
+  void search_gaps() {
+    llvm::DenseSet<std::pair<Address, Address>> searched;
+    for (unsigned round = 0; round < kMaxGapRounds; ++round) {
+      std::vector<Range> gaps = unknown_code();
+      std::erase_if(gaps, [&](Range gap) { return !searched.insert({gap.begin, gap.end}).second; });
+      std::ranges::sort(set_.hints);
+      set_.hints.erase(std::ranges::unique(set_.hints).begin(), set_.hints.end());
+      const Surroundings around{set_.known_ranges(), set_.rooted, set_.hints, modes_};
+      const size_t before = set_.functions.size();
+      set_.add_all(
+          gaps.size(),
+          [&](FunctionAnalyser& analyser, size_t index) {
+            return search_gap(image_, analyser, gaps[index], around);
+          },
+          1);
+      const bool found = set_.functions.size() > before;
+      set_.analyse_pending();
+      if (!reanalyse_overruns() && !found) return;
     }
-    analyse_pending();
-    return any;
   }
 
   // A function without bounds may have run on into one that was found only later.
   bool reanalyse_overruns() {
     std::vector<Address> starts;
-    for (const Function& each : functions_) {
+    for (const Function& each : set_.functions) {
       const Address start = each.root.start.address;
-      if (!each.is_bounded && !image_.is_function_start(start) && called_.contains(start))
+      if (!each.is_bounded && !image_.is_function_start(start) && set_.called.contains(start))
         starts.push_back(start);
     }
     if (starts.empty()) return false;
     std::ranges::sort(starts);
     image_.add_function_starts(starts);
-    for (auto& analyser : analysers_) analyser.reset();  // what they know of callees is out of date
-
-    std::vector<Root> again;
-    std::erase_if(functions_, [&](const Function& each) {
+    return set_.analyse_again([&](const Function& each) {
       const auto holds_another_start = [&](Range range) {
         auto next = std::ranges::lower_bound(starts, range.begin);
         if (next != starts.end() && *next == each.root.start.address) ++next;
         return next != starts.end() && *next < range.end;
       };
-      const bool overran =
-          !each.is_bounded && std::ranges::any_of(each.reached, holds_another_start);
-      if (overran) again.push_back(each.root);
-      return overran;
+      return !each.is_bounded && std::ranges::any_of(each.reached, holds_another_start);
     });
-    if (!again.empty()) known_count_ = 0;
-    run_stage(again.size(), [&](FunctionAnalyser& analyser, size_t index) {
-      Root root = again[index];
-      if (root.basis == Basis::speculation && called_.contains(root.start.address))
-        root.basis = Basis::entry;
-      Function result = analyser.analyse(root);
-      return result.is_plausible ? std::optional(std::move(result)) : std::nullopt;
-    });
-    analyse_pending();
-    return !again.empty();
   }
 
-  // A doubted jump is real, and the rows at its target wrong, unless that is some other function's.
-  void insist_on_doubted_jumps() {
-    llvm::DenseSet<Address> orphans;
-    for (const Function& each : functions_)
-      orphans.insert(each.doubted_targets.begin(), each.doubted_targets.end());
-    if (orphans.empty()) return;
-    std::vector<Address> sorted(orphans.begin(), orphans.end());
-    std::ranges::sort(sorted);
-    for (const Function& each : functions_) {
-      for (const Range range : each.reached) {
-        for (auto target = std::ranges::lower_bound(sorted, range.begin);
-             target != sorted.end() && *target < range.end; ++target) {
-          const bool is_function =
-              each.returns || called_.contains(*target) || tail_called_.contains(*target);
-          if (each.root.start.address != *target || is_function) orphans.erase(*target);
-        }
+  // What seems wrong, or is derived, within a scope may rest on a callee outside it.
+  void add_callees_beyond_scope() {
+    for (const Function& each : set_.functions) {
+      if (worst_verdict(each.findings) >= Verdict::note && each.derived.empty()) continue;
+      for (const Address callee : each.callees) {
+        const std::optional<Mode> mode = known_mode(callee);
+        if (set_.rooted.contains(callee)) continue;
+        beyond_scope_.insert(callee);
+        set_.add_root_anyway({{callee, mode.value_or(each.root.start.mode)}});
       }
     }
-    std::erase_if(functions_, [&](const Function& each) {
-      const bool insists = std::ranges::any_of(
-          each.doubted_targets, [&](Address target) { return orphans.contains(target); });
-      if (insists) pending_.push_back({each.root.start, each.root.basis, true});
-      return insists || orphans.contains(each.root.start.address);
+    set_.analyse_pending();
+  }
+
+  Image::Summaries settle() {
+    for (Function& each : set_.functions) {
+      const Address start = each.root.start.address;
+      each.is_named = named_.contains(start);
+      each.is_entry_known |= set_.called.contains(start) || each.root.link != kNoRegister;
+    }
+    return settle_conventions(image_, set_.functions);
+  }
+
+  // As __morestack does, whose caller has done nothing but call it.
+  bool allow_skipped_callers() {
+    bool found = false;
+    for (Function& each : set_.functions) {
+      const Address start = each.root.start.address;
+      each.root.may_skip_caller = is_wrong_from_start(each) && set_.called.contains(start) &&
+                                  !set_.called_and_resumed.contains(start);
+      found |= each.root.may_skip_caller;
+    }
+    return found;
+  }
+
+  void apply_summaries() {
+    if (allow_skipped_callers())
+      set_.analyse_again([](const Function& each) { return each.root.may_skip_caller; });
+    for (unsigned round = 0;; ++round) {
+      Image::Summaries summaries = settle();
+      llvm::DenseSet<Address> changed;
+      for (const auto& [start, summary] : summaries) {
+        if (image_.summaries.lookup(start) != summary) changed.insert(start);
+      }
+      for (const auto& [start, summary] : image_.summaries) {
+        if (!summaries.contains(start)) changed.insert(start);
+      }
+      if (changed.empty() || round == kMaxSummaryRounds) return;
+      image_.summaries = std::move(summaries);
+      set_.analyse_again([&](const Function& each) {
+        return std::ranges::any_of(each.callees,
+                                   [&](Address callee) { return changed.contains(callee); });
+      });
+    }
+  }
+
+  // Returns whether it found any blocks.
+  bool search_holes() {
+    std::vector<Range> holes;
+    for (const Range range : unknown_code()) {
+      const Region region = image_.region_at(range.begin);
+      if (region.is_exact()) holes.push_back(range.clipped_to(region.range));
+    }
+    if (holes.empty()) return false;
+    std::vector<CodeAddress> starts;
+    for (const Function& each : set_.functions) starts.push_back(each.root.start);
+    std::ranges::sort(starts);
+    const std::vector<Range>& known = set_.known_ranges();
+    const size_t before = set_.functions.size();
+    set_.add_all(holes.size(), [&](FunctionAnalyser& analyser, size_t index) {
+      const Mode mode = mode_at(starts, holes[index].begin).value_or(Mode::standard);
+      return search_hole(image_, analyser, holes[index], mode, known);
     });
-    known_count_ = 0;
-    analyse_pending();
+    set_.analyse_pending();
+    return set_.functions.size() > before;
+  }
+
+  // What the rest of the program has shown of a function decides what its findings mean.
+  void weigh_findings(Function& function) const {
+    const Address start = function.root.start.address;
+    const bool is_only_assumed = function.root.basis == Basis::entry && !set_.is_entered(start) &&
+                                 function.root.link == kNoRegister;
+    const bool is_refuted = is_only_assumed && (function.rises_above_entry ||
+                                                (function.is_contradicted && !function.is_named));
+    const RegisterSet excused =
+        function.keeps_no_registers ? arch_.callee_saved : function.need_not_keep & function.unkept;
+    for (Finding& finding : function.findings) {
+      const bool is_unsaved = finding.reg < kMaxRegisters && finding.stated == Location();
+      if (is_unsaved && excused.contains(finding.reg)) {
+        finding.cause = Cause::convention;
+      } else if (finding.is_wrong_rule() && is_refuted) {
+        finding.cause = Cause::unknown_entry_state;
+      }
+    }
   }
 
   Discovery assemble() {
+    set_.remove_if(
+        [&](const Function& each) { return beyond_scope_.contains(each.root.start.address); });
     Discovery result;
-    result.data = data_;
-    for (Function& each : functions_) {
+    result.data = set_.data;
+    for (Function& each : set_.functions) {
       const Address start = each.root.start.address;
-
+      weigh_findings(each);
       append(result.code, each.reached);
       append(result.data, each.data);
       if (!each.padding.empty()) result.code.push_back(each.padding);
       for (const Range range : each.reached) result.ends.push_back(range.end);
       append(result.findings, each.findings);
-      const bool only_jumped_to = each.root.basis == Basis::entry && tail_called_.contains(start) &&
-                                  !called_.contains(start);
+      const bool only_jumped_to = each.root.basis == Basis::entry &&
+                                  set_.tail_called.contains(start) &&
+                                  !set_.called.contains(start) && !named_.contains(start);
       if (!each.is_bounded && !only_jumped_to) result.starts.push_back(start);
-      if (is_entry_point(start)) {
+      if (set_.is_entry_point(start)) {
         for (const Range range : each.reached)
           result.outermost.push_back(range.clipped_to(image_.region_at(start).range));
       }
-      std::ranges::move(each.derived, std::back_inserter(result.derived));
     }
+    result.functions = std::move(set_.functions);
     image_.join_ranges(result.code);
     image_.join_ranges(result.data);
     std::ranges::sort(result.starts);
@@ -381,33 +406,21 @@ class FunctionFinder {
 
   Image& image_;
   const Arch& arch_;
-  const MakeAnalyser& make_analyser_;
   Range scope_;
-  bool skips_entries_ = false;
-  std::vector<std::unique_ptr<FunctionAnalyser>> analysers_{thread_count()};
-
-  llvm::DenseSet<Address> rooted_;
-  llvm::DenseSet<Address> called_;
-  llvm::DenseSet<Address> tail_called_;
-  llvm::DenseSet<std::pair<Address, Address>> searched_;
-  std::vector<Root> pending_;
-  std::deque<Function> functions_;
-  std::vector<Range> known_;
-  size_t known_count_ = 0;          // how many of `functions_` are in it
-  std::vector<CodeAddress> hints_;  // where functions may start
-  std::vector<CodeAddress> modes_;  // from mapping symbols
-  std::vector<Range> data_;
-  std::optional<Address> open_data_;
+  FunctionSet set_;
+  llvm::DenseSet<Address> beyond_scope_;  // analysed only for their summaries
+  llvm::DenseSet<Address> named_;         // by global symbols
+  std::vector<CodeAddress> modes_;        // from mapping symbols
 };
 
 }  // namespace
 
 Discovery discover(Image& image, const MakeAnalyser& make_analyser, Range scope) {
-  return FunctionFinder(image, make_analyser, scope).run();
+  return FunctionFinder(image, make_analyser, scope, false).run();
 }
 
 Discovery discover_in_gaps(Image& image, const MakeAnalyser& make_analyser) {
-  return FunctionFinder(image, make_analyser, kEveryAddress).run_in_gaps();
+  return FunctionFinder(image, make_analyser, kEveryAddress, true).run_in_gaps();
 }
 
 }  // namespace unspool

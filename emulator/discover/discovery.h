@@ -6,12 +6,13 @@
 namespace unspool {
 
 struct Discovery {
+  std::deque<Function> functions;
   std::vector<Range> code;      // reached by some function, with the padding that follows
   std::vector<Range> data;      // in executable sections
   std::vector<Address> starts;  // of the functions that have no FDE
   std::vector<Address> ends;    // of their stretches of code
   std::vector<Finding> findings;
-  std::vector<DerivedRange> derived;
+
   std::vector<Range> outermost;  // the code of the program's entry point
 };
 

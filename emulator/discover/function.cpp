@@ -27,27 +27,75 @@ FunctionAnalyser::FunctionAnalyser(const Image& image)
       rows_(image.extents),
       fixed_point_(image, decoder_, rows_) {}
 
+bool is_wrong_from_start(const Function& function) {
+  return std::ranges::any_of(function.findings, [&](const Finding& finding) {
+    return finding.is_wrong_rule() && finding.range.begin == function.root.start.address &&
+           (finding.reg == kCfa || finding.reg == kPc);
+  });
+}
+
 void FunctionAnalyser::add_calls(Function& function) {
   // A large program has millions of calls, to far fewer callees. What has to be tried first may yet
   // be thrown away, so its calls do not count as reported.
-  const bool is_final = function.root.basis == Root::Basis::entry;
-  for (const Node& node : fixed_point_.graph().nodes()) {
+  const bool is_final = function.root.basis == Root::Basis::entry && !function.root.is_trial;
+  const std::vector<Node>& nodes = fixed_point_.graph().nodes();
+  for (const Node& node : nodes) {
     if (!node.calls_out() || !fixed_point_.solver().reached(node.block)) continue;
-    // A shared prologue does not start from the usual state.
-    if (node.callee->is_inlined && image_.arch.link_register) continue;
     const std::optional<CodeAddress> callee =
         node->is_direct() ? node.destination() : node.callee->code;
-    if (callee && (!is_final || reported_calls_.insert(callee->address).second))
-      function.calls.push_back(*callee);
+    if (!callee) continue;
+    if (node.callee->code) function.callees.push_back(node.callee->code->address);
+    const Node* next = &node == &nodes.back() ? nullptr : &node + 1;
+    const Call call{*callee, unusual_link(image_.arch, node),
+                    next != nullptr && next->address == node.end() && (*next)->flow == Flow::ret};
+    const bool is_usual = call.link == kNoRegister && !call.precedes_return;
+    if (!is_final || !is_usual || reported_calls_.insert(callee->address).second)
+      function.new_calls.push_back(call);
   }
+  sort_unique(function.callees);
+  function.callees.shrink_to_fit();
+}
+
+bool FunctionAnalyser::saves_link() {
+  const Solver& solver = fixed_point_.solver();
+  return image_.arch.link_register &&
+         std::ranges::any_of(fixed_point_.graph().order(), [&](uint32_t block) {
+           return solver.reached(block) && solver.state_after(block).has_saved_return_address();
+         });
+}
+
+void FunctionAnalyser::summarise(Function& function) {
+  const Workspace& work = fixed_point_.work();
+  const Endings& endings = fixed_point_.endings();
+  const RegisterSet callee_saved = image_.callee_saved_at(function.root.start.address);
+  function.saves = work.transfer.saves;
+  function.passes_changed = endings.changed_at_tail_calls & callee_saved;
+  RegisterSet destroyed = endings.changed;
+  for (const Finding& finding : function.findings) {
+    if (finding.reg >= kMaxRegisters || finding.stated != Location()) continue;
+    // A path that never returns restores nothing.
+    if (!function.saves.contains(finding.reg)) function.unkept.insert(finding.reg);
+    if (!function.saves.contains(finding.reg) && finding.is_wrong_rule())
+      destroyed.insert(finding.reg);
+  }
+  function.unkept = (function.unkept | endings.changed | endings.unknown) & callee_saved;
+  function.destroys_registers = !(destroyed & callee_saved).empty();
+  if (callee_saved.empty() || function.is_contradicted || endings.switches_stacks) return;
+  function.summary = work.transfer.frame_use;
+  function.summary.changes = endings.changed & callee_saved;
+  function.summary.pops = endings.pops.value_or(0);
+  if (function.summary.keeps_abi()) function.summary = {};
 }
 
 void FunctionAnalyser::describe(Function& function) {
   constexpr uint64_t kLongestUsualPadding = 64;
   const Workspace& work = fixed_point_.work();
   function.is_bounded = work.graph.home().is_exact();
-  function.returns = fixed_point_.endings().balanced > 0;
-  function.tail_calls = fixed_point_.endings().tail_calls;
+  const Endings& endings = fixed_point_.endings();
+  function.returns = !endings.balanced.empty();
+  function.is_contradicted = !endings.unbalanced.empty() && !endings.pops;
+  function.tail_calls = endings.tail_calls;
+  function.rises_above_entry = endings.rises_above_entry;
   function.doubted_targets.assign(work.guidance.barred_targets.begin(),
                                   work.guidance.barred_targets.end());
   function.data = work.transfer.data_in_code;
@@ -61,28 +109,41 @@ void FunctionAnalyser::describe(Function& function) {
   const Address end = reached.back().end;
   function.padding = {end, image_.past_padding(end, end + kLongestUsualPadding)};
   add_calls(function);
+  summarise(function);
+  function.is_entry_known = endings.uses_return_address || endings.jumps_to_import ||
+                            (!function.is_bounded && saves_link());
+}
+
+bool FunctionAnalyser::calls_into_function(const Node& node) {
+  if (!node.calls_out() || !node->is_direct() || node.callee->is_stub ||
+      !image_.arch.has_literal_pools)
+    return false;
+  const Address target = node.destination().address;
+  const Region region = image_.region_at(target);
+  return region.is_exact() && region.range.begin != target && !image_.is_function_start(target);
+}
+
+bool FunctionAnalyser::looks_like_code() {
+  const Graph& graph = fixed_point_.graph();
+  return fixed_point_.adds_up() && std::ranges::none_of(graph.nodes(), [&](const Node& node) {
+           if (!fixed_point_.solver().reached(node.block)) return false;
+           const bool calls_nowhere = node->flow == Flow::call && node->is_direct() &&
+                                      !image_.is_code(node.destination().address);
+           return node->is_exotic || calls_nowhere || calls_into_function(node) ||
+                  overlaps_another(graph, node);
+         });
 }
 
 bool FunctionAnalyser::is_plausible() {
   const Endings& endings = fixed_point_.endings();
-  const Graph& graph = fixed_point_.graph();
-  const Solver& solver = fixed_point_.solver();
   const Arch& arch = image_.arch;
-  if (!fixed_point_.adds_up() || endings.breaks_abi) return false;
-  bool saves_link = false;
-  bool has_moved_sp = false;
-  for (const Node& node : graph.nodes()) {
-    if (!solver.reached(node.block)) continue;
-    const bool calls_nowhere = node->flow == Flow::call && node->is_direct() &&
-                               !image_.is_code(node.destination().address);
-    // A cold part makes calls from its parent's frame, where a function would align the stack
-    // first.
-    const bool calls_unaligned = node.calls_out() && node.block == 0 && !node.callee->pops &&
-                                 !arch.link_register && !has_moved_sp;
-    if (node->is_exotic || calls_nowhere || calls_unaligned || overlaps_another(graph, node))
-      return false;
-    has_moved_sp |= node.moves_sp();
-    saves_link |= arch.link_register && solver.state_after(node.block).has_saved_return_address();
+  if (endings.breaks_abi && image_.follows_c_abi(fixed_point_.graph().nodes()[0].address))
+    return false;
+  if (!looks_like_code() || endings.rises_above_entry) return false;
+  // A cold part makes calls from its parent's frame, where a function would align the stack first.
+  for (const Node& node : fixed_point_.graph().nodes_of(0)) {
+    if (arch.link_register || node.moves_sp()) break;
+    if (node.calls_out() && !node.callee->pops) return false;
   }
   // A leftover veneer jumps into the middle of a frame, as no function does.
   for (const CodeAddress callee : endings.tail_calls) {
@@ -91,7 +152,7 @@ bool FunctionAnalyser::is_plausible() {
     const RangedRow* stated = rows_.at(callee.address);
     if (stated != nullptr && !arch.is_entry_row(stated->row)) return false;
   }
-  return endings.balanced > 0 || saves_link;
+  return !endings.balanced.empty() || saves_link();
 }
 
 }  // namespace unspool

@@ -9,13 +9,27 @@ namespace unspool {
 struct Root {
   enum class Basis : uint8_t {
     entry,        // a function starts here
-    first_row,    // nothing visibly reaches this entry, so its first row is taken on trust
+    first_row,    // nothing visibly reaches this entry, so its first row gives the state
+    block,        // the same, inside a function that has been analysed
     speculation,  // it may be a function, or a part of one, or data
   };
   CodeAddress start;
   Basis basis = Basis::entry;
-  bool insists = false;  // see FixedPoint::Plan
   size_t max_nodes = SIZE_MAX;
+  Register link = kNoRegister;  // has the return address, if that is not where it usually is
+
+  bool is_trial = false;         // its mode is a guess, and the result may be thrown away
+  std::vector<Address> parts{};  // see Function; these are taken to be, without further evidence
+
+  // Each call of it is followed by a return, so its rows may leave its caller's frame out.
+  bool may_skip_caller = false;
+  std::span<const Range> known{};  // for a block, the code that has been reached
+};
+
+struct Call {
+  CodeAddress callee;
+  Register link;  // as in Root
+  bool precedes_return;
 };
 
 struct DerivedRange {
@@ -27,25 +41,53 @@ struct DerivedRange {
 // All that is kept of a function once its states are gone.
 struct Function {
   Root root;
-  bool is_plausible = true;  // for a speculation: it behaves like a function
+  bool is_plausible = true;  // for a speculation or a block: it behaves like code
   bool returns = false;
-  bool is_bounded = false;  // by an FDE
+  bool rises_above_entry = false;  // it jumps on with SP above its supposed CFA
+  bool is_contradicted = false;    // some return does not find the return address
+  bool is_bounded = false;         // by an FDE
   llvm::SmallVector<Range, 2> reached{};
   std::vector<Range> data{};
-  Range padding{};                   // after the last of `reached`
-  std::vector<CodeAddress> calls{};  // but for those that this analyser has reported before
+  Range padding{};                 // after the last of `reached`
+  std::vector<Call> new_calls{};   // those that this analyser has not reported before
+  std::vector<Address> callees{};  // all of them, past any stub
   std::vector<CodeAddress> tail_calls{};
   std::vector<Address> code_pointers{};
 
   // The starts of other entries that it jumps to in a state that their rows deny. Either the rows
-  // are wrong, or the jump is to an empty cold part, and cannot happen.
+  // are wrong, and those are its parts, or the jump is to an empty cold part, and cannot happen.
   std::vector<Address> doubted_targets{};
+  std::vector<Address> parts{};
   size_t work = 0;  // in instructions
+
+  // What it does with callee-saved registers and with its caller's frame.
+  CalleeSummary summary{};
+  RegisterSet saves{};
+  RegisterSet unkept{};  // it may hand these back changed, or has them nowhere at some point
+  RegisterSet passes_changed{};     // to the functions that it jumps to
+  bool destroys_registers = false;  // by its own instructions
+
+  // Discovery fills these in from the rest of the program.
+  bool is_named = false;  // by a global symbol
+  bool is_entry_known = false;
+  bool keeps_no_registers = false;  // it is in a language that has no callee-saved ones
+  RegisterSet need_not_keep{};
+  RegisterSet inherits{};  // these may be changed already when it is entered
 
   // What the later stages found. It stands or falls with the function.
   std::vector<Finding> findings{};  // those about no rule are about every table
   std::vector<DerivedRange> derived{};
+  bool is_sound = false;  // see CheckPlan::use_states
 };
+
+// Whether its first instruction already has a wrong CFA or return address.
+bool is_wrong_from_start(const Function& function);
+
+inline std::vector<Function> only(Function function) {
+  std::vector<Function> list;
+  list.push_back(std::move(function));
+  return list;
+}
 
 // Analyses one function at a time. Not for sharing between threads.
 class FunctionAnalyser {
@@ -53,7 +95,7 @@ class FunctionAnalyser {
   explicit FunctionAnalyser(const Image& image);
   virtual ~FunctionAnalyser() = default;
 
-  virtual Function analyse(Root root) = 0;
+  virtual Function analyse(const Root& root) = 0;
 
   StatedRows& rows() { return rows_; }
   Decoder& decoder() { return decoder_; }
@@ -62,6 +104,9 @@ class FunctionAnalyser {
  protected:
   // Fills in what discovery needs, from the fixed point.
   void describe(Function& function);
+
+  // Whether the instructions are such as a compiler or a person writes.
+  bool looks_like_code();
 
   // Data, or the middle of a function, seldom returns with everything in its place.
   bool is_plausible();
@@ -73,8 +118,11 @@ class FunctionAnalyser {
 
  private:
   void add_calls(Function& function);
+  void summarise(Function& function);
+  bool saves_link();
+  bool calls_into_function(const Node& node);  // as data may seem to, where it lies among code
 
-  llvm::DenseSet<Address> reported_calls_;
+  llvm::DenseSet<Address> reported_calls_;  // of the usual kind
 };
 
 // Discovery makes one for each thread.

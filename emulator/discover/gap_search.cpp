@@ -131,7 +131,7 @@ class GapSearch {
   bool attempt(CodeAddress start) {
     if (budget_ <= 0) return false;
     Function result = analyser_.analyse(
-        {start, Root::Basis::speculation, false, std::min<size_t>(budget_, kLargestFunction)});
+        {start, Root::Basis::speculation, std::min<size_t>(budget_, kLargestFunction)});
     budget_ -= static_cast<int64_t>(result.work);
     // A function does not run on into code that is known already.
     const auto* first = std::ranges::find_if(

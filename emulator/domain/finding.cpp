@@ -34,6 +34,7 @@ std::string_view name_of(Cause cause) {
     case Cause::too_complex: return "too-complex";
     case Cause::no_rows: return "no-rows";
     case Cause::below_stack_pointer: return "below-stack-pointer";
+    case Cause::convention: return "convention";
   }
   return "unknown";
 }

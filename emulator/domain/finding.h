@@ -30,6 +30,7 @@ enum class Cause : uint8_t {
   // The others:
   no_rows,
   below_stack_pointer,
+  convention,
 };
 
 std::string_view name_of(Cause cause);

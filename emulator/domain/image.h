@@ -1,10 +1,13 @@
 // What every analysis of one program shares, and none changes.
 #pragma once
 
+#include <llvm/ADT/DenseMap.h>
+
 #include <atomic>
 #include <mutex>
 
 #include "emulator/decode/instruction.h"
+#include "emulator/domain/summary.h"
 #include "emulator/domain/value.h"
 #include "formats/entry_map.h"
 #include "formats/program.h"
@@ -33,6 +36,11 @@ class Image {
   bool is_function_start(Address address) const {
     return std::ranges::binary_search(starts_, address);
   }
+
+  // By the start of each function that is known not to keep the ABI. Discovery sets them between
+  // its stages, as it does the starts.
+  using Summaries = llvm::DenseMap<Address, CalleeSummary>;
+  Summaries summaries;
 
   // An inexact region starts at `address`. It is empty if that is not in code.
   Region region_at(Address address) const;

@@ -128,7 +128,7 @@ Value evaluate(const State& state, const Location& location, Register reg) {
   const Value base = location.base == kCfa ? Value::cfa() : state[location.base];
   const Value sum = offset_by(base, location.offset, location.vector_granules);
   if (location.kind == Location::Kind::value || sum.is(Kind::lost)) return sum;
-  return sum.is_stack() ? offset_by(state.load(sum), location.addend) : Value();
+  return sum.is_stack() ? offset_by(state.load(sum), location.addend) : state.load_untracked();
 }
 
 bool row_fits(const State& state, const Row& row, RegisterSet registers) {

@@ -27,12 +27,15 @@ bool overlaps(const Slot& slot, Value address, unsigned size, const Arch& arch) 
 
 }  // namespace
 
-State State::at_entry(const Arch& arch) {
+State State::at_entry(const Arch& arch, Register link) {
   State state;
   state.registers_.resize(arch.registers.size() + kTemporaries);
   for (const Register reg : arch.callee_saved) state.registers_[reg] = Value::entry(reg);
   state.place(arch, arch.entry_cfa, Value::cfa());
-  state.place(arch, arch.entry_ra, Value::return_address());
+  state.place(arch, link == kNoRegister ? arch.entry_ra : Location::value(link),
+              Value::return_address());
+  if (const auto shadow = arch.shadow_stack_pointer)
+    state.registers_[*shadow] = unknown_pointer(*shadow);
   return state;
 }
 
@@ -92,7 +95,10 @@ bool State::overlaps_saved_value(Value address, unsigned size, const Arch& arch)
 void State::insert(Value address, Value contents) {
   const bool matters =
       contents.is(Kind::entry) || contents.is_preserved() || contents == Value::cfa();
-  if (slots_.size() >= (matters ? kMaxSlots : kMaxSlotsForLocals)) return;
+  if (slots_.size() >= (matters ? kMaxSlots : kMaxSlotsForLocals)) {
+    has_escaped |= contents.is_preserved();
+    return;
+  }
   const auto key = [](const Slot& slot) { return slot.address.sort_key(); };
   slots_.insert(std::ranges::lower_bound(slots_, address.sort_key(), {}, key), {address, contents});
 }
@@ -112,6 +118,7 @@ void State::join_with(const State& other) {
       registers_[reg] = join(registers_[reg], other.registers_[reg]);
   }
   hearsay_ |= other.hearsay_;
+  has_escaped |= other.has_escaped;
   if (comparison != other.comparison) comparison = {};
 
   const Slot* theirs = other.slots_.begin();
@@ -126,11 +133,50 @@ void State::join_with(const State& other) {
   slots_.truncate(kept - slots_.begin());
 }
 
-bool State::keeps_callee_saved(const Arch& arch) const {
-  for (const Register reg : arch.callee_saved) {
-    if (registers_[reg] != Value::entry(reg)) return false;
+void State::widen_with(const State& earlier) {
+  const State fresh = *this;
+  join_with(earlier);
+  const auto matters = [](Value value) {
+    return value.is_preserved() || value.is_stack() || value.is(Kind::lost);
+  };
+  for (size_t reg = kSp + 1; reg < registers_.size(); ++reg) {
+    if (registers_[reg].is(Kind::overwritten) && (matters(fresh[reg]) || matters(earlier[reg])))
+      registers_[reg] = Value::lost();
   }
-  return true;
+  for (const State* side : {&fresh, &earlier}) {
+    for (const Slot& slot : side->slots_) {
+      const bool is_save = slot.contents.is_preserved() || slot.contents.is(Kind::lost);
+      if (is_save && !has_slot_at(slot.address)) insert(slot.address, Value::lost());
+    }
+  }
+}
+
+// An address that is known only by a name may be that of any slot. One that was aligned or indexed
+// may be that of a slot which was reached in the same way by another instruction.
+bool State::may_alias_a_slot(Value address) const {
+  if (address.is(Kind::merged) || address.is(Kind::foreign)) return true;
+  if (!address.is(Kind::dynamic)) return false;
+  return std::ranges::any_of(slots_, [&](const Slot& slot) {
+    return slot.address.is(Kind::dynamic) && !slot.address.shares_base(address) &&
+           (slot.contents.is_preserved() || slot.contents.is(Kind::stack));
+  });
+}
+
+bool State::has_slots_on(Value base) const {
+  return std::ranges::any_of(slots_,
+                             [&](const Slot& slot) { return slot.address.shares_base(base); });
+}
+
+bool State::holds_last_copy(Value address, unsigned size, const Arch& arch) const {
+  return std::ranges::any_of(slots_, [&](const Slot& slot) {
+    return slot.contents.is_preserved() && overlaps(slot, address, size, arch) &&
+           std::ranges::count(registers_, slot.contents) == 0 &&
+           std::ranges::count(slots_, slot.contents, &Slot::contents) == 1;
+  });
+}
+
+bool State::holds(Value value) const {
+  return std::ranges::count(registers_, value) > 0 || has_in_slot(value);
 }
 
 bool State::is_like_entry(const Arch& arch) const {

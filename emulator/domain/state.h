@@ -45,8 +45,8 @@ class State {
  public:
   State() = default;
 
-  // As the ABI has it at a function's first instruction.
-  static State at_entry(const Arch& arch);
+  // As the ABI has it at a function's first instruction, or as a call through `link` leaves it.
+  static State at_entry(const Arch& arch, Register link = kNoRegister);
 
   // What `row` states, with nothing known beyond it. Nothing if the row gives no CFA.
   static std::optional<State> stated_by(const Arch& arch, const Row& row);
@@ -71,10 +71,19 @@ class State {
     for (const Slot& slot : slots_) {
       if (slot.address == address) return slot.contents;
     }
-    // An address that is known only by a name may be that of any slot.
-    return address.is(Value::Kind::merged) || address.is(Value::Kind::foreign) ? Value::lost()
-                                                                               : Value();
+    return may_alias_a_slot(address) ? Value::lost() : Value();
   }
+  bool has_slot_at(Value address) const {
+    return std::ranges::count(slots_, address, &Slot::address) > 0;
+  }
+  bool has_slots_on(Value base) const;
+
+  // What a load from memory that is not followed may give. Once a value that an unwinder needs has
+  // gone there, as to a jump buffer, it may come back.
+  Value load_untracked() const { return has_escaped ? Value::lost() : Value(); }
+
+  // Whether `size` bytes at `address` hold the last copy of a value that an unwinder needs.
+  bool holds_last_copy(Value address, unsigned size, const Arch& arch) const;
 
   // Forgets the slots that overlap `size` bytes at `address`, or with `maybe`, loses them.
   void erase(Value address, unsigned size, const Arch& arch, bool maybe = false);
@@ -87,25 +96,32 @@ class State {
   // Joins all but the stack pointer, which the caller has to name if the two differ.
   void join_with(const State& other);
 
+  // The same, to force an end to a state that keeps changing. `earlier` may be from a path that has
+  // since proved impossible, so what the two disagree on is lost, not overwritten.
+  void widen_with(const State& earlier);
+
   // Whether nothing differs from the entry state but scratch registers, as at a tail call.
   bool is_like_entry(const Arch& arch) const;
 
-  bool keeps_callee_saved(const Arch& arch) const;
+  bool holds(Value value) const;  // in a register or a slot
   bool has_in_slot(Value value) const;
   bool has_saved_return_address() const;
 
   bool operator==(const State& other) const {
     return registers_ == other.registers_ && slots_ == other.slots_ && hearsay_ == other.hearsay_ &&
-           comparison == other.comparison;
+           comparison == other.comparison && has_escaped == other.has_escaped;
   }
 
   Comparison comparison;
+  bool has_escaped = false;  // see load_untracked()
 
   // What was written since an observer last cleared it; kCfa stands for a slot.
   RegisterSet changed;
   void mark_all_changed() { changed = RegisterSet(~uint64_t{0}); }
 
  private:
+  bool may_alias_a_slot(Value address) const;
+
   // Makes `location` yield `value`.
   void place(const Arch& arch, const Location& location, Value value);
 

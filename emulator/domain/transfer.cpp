@@ -76,6 +76,12 @@ TransferFunctions::TransferFunctions(const Image& image)
 
 void TransferFunctions::forget() {
   if (table_reads_.size() > 0) table_reads_ = {};
+  forget_uses();
+}
+
+void TransferFunctions::forget_uses() {
+  saves = {};
+  frame_use = {};
   data_in_code.clear();
   code_pointers.clear();
 }
@@ -100,7 +106,8 @@ Value TransferFunctions::plus(Value value, int64_t constant) const {
 Value TransferFunctions::sum(Value a, Value b, uint32_t name) {
   if (b.is_number()) return plus(a, b.offset());
   if (a.is_number()) return plus(b, a.offset());
-  if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
+  const bool is_into_table = a.is(Kind::address) || b.is(Kind::address);
+  if ((a.is(Kind::lost) || b.is(Kind::lost)) && !is_into_table) return Value::lost();
   if (b.is_stack() || b.is(Kind::address)) std::swap(a, b);
   if (b.is(Kind::constant) && (a.is(Kind::stack) || a.is(Kind::constant))) {
     return plus({a.kind(), static_cast<uint32_t>(a.granules() + b.granules()), a.offset()},
@@ -197,8 +204,11 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
     return checked_index(bound.constant);
   }
   const Value address = plus(read(state, effect.a), effect.constant);
-  if (address.kind() <= Kind::lost) return effect.amount >= arch_.word_size ? address : Value();
+  const Value untracked = effect.amount >= arch_.word_size ? state.load_untracked() : Value();
+  if (address.is(Kind::lost) && effect.amount >= arch_.word_size) return address;
+  if (address.kind() <= Kind::lost) return untracked;
   if (address.is_stack()) {
+    frame_use.reads_there |= address.shares_base(Value::cfa()) && address.offset() >= 0;
     const bool is_temporary = effect.to >= arch_.registers.size();
     const Value contents = state.load(address);
     const unsigned stored = size_in_memory(arch_, contents);
@@ -207,8 +217,12 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
     return effect.amount == wanted && (stored == wanted || contents.is(Kind::lost)) ? contents
                                                                                     : Value();
   }
-  if (const std::optional<Address> fixed = image_.as_address(address))
+  if (const std::optional<Address> fixed = image_.as_address(address)) {
+    const bool is_register = effect.to < arch_.registers.size();
+    if (is_register && untracked.is(Kind::lost) && !image_.program.is_read_only(*fixed))
+      return untracked;
     return load_fixed(*fixed, effect);
+  }
   if (address.is(Kind::entry) && address.id() == plt_base_) {
     const auto got = image_.program.import_table();
     return got ? load_fixed(low_bits(*got + address.offset(), 32), effect) : Value();
@@ -221,24 +235,50 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
   } else if (address.is(Kind::index) || is_nested) {
     table = image_.as_address(Value::constant(address.offset()));
   }
-  if (!table || effect.amount > 8 || image_.program.bytes_at(*table).empty()) return {};
-  const uint32_t range = is_nested ? IndexRange{0, table_read(address).shift}.id() : address.id();
+  if (!table || effect.amount > 8 || image_.program.bytes_at(*table).empty()) return untracked;
+  uint32_t range = address.id();
+  if (is_nested) {
+    const TableRead& outer = table_read(address);
+    const uint32_t count = outer.size == 1 && outer.is_signed == 0 ? UINT8_MAX + 1 : 0;
+    range = IndexRange{count, outer.shift}.id();
+  }
   return entry_of(
       {*table, range, static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0}, 0);
 }
 
-void TransferFunctions::store(const Effect& effect, State& state) const {
+void TransferFunctions::note_store(Value address, unsigned size, Value value) {
+  const bool is_save = value.is(Kind::entry) && value.is_preserved() && !value.is_return_address();
+  if (is_save) saves.insert(value.id());
+  if (!address.shares_base(Value::cfa()) || address.offset() + size <= 0) return;
+  frame_use.add_write({static_cast<Address>(std::max<int64_t>(address.offset(), 0)),
+                       static_cast<Address>(address.offset() + size)});
+  frame_use.saves_there |= is_save;
+}
+
+void TransferFunctions::store(const Effect& effect, State& state) {
   if (state.comparison.kind >= Comparison::Kind::memory) state.comparison = {};
   const Value address = plus(read(state, effect.a), effect.constant);
-  if (!address.is_stack()) return;
+  const Value value = effect.op == Op::store && effect.b != kNoRegister ? state[effect.b] : Value();
+  if (!address.is_stack()) {
+    state.has_escaped |= value.is_preserved();
+    return;
+  }
   // A string's pointer, for one, is redirected when it outgrows its buffer in the frame.
   if (state.is_hearsay(effect.a) && state.overlaps_saved_value(address, effect.amount, arch_))
     return;
-  state.erase(address, effect.amount, arch_, effect.op == Op::maybe_store);
+  note_store(address, effect.amount, value);
+  // A program that really destroyed a save would crash, so such a path is more likely impossible: a
+  // loop that the vectoriser made for lengths which never come.
+  const bool is_doubtful =
+      !is_sure_to_run && (effect.a == kSp || effect.a == kFp
+                              ? state.holds_last_copy(address, effect.amount, arch_)
+                              : state.overlaps_saved_value(address, effect.amount, arch_));
+  state.erase(address, effect.amount, arch_, effect.op == Op::maybe_store || is_doubtful);
+  if (is_doubtful && state.has_slot_at(address)) return;
   if (effect.b == kNoRegister) return;
 
   // Numbers are not kept: a callee may change a local whose address it was given.
-  const Value value = state[effect.b];
+
   const bool worth_keeping = value.is_stack() || value.is(Kind::entry) ||
                              value.is(Kind::signed_return_address) || value.is(Kind::lost) ||
                              value.is(Kind::address) || value.is(Kind::stale_link);
@@ -285,6 +325,14 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
   }
 }
 
+void TransferFunctions::set_sp(const Effect& effect, Value value, uint32_t name, State& state) {
+  // To add an unknown amount to an SP that one was taken from may well put it back.
+  const bool may_undo = effect.op == Op::add && effect.b != kNoRegister &&
+                        value.is(Kind::dynamic) && !state[kSp].is(Kind::stack) &&
+                        !value.shares_base(read(state, effect.a));
+  state.set(kSp, value.is_stack() && !may_undo ? value : Value(Kind::foreign, name, 0));
+}
+
 [[gnu::flatten]] void TransferFunctions::execute(const Located& located, uint32_t name,
                                                  State& state) {
   if (located.sets_flags) state.comparison = {};
@@ -295,7 +343,7 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
     } else if (effect.op == Op::compare || effect.op == Op::compare_memory) {
       state.comparison = comparison_of(effect, state);
     } else if (const Value value = compute(effect, located, name, state); effect.to == kSp) {
-      state.set(kSp, value.is_stack() ? value : Value(Kind::foreign, name, 0));
+      set_sp(effect, value, name, state);
     } else if (effect.to != kNoRegister) {
       const bool is_load = effect.op == Op::load;
       state.set(
@@ -329,6 +377,15 @@ bool TransferFunctions::is_informative(Condition condition, const State& state) 
   return count_allowed(condition, state.comparison) != 0;
 }
 
+bool TransferFunctions::is_impossible(Condition condition, const State& state) {
+  const Comparison& comparison = state.comparison;
+  if (comparison.kind != Comparison::Kind::registers || condition != Condition::equal) return false;
+  const Value left = state[comparison.left];
+  const Value right = state[comparison.right];
+  return left.shares_base(right) && left != right &&
+         (comparison.left == kSp || comparison.right == kSp);
+}
+
 void TransferFunctions::assume(Condition condition, State& state) {
   if (!is_informative(condition, state)) return;
   Comparison comparison = state.comparison;
@@ -345,7 +402,7 @@ void TransferFunctions::assume(Condition condition, State& state) {
       if (state[reg].kind() > better.kind()) state.set(reg, better);
     }
   } else if (const Value value = state[comparison.left];
-             value.is(Kind::overwritten) || value.kind() >= Kind::constant) {
+             value.kind() <= Kind::lost || value.kind() >= Kind::constant) {
     const bool knew_better = checked_count(value).value_or(count) < count;
     if (!knew_better) state.set(comparison.left, checked_index(count));
   }

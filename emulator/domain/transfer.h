@@ -31,6 +31,9 @@ class TransferFunctions {
   static bool is_informative(Condition condition, const State& state);
   static void assume(Condition condition, State& state);
 
+  // As is the exit of a probe loop the first time round.
+  static bool is_impossible(Condition condition, const State& state);
+
   Value plus(Value value, int64_t constant) const;
 
   const TableRead& table_read(Value entry) const { return table_reads_[entry.id()][0]; }
@@ -38,7 +41,15 @@ class TransferFunctions {
 
   void forget();
 
+  // Whether the code in hand runs whenever its function does.
+  bool is_sure_to_run = true;
+
+  // What the code was seen to do since forget_uses().
+  void forget_uses();
+
   std::vector<Range> data_in_code;     // what was loaded from executable sections
+  RegisterSet saves;                   // the callee-saved registers that were stored in the stack
+  CalleeSummary frame_use;             // what was done above the CFA
   std::vector<Address> code_pointers;  // addresses of code that were put in registers
 
  private:
@@ -50,7 +61,9 @@ class TransferFunctions {
   Value load(const Effect& effect, const State& state);
   Value load_fixed(Address address, const Effect& effect);
   Value entry_of(const TableRead& read, int64_t offset);
-  void store(const Effect& effect, State& state) const;
+  void store(const Effect& effect, State& state);
+  void note_store(Value address, unsigned size, Value value);
+  static void set_sp(const Effect& effect, Value value, uint32_t name, State& state);
   Value compute(const Effect& effect, const Located& located, uint32_t name, const State& state);
 
   const Image& image_;

@@ -20,7 +20,10 @@ void list_instructions(const Program& program, Range range,
   Decoder decoder(program.arch());
   Disassembler disassembler(program.arch());
   StatedRows rows(image.extents);
-  const std::vector<DerivedRange> derived = reconcile(std::move(found.derived));
+  std::vector<DerivedRange> derived;
+  for (Function& function : found.functions)
+    std::ranges::move(function.derived, std::back_inserter(derived));
+  derived = reconcile(std::move(derived));
   for (auto each = first_ending_after(derived, range.begin);
        each != derived.end() && each->range.begin < range.end;) {
     // One cursor runs through adjacent rows, because an IT block may span them.

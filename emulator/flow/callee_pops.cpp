@@ -51,6 +51,7 @@ class PopSearch {
   bool run() {
     if (calls_.empty()) return true;
     best_ = measure();
+    if (best_.imbalances > 0) try_calls_that_make_room();
     while (best_.imbalances > 0 && make_best_change()) {
     }
     const bool balances = best_.imbalances == 0;
@@ -92,6 +93,29 @@ class PopSearch {
     if (fixed_point_.is_complete()) solver.replay(check);
     score.misaligned_calls = check.misaligned;
     return score;
+  }
+
+  // A caller that keeps a fixed frame puts the word back at once. If several such paths meet, no
+  // one change helps, so they are tried together.
+  void try_calls_that_make_room() {
+    const int64_t popped = work_.image.arch.callee_may_pop;
+    std::vector<Node*> flipped;
+    for (const Call& call : calls_) {
+      const uint32_t next = work_.graph.node_at(call.node->end());
+      if (next == kNoIndex || call.node->assumed_pops != 0) continue;
+      const Node& after = work_.graph.nodes()[next];
+      if (after->effects.size() != 1 || !after.moves_sp()) continue;
+      const Effect& effect = after->effects[0];
+      if (effect.constant + (effect.is_displaced ? after.displacement : 0) == -popped)
+        flipped.push_back(call.node);
+    }
+    if (flipped.empty()) return;
+    for (Node* call : flipped) flip(*call);
+    if (const Score score = measure(); score < best_) {
+      best_ = score;
+      return;
+    }
+    for (Node* call : flipped) flip(*call);
   }
 
   // Returns false if no change helps.

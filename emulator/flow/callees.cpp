@@ -1,7 +1,7 @@
 // Callees are told apart by what they do, never by their bytes.
 //
 // One that runs straight to its end is executed, which shows a stub that jumps through the GOT, a
-// thunk that hands back its return address, and a shared prologue. Any other is only scanned for a
+// thunk that hands back its return address, and an outlined piece. Any other is only scanned for a
 // return. Each scan is bounded in length and in depth, and one that gives up assumes the least:
 // that the callee returns, and overwrites every scratch register.
 #include "emulator/flow/callees.h"
@@ -16,6 +16,9 @@ using Kind = Value::Kind;
 const Callee kUnknown{};
 const Callee kImportThatNeverReturns{
     .code = std::nullopt, .never_returns = true, .pops = std::nullopt};
+
+// The ARM EABI has its caller push the link register, and it pops that.
+const Callee kProfilingHook{.code = std::nullopt, .pops = 4};
 
 constexpr unsigned kMaxStraightLine = 40;
 constexpr unsigned kMaxScanned = 4000;
@@ -106,20 +109,29 @@ Callees::Callees(const Image& image, Decoder& decoder)
       transfer_(image),
       entry_state_(State::at_entry(image.arch)) {}
 
-const Callee& Callees::summary(CodeAddress target, unsigned depth) {
+Register unusual_link(const Arch& arch, const Located& call) {
+  return call->flow == Flow::call && arch.link_register != call->link ? call->link : kNoRegister;
+}
+
+const Callee& Callees::summary(CodeAddress target, unsigned depth, Register link) {
   if (!image_.is_code(target.address)) return kUnknown;
-  const Key key{target.address, depth * 2 + std::to_underlying(target.mode)};
+  const Key key{target.address,
+                (link * (kDepth + 1) + depth) * 2 + std::to_underlying(target.mode)};
   if (const auto known = summaries_.find(key); known != summaries_.end()) return *known->second;
   Callee callee;
   callee.code = target;
-  if (!summarise_straight_line(target, depth, callee) && depth != kGlance)
+  if (const auto found = image_.summaries.find(target.address); found != image_.summaries.end())
+    callee.summary = &found->second;
+  if (!summarise_straight_line(target, depth, link, callee) && depth != kGlance)
     look_for_return(target, depth, callee);
+  if (callee.summary != nullptr && callee.summary->pops != 0) callee.pops = callee.summary->pops;
   return *(summaries_[key] = &storage_.emplace_back(callee));
 }
 
 const Callee& Callees::through_pointer(Address place, unsigned depth) {
   const Relocation* relocation = image_.program.relocation_at(place);
   if (relocation != nullptr && never_returns(relocation->symbol)) return kImportThatNeverReturns;
+  if (relocation != nullptr && relocation->symbol == "__gnu_mcount_nc") return kProfilingHook;
   const bool is_fixed = image_.program.is_read_only(place) ||
                         (relocation != nullptr && relocation->kind == Relocation::Kind::lazy_call);
   const std::optional<Address> target =
@@ -128,13 +140,8 @@ const Callee& Callees::through_pointer(Address place, unsigned depth) {
 }
 
 const Callee& Callees::resolve(const Located& branch, const Located* previous, unsigned depth) {
-  const Callee& callee = find_callee(branch, previous, depth);
-  // What is called through the usual link register is an ordinary function, whatever it looks like.
-  return callee.is_inlined && image_.arch.link_register == branch->link ? kUnknown : callee;
-}
-
-const Callee& Callees::find_callee(const Located& branch, const Located* previous, unsigned depth) {
-  if (branch->is_direct()) return summary(branch.destination(), depth);
+  const Register link = unusual_link(image_.arch, branch);
+  if (branch->is_direct()) return summary(branch.destination(), depth, link);
   if (previous != nullptr && !(*previous)->uses_address) previous = nullptr;
   if (previous == nullptr && !branch->uses_address) return kUnknown;
   State state = entry_state_;
@@ -144,18 +151,21 @@ const Callee& Callees::find_callee(const Located& branch, const Located* previou
   const Value target = state[branch->target];
   if (target.is(Kind::external)) return through_pointer(image_.address_at(target.offset()), depth);
   return target.is(Kind::address)
-             ? summary(image_.arch.code_address(image_.address_at(target.offset())), depth)
+             ? summary(image_.arch.code_address(image_.address_at(target.offset())), depth, link)
              : kUnknown;
 }
 
 // Recognises stubs, PC thunks and shared prologues by what they do.
-bool Callees::summarise_straight_line(CodeAddress target, unsigned depth, Callee& callee) {
+bool Callees::summarise_straight_line(CodeAddress target, unsigned depth, Register link,
+                                      Callee& callee) {
   llvm::SmallVector<Located, kMaxStraightLine> body;
   for (std::optional<Cursor> cursor(std::in_place, decoder_, image_.program, target);;) {
     const Located last = body.emplace_back(cursor->next());
-    // Where calls push, what moves the stack pointer is neither a stub nor a thunk.
-    if (!image_.arch.link_register && last->flow == Flow::next && written_by(last).contains(kSp))
-      return false;
+    // Where calls push, what starts with a push is an ordinary function, unless it is known not to
+    // be.
+    const bool pushes = written_by(last).contains(kSp) &&
+                        std::ranges::count(last->effects, Effect::Op::store, &Effect::op) > 0;
+    if (!image_.arch.link_register && pushes && callee.summary == nullptr) return false;
     if (last.is_conditional() || last->flow == Flow::call || last->flow >= Flow::trap ||
         body.size() == kMaxStraightLine)
       return false;
@@ -165,7 +175,7 @@ bool Callees::summarise_straight_line(CodeAddress target, unsigned depth, Callee
       break;
     }
   }
-  State state = entry_state_;
+  State state = link == kNoRegister ? entry_state_ : State::at_entry(image_.arch, link);
   transfer_.forget();
   for (const Located& located : body) transfer_.execute(located, 0, state);
   const Value destination = state[body.back()->target];
@@ -175,19 +185,21 @@ bool Callees::summarise_straight_line(CodeAddress target, unsigned depth, Callee
     callee.is_stub = true;
     return true;
   }
-  // A thunk hands its caller the return address. A shared prologue moves the stack pointer, and
-  // returns through a link register of its own.
   const Arch& arch = image_.arch;
-  if (destination == Value::return_address()) {
-    for (const Register reg : arch.general())
-      callee.is_inlined |= !arch.link_register && state[reg] == destination;
-    callee.pops = body.back()->pops;
-    return true;
+  if (!destination.is_return_address()) {
+    // A retpoline returns to its target, and a helper for switches to past the table after its
+    // call.
+    const bool keeps_stack = state[kSp].is(Kind::stack) && state[kSp].offset() >= 0;
+    callee.takes_over = body.back()->flow == Flow::ret && keeps_stack &&
+                        !destination.is(Kind::lost) && !state.holds(Value::return_address());
+    return false;
   }
-  const auto moved_sp = state[kSp].is(Kind::stack) && state[kSp] != entry_state_[kSp];
-  callee.is_inlined = arch.link_register && moved_sp &&
-                      state.has_in_slot(Value::return_address()) && destination == Value();
-  return callee.is_inlined;
+  callee.pops = body.back()->pops;
+  callee.is_inlined = link != kNoRegister || callee.summary != nullptr;
+  // A thunk hands its caller the return address.
+  for (const Register reg : arch.general())
+    callee.is_inlined |= !arch.link_register && state[reg] == destination;
+  return true;
 }
 
 void Callees::for_each_inlined(const Callee& callee, FunctionRef<void(const Located&)> visit) {
@@ -226,7 +238,7 @@ void Callees::look_for_return(CodeAddress target, unsigned depth, Callee& callee
                       (located->flow == Flow::jump && !located->is_direct());
         return located->flow == Flow::next || located.is_conditional();
       });
-  callee.never_returns = finished && !may_return;
+  callee.never_returns = callee.takes_over || (finished && !may_return);
 }
 
 std::optional<RegisterSet> Callees::clobbers(const Callee& callee, unsigned depth) {

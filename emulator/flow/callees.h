@@ -14,11 +14,19 @@ struct Callee {
   std::optional<CodeAddress> code;  // past any stub; nothing if it is in another module, or unknown
   bool is_stub = false;             // what was called only jumps through the GOT
   bool never_returns = false;
-  std::optional<uint16_t> pops;  // argument bytes that it removes, if a return was seen
+  std::optional<int32_t> pops;  // argument bytes that it removes, if a return was seen
 
-  // Where it has to be run in the caller's own state: a PC thunk, or a shared prologue.
+  // Where it has to be run in the caller's own state: a PC thunk, a shared prologue, an outlined
+  // piece.
   bool is_inlined = false;
+
+  // It replaces or drops its return address at once, so that the call was only a way to jump.
+  bool takes_over = false;
+  const CalleeSummary* summary = nullptr;  // if it does not keep the ABI
 };
+
+// The register that a call leaves its return address in, unless that is the usual one.
+Register unusual_link(const Arch& arch, const Located& call);
 
 // Answers depend only on the image, so each thread can have its own.
 class Callees {
@@ -49,11 +57,12 @@ class Callees {
   static constexpr unsigned kClobberDepth = 4;
   using Key = std::pair<Address, unsigned>;
 
-  const Callee& summary(CodeAddress target, unsigned depth);
+  // `link` is kNoRegister for the usual way to call.
+  const Callee& summary(CodeAddress target, unsigned depth, Register link = kNoRegister);
   const Callee& resolve(const Located& branch, const Located* previous, unsigned depth);
-  const Callee& find_callee(const Located& branch, const Located* previous, unsigned depth);
+
   const Callee& through_pointer(Address place, unsigned depth);
-  bool summarise_straight_line(CodeAddress target, unsigned depth, Callee& callee);
+  bool summarise_straight_line(CodeAddress target, unsigned depth, Register link, Callee& callee);
   void look_for_return(CodeAddress target, unsigned depth, Callee& callee);
   std::optional<RegisterSet> clobbers(const Callee& callee, unsigned depth);
 

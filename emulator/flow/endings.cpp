@@ -28,6 +28,37 @@ bool is_retpoline_return(const Workspace& work, const State& state) {
          std::ranges::count(work.graph.nodes(), Node::AfterCall::is_local, &Node::after_call) > 0;
 }
 
+// Returns the callee-saved registers that are changed for certain.
+RegisterSet add_balanced(const Workspace& work, uint32_t block, const State& state,
+                         Endings& endings) {
+  endings.balanced.push_back(block);
+  RegisterSet changed;
+  for (const Register reg : work.image.arch.callee_saved) {
+    if (state[reg] == Value::entry(reg)) continue;
+    const bool is_unknown = state[reg].is(Kind::lost) || state[reg].is(Kind::foreign);
+    (is_unknown ? endings.unknown : changed).insert(reg);
+  }
+  endings.changed |= changed;
+  return changed;
+}
+
+void add_return(const Workspace& work, uint32_t block, Endings& endings) {
+  const State& state = work.solver.state_after(block);
+  const Value sp = state[kSp];
+  const bool is_first = !endings.uses_return_address && endings.unbalanced.empty();
+  const bool is_known = sp.shares_base(Value::cfa()) && std::in_range<int32_t>(sp.offset());
+  if (is_first && is_known) endings.pops = sp.offset();
+  if (!is_known || endings.pops != sp.offset()) endings.pops.reset();
+  endings.uses_return_address = true;
+  if (sp != Value::cfa(work.graph.last_of(block)->pops) &&
+      !(work.guidance.may_move_sp && is_known)) {
+    endings.unbalanced.push_back(block);
+    return;
+  }
+  add_balanced(work, block, state, endings);
+  endings.breaks_abi = !(endings.changed | endings.unknown).empty();
+}
+
 void add_indirect_ending(const Workspace& work, uint32_t block, Endings& endings) {
   const Arch& arch = work.image.arch;
   const Node& last = work.graph.last_of(block);
@@ -37,24 +68,44 @@ void add_indirect_ending(const Workspace& work, uint32_t block, Endings& endings
       std::ranges::count(work.graph.edges_out(block), Edge::Kind::table, &Edge::kind) > 0;
 
   if (destination.is_return_address()) {
-    if (state[kSp] != Value::cfa(last->pops)) {
-      endings.unbalanced.push_back(block);
-      return;
-    }
-    ++endings.balanced;
-    endings.breaks_abi |= !state.keeps_callee_saved(arch);
+    add_return(work, block, endings);
   } else if (!has_targets && leaves_for_other_stack(arch, last, state)) {
     endings.switches_stacks = true;
   } else if (last->flow == Flow::jump && state.is_like_entry(arch)) {
-    if (!has_targets || destination.is(Kind::external)) ++endings.balanced;
-    const std::optional<Address> pointer = work.image.as_address(destination);
-    if (pointer && !has_targets) endings.tail_calls.push_back(arch.code_address(*pointer));
+    if (has_targets && !destination.is(Kind::external)) return;
+    const RegisterSet changed = add_balanced(work, block, state, endings);
+    endings.jumps_to_import |=
+        destination.is(Kind::external) &&
+        work.image.program.relocation_at(work.image.address_at(destination.offset())) != nullptr;
+    if (const std::optional<Address> pointer = work.image.as_address(destination)) {
+      endings.tail_calls.push_back(arch.code_address(*pointer));
+      endings.changed_at_tail_calls |= changed;
+    }
   } else if (has_targets || destination.is(Kind::external)) {
     return;
   } else if (last->flow == Flow::jump) {
     endings.obstacles.push_back(obstacle(last, Cause::indirect_jump));
-  } else if (!is_retpoline_return(work, state)) {
+  } else if (destination.is(Kind::lost) && state[kSp] == Value::cfa(last->pops)) {
+    // The return address went where it was not followed, and the rule for it says so.
+    endings.breaks_abi = true;
+  } else if (is_retpoline_return(work, state)) {
+    add_balanced(work, block, state, endings);
+  } else {
     endings.unbalanced.push_back(block);
+    endings.pops.reset();
+  }
+}
+
+// Code that others have reached had its rows checked then, so those say what state it needs.
+void add_way_back(Workspace& work, const Exit& exit, Endings& endings) {
+  const Address target = work.image.past_padding(exit.target.address,
+                                                 work.graph.region_of_block(exit.block).range.end);
+  const RangedRow* stated = work.rows.at(target);
+  if (stated != nullptr && row_fits(work.state_at(exit), stated->row, {})) {
+    endings.balanced.push_back(exit.block);
+  } else if (exit.kind <= Edge::Kind::taken &&
+             target != work.graph.region_of_block(exit.block).range.end) {
+    endings.unbalanced.push_back(exit.block);
   }
 }
 
@@ -75,8 +126,19 @@ void add_exit(Workspace& work, const Exit& exit, Endings& endings) {
   } else if (is_tail_call(work, exit) && !image.is_unreachable_label(target) &&
              !work.guidance.barred_targets.contains(target)) {
     const bool runs_off = is_at_end && exit.kind != Edge::Kind::taken;
-    if (!runs_off) ++endings.balanced;
-    if (!is_at_end || !image.starts_with_padding(target)) endings.tail_calls.push_back(exit.target);
+    const bool goes_on = !is_at_end || !image.starts_with_padding(target);
+    if (runs_off && (!goes_on || exit.kind != Edge::Kind::next)) {
+      if (goes_on) endings.tail_calls.push_back(exit.target);
+      return;
+    }
+    const RegisterSet changed = add_balanced(work, exit.block, work.state_at(exit), endings);
+    // Only where it leads can show whether code that runs off its end is a function.
+    if (runs_off) endings.balanced.pop_back();
+    if (!goes_on) return;
+    endings.tail_calls.push_back(exit.target);
+    endings.changed_at_tail_calls |= changed;
+  } else if (holds(work.guidance.known, target)) {
+    add_way_back(work, exit, endings);
   } else if (leaves_with_frame(work, exit)) {
     endings.unbalanced.push_back(exit.block);
   }
@@ -91,12 +153,32 @@ Endings find_endings(Workspace& work) {
     const Node& last = work.graph.last_of(block);
     if (last->flow == Flow::undecodable)
       endings.obstacles.push_back(obstacle(last, Cause::undecodable));
+    const Value sp = work.solver.state_after(block)[kSp];
+    endings.rises_above_entry |= last->flow == Flow::jump && last->is_direct() &&
+                                 !last.is_conditional() && sp.shares_base(Value::cfa()) &&
+                                 sp.offset() > 0;
     if (last.is_indirect_exit()) add_indirect_ending(work, block, endings);
   }
   for (const Exit& exit : work.graph.exits()) {
     if (work.solver.reached(exit.block)) add_exit(work, exit, endings);
   }
   return endings;
+}
+
+std::vector<bool> blocks_that_return(const Graph& graph, std::vector<uint32_t> endings) {
+  std::vector<bool> returns(graph.block_count());
+  std::vector<uint32_t> pending = std::move(endings);
+  while (!pending.empty()) {
+    const uint32_t block = pending.back();
+    pending.pop_back();
+    if (returns[block]) continue;
+    returns[block] = true;
+    for (const uint32_t index : graph.edges_in(block)) {
+      const Edge& edge = graph.edges()[index];
+      if (!edge.is_ignored) pending.push_back(edge.from);
+    }
+  }
+  return returns;
 }
 
 }  // namespace unspool

@@ -7,11 +7,25 @@ namespace unspool {
 
 // How control leaves a function.
 struct Endings {
-  // Returns and tail calls that leave the stack as the caller expects it.
-  unsigned balanced = 0;
+  // Blocks that return or make a tail call, and leave the stack as the caller expects it.
+  std::vector<uint32_t> balanced;
   // Blocks that return with the wrong stack, or to the wrong place.
   std::vector<uint32_t> unbalanced;
-  bool breaks_abi = false;  // returns with a callee-saved register changed
+
+  // If every return finds the return address and leaves SP at one distance above the CFA, that.
+  std::optional<int32_t> pops;
+  // A jump through a register shows neither of these: threaded code ends so too, and has no return
+  // address.
+  bool uses_return_address = false;
+  bool jumps_to_import = false;
+
+  // Callee-saved registers without their entry values, at any ending and at a tail call.
+  RegisterSet changed;
+  RegisterSet changed_at_tail_calls;
+  RegisterSet unknown;  // those that may or may not have them
+
+  bool breaks_abi = false;         // returns, with a callee-saved register that may be changed
+  bool rises_above_entry = false;  // jumps on after it has popped more than was pushed
   bool switches_stacks = false;
   bool leaves_code = false;
   std::vector<CodeAddress> tail_calls;
@@ -20,5 +34,9 @@ struct Endings {
 
 // For a graph that has been solved.
 Endings find_endings(Workspace& work);
+
+// For each block, whether some path leads from it to one of `endings`. A balanced one fixes what SP
+// was in the block, however control got there.
+std::vector<bool> blocks_that_return(const Graph& graph, std::vector<uint32_t> endings);
 
 }  // namespace unspool

@@ -27,11 +27,13 @@ bool leads_to_own_part(Workspace& work, const Exit& exit) {
   const bool looks_like_function =
       stated != nullptr ? target == to.range.begin && image.arch.is_entry_row(stated->row)
                         : image.is_function_start(target);
+  const bool is_denied = stated != nullptr && looks_like_function;  // see bar_doubtful_targets()
   // A compiler lets the paths that cannot happen run off the end, or jump there.
-  if (target == work.graph.region_of_block(exit.block).range.end)
+  if (target == work.graph.region_of_block(exit.block).range.end) {
+    if (is_denied) return exit.kind == Edge::Kind::next && !work.graph.last_of(exit.block)->is_nop;
     return !looks_like_function && runs_on(work, exit, stated);
-  if (!looks_like_function || !image.is_function_start(target)) return true;
-  return stated == nullptr && !work.callees.at(exit.target).never_returns;
+  }
+  return is_denied || !looks_like_function || !work.callees.at(exit.target).never_returns;
 }
 
 // Whether some edge from another region brings a state that suits the row.
@@ -84,7 +86,7 @@ bool follow_exits(Workspace& work) {
   return grew;
 }
 
-bool bar_doubtful_targets(Workspace& work) {
+bool bar_doubtful_targets(Workspace& work, std::span<const Address> insisted) {
   const Graph& graph = work.graph;
   if (graph.region_count() == 1) return false;
   bool found = false;
@@ -93,7 +95,9 @@ bool bar_doubtful_targets(Workspace& work) {
     const Region& region = *graph.region_of(address);
     const bool starts_other_entry =
         region.range.begin == address && region.is_exact() && &region != &graph.home();
-    if (!starts_other_entry || !work.solver.reached(block)) continue;
+    if (!starts_other_entry || !work.solver.reached(block) ||
+        std::ranges::count(insisted, address) > 0)
+      continue;
     const RangedRow* stated = work.rows.at(address);
     if (stated != nullptr && !is_entered_as_stated(work, block, stated->row))
       found |= work.guidance.barred_targets.insert(address).second;

@@ -11,7 +11,8 @@ bool is_tail_call(Workspace& work, const Exit& exit);
 bool follow_exits(Workspace& work);
 
 // Adds to the guidance the starts of other entries that are entered in a state that their rows
-// deny. If there are new ones, it returns true, and the graph has to be built again.
-bool bar_doubtful_targets(Workspace& work);
+// deny, but for the `insisted`. If there are new ones, it returns true, and the graph has to be
+// built again.
+bool bar_doubtful_targets(Workspace& work, std::span<const Address> insisted);
 
 }  // namespace unspool

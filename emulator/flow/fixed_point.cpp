@@ -34,19 +34,22 @@ void FixedPoint::start_over(CodeAddress root, const Plan& plan) {
 }
 
 void FixedPoint::solve() {
-  work_.transfer.data_in_code.clear();
-  work_.transfer.code_pointers.clear();
+  work_.transfer.forget_uses();
   is_complete_ = work_.solver.solve(initial_, options_);
 }
 
 void FixedPoint::compute(CodeAddress root, const State& initial, const Plan& plan) {
   initial_ = initial;
-  options_ = {.looks_into_callees = plan.effort != Effort::quick, .screen = plan.screen};
+  options_ = {.looks_into_callees = plan.effort != Effort::quick,
+              .survives_calls = plan.survives_calls,
+              .screen = plan.screen};
   Graph::Guidance& guidance = work_.guidance;
   guidance.cut_calls.clear();
   guidance.barred_targets.clear();
   guidance.is_quick = plan.effort == Effort::quick;
   guidance.stops_at_early_jumps = !plan.is_speculative;
+  guidance.may_move_sp = plan.may_move_sp;
+  guidance.known = plan.known;
   start_over(root, plan);
 
   for (size_t round = 0;; ++round) {
@@ -58,7 +61,7 @@ void FixedPoint::compute(CodeAddress root, const State& initial, const Plan& pla
     solve();
     if (!is_complete_) break;
     const bool found_targets = jumps_.resolve();
-    if (cut_impossible_returns(work_) || (!plan.insists && bar_doubtful_targets(work_))) {
+    if (cut_impossible_returns(work_) || bar_doubtful_targets(work_, plan.insisted)) {
       start_over(root, plan);
       continue;
     }

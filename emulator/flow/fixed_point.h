@@ -24,8 +24,12 @@ class FixedPoint {
     Effort effort;
     size_t max_nodes;
     bool is_speculative = false;
-    bool insists = false;  // on jumps to the start of another entry, though its first row disagrees
-    Observer* screen = nullptr;  // see Solver::Options
+    // The starts of other entries to follow, though their first rows deny the state.
+    std::span<const Address> insisted{};
+    bool may_move_sp = false;  // these two are as in Graph::Guidance
+    std::span<const Range> known{};
+    std::optional<Register> survives_calls{};  // and these as in Solver::Options
+    Observer* screen = nullptr;
   };
   void compute(CodeAddress root, const State& initial, const Plan& plan);
 
@@ -35,6 +39,7 @@ class FixedPoint {
   // A path through a guess never makes anything wrong. So whoever finds a fault calls this, and if
   // it returns true, looks again: the states are then those of the certain paths alone.
   bool withdraw_guesses();
+  bool has_guesses() const { return std::ranges::any_of(graph().edges(), &Edge::is_guess); }
 
   // False if a limit was passed. Nothing else then has any meaning.
   bool is_complete() const { return is_complete_; }
@@ -53,7 +58,6 @@ class FixedPoint {
   bool doubts_sp() const;
 
  private:
-  bool has_guesses() const { return std::ranges::any_of(graph().edges(), &Edge::is_guess); }
   void start_over(CodeAddress root, const Plan& plan);
   void solve();
 

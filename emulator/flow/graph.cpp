@@ -16,7 +16,7 @@ constexpr size_t kWindowSize = 1 << 16;
 constexpr size_t kMaxRegions = 256;
 constexpr size_t kMaxEdgesPerNode = 8;
 
-bool have_same_rules(const Row& a, const Row& b, unsigned pops) {
+bool have_same_rules(const Row& a, const Row& b, int32_t pops) {
   const Location popped =
       a.cfa.base == kSp ? Location::value(kSp, int64_t{a.cfa.offset} - pops) : a.cfa;
   if ((b.cfa != a.cfa && b.cfa != popped) || a.ra != b.ra || a.moved() != b.moved()) return false;
@@ -89,7 +89,7 @@ bool Graph::add_region(Address address) {
 }
 
 bool Graph::follow(CodeAddress target) {
-  if (guidance_->barred_targets.contains(target.address)) return false;
+  if (guidance_->barred_targets.contains(target.address) || is_known(target.address)) return false;
   if (const uint32_t node = node_at(target.address); node != kNoIndex) {
     const bool splits_block = !nodes_[node].is_leader;
     nodes_[node].is_leader = true;
@@ -103,9 +103,11 @@ bool Graph::follow(CodeAddress target) {
 bool Graph::set_targets(uint32_t block, std::vector<JumpTarget> targets) {
   const uint32_t node = blocks_[block].end - 1;
   if (targets.empty() && !targets_.contains(node)) return false;
-  std::vector<JumpTarget>& known = targets_[node];
-  // Targets found earlier stay, as guesses, if the paths through them may be what hides them now.
-  if (targets.empty()) {
+  auto& [known, changes] = targets_[node];
+  // Targets found earlier stay, as guesses, if the paths through them may be what hides them now,
+  // or if they keep coming and going.
+  constexpr unsigned kChangesUntilSettled = 4;
+  if (targets.empty() || changes >= kChangesUntilSettled) {
     for (const JumpTarget& earlier : known) targets.push_back({earlier.target, true});
   }
   std::ranges::sort(targets, {},
@@ -115,6 +117,7 @@ bool Graph::set_targets(uint32_t block, std::vector<JumpTarget> targets) {
       !std::ranges::equal(targets, known, {}, &JumpTarget::target, &JumpTarget::target);
   known = std::move(targets);
   if (differs) {
+    ++changes;
     for (const JumpTarget& each : known) follow(each.target);
     return true;
   }
@@ -184,7 +187,10 @@ void Graph::note_call(Node& call, const Located* previous, const KnownRegion& kn
     const bool to_next = call.destination() == call.next() && !image_.arch.link_register;
     const bool into_frame = stated != nullptr && call.destination().address != region.range.begin &&
                             !image_.arch.is_entry_row(stated->row);
-    if (to_next || (into_frame && !call.callee->is_stub)) {
+    const bool only_jumps = call.callee->takes_over && !image_.arch.link_register &&
+                            call.destination().address != region.range.begin;
+    if (to_next || only_jumps ||
+        (into_frame && !call.callee->is_stub && !call.callee->is_inlined)) {
       call.after_call = AfterCall::is_local;
       pending_.push_back(call.destination());
       return;
@@ -197,7 +203,8 @@ void Graph::note_call(Node& call, const Located* previous, const KnownRegion& kn
   if (call.is_conditional() || call.callee->is_inlined) return;
 
   const Address resumes_at = resume_address(call);
-  if (resumes_at >= region.range.end || guidance_->cut_calls.contains(call.address)) {
+  if (resumes_at >= region.range.end || guidance_->cut_calls.contains(call.address) ||
+      call.callee->takes_over) {
     call.after_call = AfterCall::cut;
   } else if (changes_row(call, resumes_at) || call.callee->never_returns) {
     call.after_call = AfterCall::withheld;
@@ -230,6 +237,7 @@ bool Graph::decode_from(CodeAddress start, size_t max_nodes) {
       nodes_[known].is_leader = true;
       return true;
     }
+    if (is_known(address)) return true;
     Node& node = add_node(cursor.next());
     const bool has_previous = !is_leader;
     node.is_leader = std::exchange(is_leader, false);

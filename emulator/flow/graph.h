@@ -30,7 +30,7 @@ struct Node : Located {
   bool is_leader = false;
   bool has_landing_pad = false;
 
-  unsigned pops() const { return callee->pops.value_or(assumed_pops); }
+  int32_t pops() const { return callee->pops.value_or(assumed_pops); }
 
   // A call that leaves the function, and of those, one whose callee is not run in our own state.
   bool calls_out() const {
@@ -94,6 +94,9 @@ class Graph {
     // Where a function has no bounds, a jump before it has a frame is left as an exit. Otherwise
     // each function of a program that only ever jumps would drag in all the others.
     bool stops_at_early_jumps = false;
+    bool may_move_sp = false;  // for its caller, as a shared prologue does
+    std::span<const Range>
+        known;  // code that others have reached; a way into it is left as an exit
   };
 
   void reset(CodeAddress root, const Guidance* guidance);
@@ -145,6 +148,9 @@ class Graph {
 
   const KnownRegion* find_region(Address address) const;
   bool add_region(Address address);
+  bool is_known(Address address) const {
+    return !guidance_->known.empty() && holds(guidance_->known, address);
+  }
   void reach(CodeAddress target);
   bool decode_from(CodeAddress start, size_t max_nodes);
   Node& add_node(const Located& located);
@@ -175,7 +181,11 @@ class Graph {
   // that node has the address.
   std::vector<uint32_t> node_window_;
   llvm::DenseMap<Address, uint32_t> node_overflow_;
-  llvm::DenseMap<uint32_t, std::vector<JumpTarget>> targets_;
+  struct KnownTargets {
+    std::vector<JumpTarget> list;
+    unsigned changes = 0;
+  };
+  llvm::DenseMap<uint32_t, KnownTargets> targets_;  // by node
 
   std::vector<Block> blocks_;  // with one more at the end
   std::vector<Edge> edges_;

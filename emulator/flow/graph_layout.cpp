@@ -64,7 +64,8 @@ void Graph::add_edges(uint32_t block) {
   if (last->is_direct() && (last->flow == Flow::jump || last.after_call == AfterCall::is_local)) {
     add_edge(block, last.destination(), taken);
   } else if (const auto known = targets_.find(blocks_[block].end - 1); known != targets_.end()) {
-    for (const JumpTarget& each : known->second) add_edge(block, each.target, table, each.is_guess);
+    for (const JumpTarget& each : known->second.list)
+      add_edge(block, each.target, table, each.is_guess);
   }
 }
 

@@ -17,7 +17,9 @@ constexpr size_t kMaxGuessedEdges = 1 << 20;
 }  // namespace
 
 IndirectJumps::IndirectJumps(Workspace& work, Decoder& decoder)
-    : work_(work), tables_(work.image, decoder, work.graph, work.transfer, work.rows) {}
+    : work_(work),
+      decoder_(decoder),
+      tables_(work.image, decoder, work.graph, work.transfer, work.rows) {}
 
 // Until a lazy slot is bound, it leads to the code that calls the resolver. A linker writes such
 // code for an ifunc too, though its slot may never lead there.
@@ -86,15 +88,43 @@ bool IndirectJumps::guess() {
   }
   if (jumps.empty()) return release_withheld_calls(false);
 
+  const bool grew = guess_among(tables_.labels(), jumps);
+  return grew || release_withheld_calls(true) || guess_holes(jumps);
+}
+
+bool IndirectJumps::guess_among(std::vector<Address> labels, std::span<const uint32_t> jumps) {
+  labels.insert(labels.end(), hole_starts_.begin(), hole_starts_.end());
+  if (jumps.size() * labels.size() > kMaxGuessedEdges) return false;
   bool grew = false;
-  const std::vector<Address> labels = tables_.labels();
-  if (jumps.size() * labels.size() <= kMaxGuessedEdges) {
-    for (const uint32_t block : jumps) {
-      const State& state = work_.solver.state_after(block);
-      grew |= graph.set_targets(block, tables_.guess_among(labels, graph.last_of(block), state));
+  for (const uint32_t block : jumps) {
+    const State& state = work_.solver.state_after(block);
+    grew |= work_.graph.set_targets(block,
+                                    tables_.guess_among(labels, work_.graph.last_of(block), state));
+  }
+  return grew;
+}
+
+// An interpreter may be handed its table. What it jumps to is then the code that nothing else
+// reaches.
+bool IndirectJumps::guess_holes(std::span<const uint32_t> jumps) {
+  const Image& image = work_.image;
+  const Region& home = work_.graph.home();
+  if (!home.is_exact() || !hole_starts_.empty() || image.arch.has_literal_pools ||
+      !work_.guidance.known.empty())
+    return false;
+  for (const Range hole : image.holes_in(home.range, work_.reached())) {
+    bool follows_jump = true;
+    for (Cursor cursor(decoder_, image.program, {hole.begin});
+         cursor.position().address < hole.end;) {
+      const Located located = cursor.next();
+      if (located->flow == Flow::undecodable || located->is_exotic) break;
+      if (located->is_nop) continue;
+      if (follows_jump) hole_starts_.push_back(located.address);
+      follows_jump =
+          located->flow != Flow::next && located->flow != Flow::call && !located.is_conditional();
     }
   }
-  return grew || release_withheld_calls(true);
+  return !hole_starts_.empty() && guess_among(tables_.labels(), jumps);
 }
 
 bool IndirectJumps::release_withheld_calls(bool has_unknown_targets) {

@@ -11,7 +11,10 @@ class IndirectJumps {
   IndirectJumps(Workspace& work, Decoder& decoder);
 
   // See JumpTables::reset.
-  void reset(bool is_bold) { tables_.reset(is_bold); }
+  void reset(bool is_bold) {
+    tables_.reset(is_bold);
+    hole_starts_.clear();
+  }
 
   // By what the states say of each destination.
   bool resolve();
@@ -24,9 +27,13 @@ class IndirectJumps {
  private:
   std::vector<JumpTarget> targets_of(uint32_t block);
   std::optional<JumpTarget> unbound_target(const Node& jump, Address slot) const;
+  bool guess_among(std::vector<Address> labels, std::span<const uint32_t> jumps);
+  bool guess_holes(std::span<const uint32_t> jumps);
   bool release_withheld_calls(bool has_unknown_targets);
 
   Workspace& work_;
+  Decoder& decoder_;
+  std::vector<Address> hole_starts_;  // labels that guess_holes() has made up
   JumpTables tables_;
   std::vector<uint32_t> unresolved_;  // blocks that end with a jump to nowhere known
 };

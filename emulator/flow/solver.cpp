@@ -52,6 +52,21 @@ const Disagreement* Solver::disagreement(Value merged) const {
   return found == disagreements_.end() ? nullptr : &found->second;
 }
 
+int64_t Solver::highest_offset(Value sp) const {
+  if (sp.shares_base(Value::cfa())) return sp.offset();
+  const Disagreement* paths = disagreement(sp);
+  if (paths == nullptr || paths->highest == Disagreement::kUnbounded || paths->highest == INT64_MIN)
+    return Disagreement::kUnbounded;
+  return paths->highest + sp.offset();
+}
+
+bool Solver::is_impossible(const Edge& edge) const {
+  const Node& last = graph_.last_of(edge.from);
+  if (last->flow != Flow::jump || !last.is_conditional()) return false;
+  return TransferFunctions::is_impossible(
+      edge.kind == Edge::Kind::next ? !last.condition : last.condition, after_[edge.from]);
+}
+
 const State& Solver::state_along(uint32_t block, Edge::Kind kind) {
   const Node& last = graph_.last_of(block);
   if (kind == Edge::Kind::landing_pad) {
@@ -83,7 +98,20 @@ void Solver::merge(State& state, const State& other, uint32_t name, std::array<A
   const bool foreign = pointers[0].is(Kind::foreign) || pointers[1].is(Kind::foreign);
   const Value named(foreign ? Kind::foreign : Kind::merged, name, 0);
   const bool is_news = !pointers[0].shares_base(named) && !pointers[1].shares_base(named);
-  if (!foreign && is_news) disagreements_[name] = {pointers, from};
+  if (!foreign) {
+    const auto known =
+        disagreements_.try_emplace(name, Disagreement{pointers, from, INT64_MIN}).first;
+    if (is_news) {
+      known->second.values = pointers;
+      known->second.from = from;
+    }
+    for (const Value sp : pointers) {
+      // A loop that pops has no bound.
+      const int64_t own = sp.offset() > 0 ? Disagreement::kUnbounded : INT64_MIN;
+      known->second.highest =
+          std::max(known->second.highest, sp.shares_base(named) ? own : highest_offset(sp));
+    }
+  }
   state.set(kSp, named);
 }
 
@@ -114,6 +142,7 @@ bool Solver::gather(uint32_t block, State& state) {
     Edge& edge = graph_.edge(index);
     if (!reached(edge.from) || (!options_.takes_guesses && (edge.is_guess || edge.is_ignored)))
       continue;
+    if (is_impossible(edge)) continue;
     const State& incoming = state_along(edge.from, edge.kind);
     Choice choice = has_state ? Choice::join : Choice::replace;
     if (has_state && edge.is_weak()) choice = choose(state, incoming, address, !is_certain);
@@ -134,34 +163,6 @@ bool Solver::gather(uint32_t block, State& state) {
   return has_state;
 }
 
-void Solver::call(const Node& node, State& state, Observer* observer) {
-  const uint32_t name = &node - graph_.nodes().data();
-  if (node.after_call == Node::AfterCall::is_local || node.callee->is_inlined) {
-    transfer_.link(node, image_.value_of(Arch::pointer_to(node.next())), state);
-    if (node.after_call == Node::AfterCall::is_local) return;
-    callees_.for_each_inlined(*node.callee,
-                              [&](const Located& inner) { transfer_.execute(inner, name, state); });
-    return;
-  }
-  const bool had_link = node->link != kNoRegister && state[node->link] == Value::return_address();
-  // A compiler that can see a callee keeps values in the scratch registers that it leaves alone.
-  const std::optional<RegisterSet> written =
-      options_.looks_into_callees ? callees_.clobbers(*node.callee) : scratch_registers_;
-  for (const Register reg : scratch_registers_& written.value_or(scratch_registers_)) {
-    const bool matters = state[reg].is_stack() || state[reg].is_preserved();
-    state.set(reg, !written && matters ? Value::lost() : Value());
-  }
-  if (node->link != kNoRegister) state.set(node->link, {Kind::stale_link, name, 0});
-  state.comparison = {};
-  state.erase_below_sp();
-  if (observer != nullptr) observer->during_call(node, state);
-  // Go's prologue calls for more stack before it has saved the link register, and gets it back.
-  if (had_link && !state.has_saved_return_address() && !image_.follows_c_abi(node.address)) {
-    state.set(node->link, Value::return_address());
-  }
-  if (node.pops() != 0) state.set(kSp, transfer_.plus(state[kSp], node.pops()));
-}
-
 [[gnu::always_inline]] inline void Solver::step(const Node& node, State& state,
                                                 Observer* observer) {
   if (observer != nullptr) observer->before(node, state);
@@ -180,6 +181,7 @@ void Solver::run(uint32_t block, State& state, Observer* observer, uint32_t end)
     condition = Condition::always;
   };
   state.mark_all_changed();
+  transfer_.is_sure_to_run = block == 0;
   for (uint32_t index = graph_.block(block).first; index < end; ++index) {
     const Node& node = nodes[index];
     const bool only_branches = node->flow == Flow::jump && node->is_direct();
@@ -237,7 +239,7 @@ bool Solver::visit(uint32_t block) {
   const auto update = [&](State& stored, State& fresh) {
     if (visits_[block] >= kFreshVisits) {
       const Value sp = fresh[kSp];
-      fresh.join_with(stored);
+      fresh.widen_with(stored);
       fresh.set(kSp, sp);
     }
     changed = changed || !(stored == fresh);
@@ -257,6 +259,7 @@ bool Solver::solve(const State& initial, Options options) {
   after_skipping_.clear();
   first_tables_.clear();
   disagreements_.clear();
+  spoiled_ = {};
   visits_.assign(graph_.block_count(), 0);
   screened_.assign(graph_.block_count(), 0);
   dirty_.assign(order.size(), 0);

@@ -10,6 +10,8 @@ namespace unspool {
 struct Disagreement {
   std::array<Value, 2> values;
   std::array<Address, 2> from;
+  int64_t highest;  // that SP has on any path that meets there, from the CFA; or kUnbounded
+  static constexpr int64_t kUnbounded = INT32_MAX;
 };
 
 // Sees each instruction with the state before it, more than once if conditional code splits the
@@ -29,6 +31,9 @@ class Solver {
   struct Options {
     bool takes_guesses = true;
     bool looks_into_callees = false;  // to see which scratch registers they leave alone
+
+    // A scratch register that the code takes every callee to leave alone.
+    std::optional<Register> survives_calls{};
 
     // Watches each block's first visit. Most have no other, and if it found nothing of interest in
     // such a block, a replay can skip it.
@@ -55,7 +60,11 @@ class Solver {
   // The first table that the block's indirect jump was seen to use, before loops blurred it.
   Value first_table_seen(uint32_t block) const { return first_tables_.lookup(block); }
 
+  // The scratch registers in which a call was taken to destroy something that an unwinder needs.
+  RegisterSet spoiled() const { return spoiled_; }
+
   const Disagreement* disagreement(Value merged) const;
+  int64_t highest_offset(Value sp) const;  // see Disagreement
   const llvm::DenseMap<uint32_t, Disagreement>& disagreements() const { return disagreements_; }
 
  private:
@@ -66,6 +75,11 @@ class Solver {
   void run(uint32_t block, State& state, Observer* observer, uint32_t end);
   void step(const Node& node, State& state, Observer* observer);
   void call(const Node& node, State& state, Observer* observer);
+  void run_inlined(const Node& call, State& state, Observer* observer);
+  void overwrite_scratch(const Node& call, State& state);
+  RegisterSet spared_by(const Node& call, const State& state) const;
+  bool is_call_for_stack(const Node& call, const State& state) const;
+  bool is_impossible(const Edge& edge) const;
   bool visit(uint32_t block);
   void settle_charges();
 
@@ -87,6 +101,8 @@ class Solver {
   std::vector<uint8_t> dirty_;  // by rank
   llvm::DenseMap<uint32_t, Value> first_tables_;
   llvm::DenseMap<uint32_t, Disagreement> disagreements_;
+
+  RegisterSet spoiled_;
 
   State working_;
   State along_;

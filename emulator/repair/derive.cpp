@@ -11,21 +11,27 @@ class Deriver final : public Observer {
       : arch_(arch), trusts_sp_(trusts_sp), is_wanted_(is_wanted), derived_(derived) {}
 
   void before(const Node& node, State& state) override {
-    if (!node.is_ordinary_call() && node->flow != Flow::undecodable) add(node, state);
+    if (node->flow == Flow::undecodable || !is_wanted_(node.address)) return;
+    before_ = derive_row(arch_, state, trusts_sp_);
+    if (!node.calls_out()) add(node, before_);
   }
 
-  // What survives the call is right before it too.
-  void during_call(const Node& node, State& state) override { add(node, state); }
+  // What survives the call is right before it too. If no row does, a sample at the call itself can
+  // still use the other, and an outer frame will find its scratch register unknown.
+  void during_call(const Node& node, State& state) override {
+    if (!is_wanted_(node.address)) return;
+    const DerivedRow row = derive_row(arch_, state, trusts_sp_);
+    const bool only_lacks_cfa = !row.cfa.has_base() && row.ra.has_base();
+    add(node, only_lacks_cfa ? before_ : row);
+  }
 
  private:
-  void add(const Node& node, const State& state) {
-    if (!is_wanted_(node.address)) return;
-    DerivedRow row = derive_row(arch_, state, trusts_sp_);
+  void add(const Node& node, const DerivedRow& row) {
     if (!derived_.empty() && derived_.back().range.end == node.address &&
         derived_.back().row == row) {
       derived_.back().range.end = node.end();
     } else {
-      derived_.push_back({{node.address, node.end()}, std::move(row), node.mode});
+      derived_.push_back({{node.address, node.end()}, row, node.mode});
     }
   }
 
@@ -33,6 +39,7 @@ class Deriver final : public Observer {
   bool trusts_sp_;
   FunctionRef<bool(Address)> is_wanted_;
   std::vector<DerivedRange>& derived_;
+  DerivedRow before_;
 };
 
 void derive(Derive which, FixedPoint& fixed_point, Function& function, bool is_sound) {

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "emulator/repair/derive.h"
+#include "emulator/repair/trust.h"
 
 namespace unspool {
 namespace {
@@ -119,7 +120,7 @@ Repairs repair(const Program& program, Range scope) {
     if (!region.extent) ++repairs.new_functions;
   };
   StatedRows stated(image.extents);
-  for (DerivedRange& each : reconcile(std::move(found.derived))) {
+  for (DerivedRange& each : reconcile(trusted_rows(image, found))) {
     for (; next_special != special.end() && next_special->range.end <= each.range.begin;
          ++next_special)
       add(next_special->range, next_special->row);

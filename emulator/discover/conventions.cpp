@@ -1,0 +1,223 @@
+// A convention is not a fault.
+//
+// A private helper, an outlined piece or an OCaml function hands back registers that the ABI calls
+// callee-saved. No row can be right for those, and none needs to be: its callers expect it. So the
+// duty to keep a register is passed down the call graph. A function that nothing is seen to call
+// has to keep them all. It passes that duty on to each callee, less the registers that it has saved
+// itself. A function that destroys some itself is no C, and passes on nothing.
+//
+// Each propagation here only adds registers to finite sets, so it ends. What it may get wrong: a
+// caller that has saved a register may still rely on its own value in it. Therefore a function with
+// a global name, which a compiler would call as any other, is let off only by callers that save
+// all.
+#include "emulator/discover/conventions.h"
+
+#include <numeric>
+
+namespace unspool {
+namespace {
+
+class CallGraph {
+ public:
+  struct Edge {
+    uint32_t to;
+    bool is_tail_call;
+  };
+
+  explicit CallGraph(const std::deque<Function>& functions) : first_edge_(functions.size() + 1) {
+    for (uint32_t index = 0; index < functions.size(); ++index)
+      by_start_.try_emplace(functions[index].root.start.address, index);
+    for (uint32_t from = 0; from < functions.size(); ++from) {
+      for (const Address callee : functions[from].callees) add(from, callee, false);
+      for (const CodeAddress callee : functions[from].tail_calls) add(from, callee.address, true);
+      first_edge_[from + 1] = edges_.size();
+    }
+  }
+
+  std::optional<uint32_t> find(Address start) const {
+    const auto found = by_start_.find(start);
+    return found == by_start_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  void for_each_edge(FunctionRef<void(uint32_t from, Edge)> visit) const {
+    for (uint32_t from = 0; from + 1 < first_edge_.size(); ++from) {
+      for (const Edge edge : edges_from(from)) visit(from, edge);
+    }
+  }
+
+  // Calls `flow` on the edges of each function, and again once it has said that their source
+  // changed.
+  void propagate_down(FunctionRef<bool(uint32_t from, Edge)> flow) const {
+    std::vector<uint32_t> pending(first_edge_.size() - 1);
+    std::iota(pending.begin(), pending.end(), 0);
+    while (!pending.empty()) {
+      const uint32_t from = pending.back();
+      pending.pop_back();
+      for (const Edge edge : edges_from(from)) {
+        if (flow(from, edge)) pending.push_back(edge.to);
+      }
+    }
+  }
+
+  // The same towards callers. Such chains are short, so a few sweeps do.
+  void propagate_up(FunctionRef<bool(uint32_t from, Edge)> flow) const {
+    constexpr unsigned kMostSweeps = 16;
+    bool changed = true;
+    for (unsigned sweep = 0; changed && sweep < kMostSweeps; ++sweep) {
+      changed = false;
+      for_each_edge([&](uint32_t from, Edge edge) { changed |= flow(from, edge); });
+    }
+  }
+
+ private:
+  void add(uint32_t from, Address callee, bool is_tail_call) {
+    if (const std::optional<uint32_t> to = find(callee); to && *to != from)
+      edges_.push_back({*to, is_tail_call});
+  }
+  std::span<const Edge> edges_from(uint32_t from) const {
+    return std::span(edges_).subspan(first_edge_[from], first_edge_[from + 1] - first_edge_[from]);
+  }
+
+  llvm::DenseMap<Address, uint32_t> by_start_;
+  std::vector<Edge> edges_;
+  std::vector<size_t> first_edge_;
+};
+
+using CallEdge = CallGraph::Edge;
+
+// Returns whether that was news.
+bool add_to(RegisterSet& set, RegisterSet more) {
+  const bool is_news = !(more - set).empty();
+  set |= more;
+  return is_news;
+}
+
+// A language that keeps no registers calls much of its code through pointers, so many a function
+// has no caller to speak for it. Its neighbours do, if most of them destroy registers, and some are
+// called by others that do.
+std::vector<bool> find_other_languages(const std::deque<Function>& functions,
+                                       const CallGraph& graph) {
+  constexpr size_t kNeighbours = 128;  // on each side
+  constexpr size_t kLeastShown = 6;
+  std::vector<bool> is_shown(functions.size());
+  graph.for_each_edge([&](uint32_t from, CallEdge edge) {
+    if (functions[from].destroys_registers && functions[edge.to].destroys_registers)
+      is_shown[edge.to] = true;
+  });
+  std::vector<bool> is_other(functions.size());
+  if (std::ranges::count(is_shown, true) < std::ptrdiff_t{kLeastShown}) return is_other;
+
+  std::vector<uint32_t> order(functions.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](uint32_t index) { return functions[index].root.start; });
+  struct Tally {
+    size_t shown = 0;
+    size_t destroying = 0;
+    size_t keeping = 0;
+  };
+  std::vector<Tally> before{{}};  // each place in the order
+  for (const uint32_t index : order) {
+    Tally tally = before.back();
+    if (is_shown[index]) ++tally.shown;
+    if (functions[index].destroys_registers) {
+      ++tally.destroying;
+    } else if (!functions[index].saves.empty()) {
+      ++tally.keeping;
+    }
+    before.push_back(tally);
+  }
+  for (size_t middle = 0; middle < order.size(); ++middle) {
+    const Tally& first = before[middle - std::min(middle, kNeighbours)];
+    const Tally& last = before[std::min(order.size(), middle + kNeighbours)];
+    is_other[order[middle]] = last.shown - first.shown >= kLeastShown &&
+                              last.destroying - first.destroying > last.keeping - first.keeping;
+  }
+  return is_other;
+}
+
+void find_duties(const Image& image, std::deque<Function>& functions, const CallGraph& graph) {
+  const RegisterSet all = image.arch.callee_saved;
+  const RegisterSet usual = (all & image.arch.general()) - image.arch.frame_pointers();
+  const std::vector<bool> is_other_language = find_other_languages(functions, graph);
+  std::vector<RegisterSet> duties(functions.size(), all);
+  graph.for_each_edge([&](uint32_t /*from*/, CallEdge edge) { duties[edge.to] = {}; });
+  graph.propagate_down([&](uint32_t from, CallEdge edge) {
+    const Function& caller = functions[from];
+    if (caller.destroys_registers || is_other_language[from]) return false;
+    const bool is_plain_caller = functions[edge.to].is_named && !(usual - caller.saves).empty();
+    const bool covers = !edge.is_tail_call && !is_plain_caller;
+    return add_to(duties[edge.to], covers ? duties[from] - caller.saves : duties[from]);
+  });
+  for (uint32_t index = 0; index < functions.size(); ++index) {
+    Function& function = functions[index];
+    // A block is part of the function whose entry it lies in.
+    uint32_t owner = index;
+    if (function.root.basis == Root::Basis::block)
+      owner = graph.find(image.region_at(function.root.start.address).range.begin).value_or(index);
+    function.keeps_no_registers = is_other_language[index];
+    function.need_not_keep = is_other_language[index] ? all : all - duties[owner];
+  }
+}
+
+Image::Summaries find_summaries(const std::deque<Function>& functions, const CallGraph& graph) {
+  std::vector<CalleeSummary> summaries;
+  for (const Function& function : functions) {
+    summaries.push_back(function.summary);
+    // A register that it should have kept is its own fault, and not its callers' too.
+    summaries.back().changes = function.summary.changes & function.need_not_keep;
+  }
+  graph.propagate_up([&](uint32_t from, CallEdge edge) {
+    CalleeSummary& summary = summaries[from];
+    const CalleeSummary& inner = summaries[edge.to];
+    if (inner.keeps_abi()) return false;
+    const CalleeSummary before = summary;
+    const RegisterSet passed =
+        edge.is_tail_call ? inner.changes : inner.changes - functions[from].saves;
+    summary.changes |= passed & functions[from].need_not_keep;
+    if (edge.is_tail_call) {
+      if (summary.pops == 0) summary.pops = inner.pops;
+      summary.add_write(inner.writes);
+      summary.saves_there |= inner.saves_there;
+      summary.reads_there |= inner.reads_there;
+    }
+    return summary != before;
+  });
+  Image::Summaries by_start;
+  for (uint32_t index = 0; index < functions.size(); ++index) {
+    const Root& root = functions[index].root;
+    if (!summaries[index].keeps_abi() && root.basis != Root::Basis::block)
+      by_start.try_emplace(root.start.address, summaries[index]);
+  }
+  return by_start;
+}
+
+// A tail call neither makes nor removes a frame, so its two ends are entered alike.
+void find_entries(std::deque<Function>& functions, const CallGraph& graph) {
+  graph.propagate_up([&](uint32_t from, CallEdge edge) {
+    if (!edge.is_tail_call || !functions[edge.to].is_entry_known) return false;
+    return !std::exchange(functions[from].is_entry_known, true);
+  });
+  graph.propagate_down([&](uint32_t from, CallEdge edge) {
+    const Function& caller = functions[from];
+    Function& callee = functions[edge.to];
+    if (!edge.is_tail_call || !caller.is_entry_known) return false;
+    const bool inherits_more = add_to(callee.inherits, caller.inherits | caller.passes_changed);
+    return !std::exchange(callee.is_entry_known, true) || inherits_more;
+  });
+}
+
+}  // namespace
+
+Image::Summaries settle_conventions(const Image& image, std::deque<Function>& functions) {
+  const auto is_ordinary = [](const Function& function) {
+    return function.summary.keeps_abi() && function.unkept.empty() &&
+           (function.is_entry_known || function.derived.empty());
+  };
+  if (std::ranges::all_of(functions, is_ordinary)) return Image::Summaries();
+  const CallGraph graph(functions);
+  find_entries(functions, graph);
+  find_duties(image, functions, graph);
+  return find_summaries(functions, graph);
+}
+
+}  // namespace unspool

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+
+#include "emulator/discover/function.h"
+
+namespace unspool {
+
+// The functions found so far, what they say of each other, and the roots that await analysis.
+class FunctionSet {
+ public:
+  // Only roots that `is_wanted` are analysed.
+  FunctionSet(const Image& image, const MakeAnalyser& make_analyser,
+              std::function<bool(Address)> is_wanted);
+
+  void add_root(CodeAddress start);
+  void add_root_anyway(Root root);  // even if it is not wanted, or has been analysed
+  std::vector<Root> take_pending() { return std::exchange(pending_, {}); }
+  void analyse_pending();
+
+  // Runs `make` on each index below `count` in parallel, and adds the results in that order.
+  void add_all(size_t count,
+               FunctionRef<std::vector<Function>(FunctionAnalyser&, size_t index)> make,
+               size_t per_task = 32);
+  void remove_if(FunctionRef<bool(const Function&)> is_unwanted);
+
+  // Analyses those afresh that are out of date, as the image's starts or summaries have changed.
+  bool analyse_again(FunctionRef<bool(const Function&)> is_stale);
+
+  // Code, data and padding.
+  const std::vector<Range>& known_ranges();
+
+  FunctionAnalyser& analyser(unsigned worker);
+  bool is_entry_point(Address address) const;
+  bool is_entered(Address address) const {
+    return called.contains(address) || tail_called.contains(address);
+  }
+
+  std::deque<Function> functions;
+  std::vector<Range> data;         // that symbols show
+  std::vector<CodeAddress> hints;  // where functions may start
+  llvm::DenseSet<Address> rooted;
+  llvm::DenseSet<Address> called;  // in the usual way
+  llvm::DenseSet<Address> tail_called;
+  llvm::DenseSet<Address> called_and_resumed;  // by some call that no return follows
+
+ private:
+  void accept(Function function);
+  void add_call(const Call& call);
+
+  const Image& image_;
+  const MakeAnalyser& make_analyser_;
+  std::function<bool(Address)> is_wanted_;
+  std::vector<std::unique_ptr<FunctionAnalyser>> analysers_{thread_count()};
+  std::vector<Root> pending_;
+  llvm::DenseSet<std::pair<Address, Register>> linked_;
+  std::vector<Range> known_;
+  size_t known_count_ = 0;  // how many of `functions` are in it
+};
+
+}  // namespace unspool

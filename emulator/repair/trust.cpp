@@ -1,0 +1,138 @@
+// Repair does no harm.
+//
+// A stated rule is replaced only where it is certainly wrong, and only that rule: if the CFA is
+// right, the row keeps it and every other rule that holds. A row stays as it is wherever some
+// function that is known to be entered finds it right. Code without rows gets them only if it is
+// known how it is entered, and every return adds up.
+#include "emulator/repair/trust.h"
+
+#include <map>
+
+#include "emulator/repair/derive.h"
+
+namespace unspool {
+namespace {
+
+// Which of one function's rules are wrong, from each address until the next.
+std::map<Address, RegisterSet> wrong_rules(const Image& image, const Function& function) {
+  std::map<Register, std::vector<Range>> by_register;
+  for (const Finding& finding : function.findings) {
+    if (finding.is_wrong_rule()) by_register[finding.reg].push_back(finding.range);
+  }
+  std::map<Address, RegisterSet> changes{{0, {}}, {kEveryAddress.end, {}}};
+  for (auto& [reg, ranges] : by_register) {
+    image.join_ranges(ranges);
+    for (const Range range : ranges) {
+      changes[range.begin].insert(reg);
+      changes[range.end].insert(reg);
+    }
+  }
+  uint64_t wrong = 0;
+  for (auto& [address, toggled] : changes) {
+    wrong ^= toggled.bits();
+    toggled = RegisterSet(wrong);
+  }
+  return changes;
+}
+
+DerivedRow mend(const Row& stated, const DerivedRow& derived, RegisterSet wrong) {
+  if (wrong.contains(kCfa) || !stated.cfa.has_base() || !stated.ra.has_base()) return derived;
+  DerivedRow row = derived;
+  row.cfa = stated.cfa;
+  if (!wrong.contains(kPc)) {
+    row.ra = stated.ra;
+    row.signed_ra = stated.signed_ra;
+  }
+  std::erase_if(row.saved, [&](const auto& rule) { return !wrong.contains(rule.first); });
+  for (const Register reg : stated.moved() - wrong) row.saved.emplace_back(reg, stated[reg]);
+  std::ranges::sort(row.saved, {}, &std::pair<Register, Location>::first);
+  return row;
+}
+
+DerivedRow without(DerivedRow row, RegisterSet registers) {
+  if (registers.empty()) return row;
+  std::erase_if(row.saved, [&](const auto& rule) { return registers.contains(rule.first); });
+  for (const Register reg : registers) row.saved.emplace_back(reg, Location::undefined());
+  std::ranges::sort(row.saved, {}, &std::pair<Register, Location>::first);
+  return row;
+}
+
+// The code in which functions that are known to be entered find the CFA and return address right.
+std::vector<Range> confirmed_code(const Image& image, const Discovery& found) {
+  std::vector<Range> confirmed;
+  for (const Function& function : found.functions) {
+    if (!function.is_sound || !function.is_entry_known || function.root.basis != Root::Basis::entry)
+      continue;
+    std::vector<Range> doubtful;
+    for (const Finding& finding : function.findings) {
+      if (verdict_of(finding.cause) != Verdict::note) doubtful.push_back(finding.range);
+    }
+    image.join_ranges(doubtful);
+    for (const Range range : function.reached)
+      std::ranges::copy(image.holes_in(range, doubtful), std::back_inserter(confirmed));
+  }
+  image.join_ranges(confirmed);
+  return confirmed;
+}
+
+class Selection {
+ public:
+  Selection(const Image& image, const Discovery& found) : image_(image), rows_(image.extents) {
+    if (has_wrong_rule(found.findings)) confirmed_ = confirmed_code(image, found);
+  }
+
+  void add(const Function& function) {
+    const std::map<Address, RegisterSet> wrong = wrong_rules(image_, function);
+    rows_.trim(function.root.start.address);
+    for (const DerivedRange& derived : function.derived) {
+      for (Address at = derived.range.begin; at < derived.range.end;) {
+        const auto next = wrong.upper_bound(at);
+        const RangedRow* stated = rows_.at(at);
+        const Range part{at, std::min({derived.range.end, next->first, end_of_row(stated, at)})};
+        if (const auto row = choose(function, derived.row, stated, std::prev(next)->second, at))
+          chosen_.push_back({part, *row, derived.mode});
+        at = part.end;
+      }
+    }
+  }
+
+  std::vector<DerivedRange> take() { return std::move(chosen_); }
+
+ private:
+  Address end_of_row(const RangedRow* stated, Address at) const {
+    const size_t index = image_.extents.first_ending_after(at);
+    if (index == image_.extents.size()) return kEveryAddress.end;
+    const Range extent = image_.extents[index].range;
+    if (extent.begin > at) return extent.begin;
+    return stated == nullptr ? extent.end : std::min(extent.end, stated->range.end);
+  }
+
+  std::optional<DerivedRow> choose(const Function& function, const DerivedRow& derived,
+                                   const RangedRow* stated, RegisterSet wrong, Address at) const {
+    if (stated != nullptr && !stated->row.calls_only) {
+      if (wrong.empty() || holds(confirmed_, at)) return std::nullopt;
+      return mend(stated->row, derived, wrong);
+    }
+    if (wrong.empty() && !(function.is_sound && function.is_entry_known)) return std::nullopt;
+    return without(derived, function.inherits);
+  }
+
+  const Image& image_;
+  StatedRows rows_;
+  std::vector<Range> confirmed_;
+  std::vector<DerivedRange> chosen_;
+};
+
+}  // namespace
+
+std::vector<DerivedRange> trusted_rows(const Image& image, Discovery& found) {
+  Selection selection(image, found);
+  for (Function& function : found.functions) {
+    if (function.derived.empty()) continue;
+    selection.add(function);
+    function.derived = {};
+  }
+  return selection.take();
+}
+
+}  // namespace unspool
