@@ -7,12 +7,20 @@
 
 namespace unspool {
 
+// "libfoo.so", or "foo.deb(usr/lib/libfoo.so)" for a member of a package.
+inline std::string name_of_input(const std::string& path, const std::string& member) {
+  return member.empty() ? path : path + "(" + member + ")";
+}
+
 // The read-only contents of a file. Copies share them.
 struct File {
   std::string path;
   Bytes bytes;
   std::shared_ptr<const void> owner;
   int descriptor = -1;  // open for as long as `owner` lives, if the bytes are a file's
+  std::string member{};  // its name in the package at `path`, if it came out of one
+
+  std::string name() const { return name_of_input(path, member); }
 
   // Gives the contents of `part`, through `buffer` if they are in a file. To glance at a few bytes
   // of every page, copying them all is quicker than mapping and unmapping the pages.

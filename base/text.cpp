@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/JSON.h>
 #include <llvm/Support/NativeFormatting.h>
 
@@ -9,12 +10,16 @@ namespace unspool {
 std::string printable(std::string_view text) {
   const std::string valid =
       llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
+  // UTF-8 writes the C1 controls, U+0080 to U+009F, as this byte and then their own number.
+  constexpr uint8_t kLeadOfC1 = 0xc2;
+  constexpr uint8_t kEndOfC1 = 0xa0;
+  constexpr uint8_t kDelete = 0x7f;
   std::string result;
   for (size_t i = 0; i < valid.size(); ++i) {
     const auto byte = static_cast<uint8_t>(valid[i]);
-    if (byte == 0xc2 && static_cast<uint8_t>(valid[i + 1]) < 0xa0) {  // C1 controls
+    if (byte == kLeadOfC1 && static_cast<uint8_t>(valid[i + 1]) < kEndOfC1) {
       result += fmt::format("\\x{:02x}", static_cast<uint8_t>(valid[++i]));
-    } else if (byte < 0x20 || byte == 0x7f) {
+    } else if (byte < ' ' || byte == kDelete) {
       result += fmt::format("\\x{:02x}", byte);
     } else {
       result += valid[i];
@@ -34,11 +39,22 @@ std::string counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
 }
 
+std::string coloured(std::string_view text, Colour colour, bool wanted) {
+  if (!wanted) return std::string(text);
+  return fmt::format("\x1b[1;{}m{}\x1b[0m", static_cast<unsigned>(colour), text);
+}
+
 std::optional<uint64_t> parse_hex(std::string_view text) {
   llvm::StringRef digits = text;
   digits.consume_front_insensitive("0x");
   uint64_t value = 0;
   return digits.getAsInteger(16, value) ? std::nullopt : std::optional(value);
+}
+
+void refuse_utf16(std::string_view text) {
+  const bool starts_with_wide_letter = text.size() >= 2 && (text[0] == '\0') != (text[1] == '\0');
+  if (llvm::hasUTF16ByteOrderMark({text.data(), text.size()}) || starts_with_wide_letter)
+    fail("it is UTF-16 text; save it as UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8`");
 }
 
 std::string_view take_line(std::string_view& text) {

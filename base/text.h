@@ -22,8 +22,17 @@ std::string hex(Address address);
 // "1,234 rows", or "1 row".
 std::string counted(uint64_t count, std::string_view noun);
 
+// The ANSI codes of the colours.
+enum class Colour : uint8_t { bold = 1, red = 31, green = 32, magenta = 35, cyan = 36 };
+
+// `text` in bold and in `colour`, for a terminal, or as it is if not `wanted`.
+std::string coloured(std::string_view text, Colour colour, bool wanted);
+
 // Hexadecimal digits in either case, with or without "0x".
 std::optional<uint64_t> parse_hex(std::string_view text);
+
+// Throws if `text` starts as UTF-16 does, which is what Windows PowerShell's `>` writes.
+void refuse_utf16(std::string_view text);
 
 // Removes the first line from `text`, and returns it without its LF, CRLF or CR.
 std::string_view take_line(std::string_view& text);

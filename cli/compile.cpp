@@ -1,11 +1,9 @@
 #include <filesystem>
 
 #include "base/output_file.h"
-#include "base/text.h"
 #include "cli/inputs.h"
-#include "cli/output.h"
-#include "compiler/safepoint_table.h"
-#include "compiler/store.h"
+#include "formats/inputs/package.h"
+#include "report/tables/compiled.h"
 
 namespace unspool::cli {
 namespace {
@@ -29,41 +27,6 @@ Stored compile_and_write(const Options& options, const Binary& binary) {
   return {std::move(compiled), path, false};
 }
 
-std::string as_json(const std::string& file, const Stored& stored) {
-  const Sidecar& sidecar = stored.compiled.sidecar;
-  const uwt_header& header = sidecar.header();
-  return json_line([&](Json& json) {
-    json.attribute("file", json_text(file));
-    json.attribute("output", json_text(stored.path));
-    json.attribute("arch", json_text(sidecar.arch().name));
-    json.attribute("build_id", to_hex(sidecar.section(UWT_BUILD_ID)));
-    if ((header.flags & UWT_ID_IS_CONTENT_HASH) != 0) json.attribute("content_hash", true);
-    json.attribute("bytes", header.size);
-    json.attribute("functions", header.functions);
-    json.attribute("rows", header.rows);
-    json.attribute("unsupported_rows", header.unsupported_rows);
-    json.attribute("repaired_functions", header.repaired_functions);
-    json.attribute("safepoints", safepoint_count(sidecar));
-    json.attribute("safepoint_bytes", safepoint_bytes(sidecar));
-    json.attribute("reused", stored.reused);
-  });
-}
-
-std::string as_text(const Stored& stored) {
-  const uwt_header& header = stored.compiled.sidecar.header();
-  std::string text =
-      fmt::format("{}: {} for {} of {} ({})", printable(stored.path), counted(header.size, "byte"),
-                  counted(header.rows, "row"), counted(header.functions, "function"),
-                  stored.compiled.sidecar.arch().name);
-  if (header.unsupported_rows > 0)
-    text += ", " + counted(header.unsupported_rows, "unsupported row");
-  if (header.repaired_functions > 0)
-    text += ", " + counted(header.repaired_functions, "repaired function");
-  if (const size_t count = safepoint_count(stored.compiled.sidecar); count > 0)
-    text += ", " + counted(count, "stack-map record");
-  return text + (stored.reused ? ", already in the store\n" : "\n");
-}
-
 Exit run(const Options& options, const std::string& format) {
   if (!options.output.empty() && !options.store.empty())
     fail("give either -o or --store, not both");
@@ -72,11 +35,14 @@ Exit run(const Options& options, const std::string& format) {
       (options.inputs.size() > 1 || std::filesystem::is_directory(options.inputs[0], ignored))) {
     fail("-o names one output; for several inputs or a directory, use --store");
   }
-  return for_each_input(options.inputs, [&](const File& file) {
+  const auto compile_one = [&](const File& file) {
+    if (classify_contents(file.path, file.bytes) == Contents::package)
+      throw NotABinary("is an archive or a package; only --store has a place for its sidecars");
     const Stored stored = compile_and_write(options, open_binary(file, options.table.debug));
-    return Outcome{format == "json" ? as_json(file.path, stored) : as_text(stored),
+    return Outcome{format == "json" ? as_json(file, stored) : as_text(stored),
                    describe_damage(stored.compiled.damage)};
-  });
+  };
+  return for_each_input(options.inputs, compile_one, {.opens_packages = !options.store.empty()});
 }
 
 }  // namespace

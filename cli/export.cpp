@@ -3,7 +3,7 @@
 #include "base/output_file.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
-#include "report/breakpad.h"
+#include "report/tables/breakpad.h"
 
 namespace unspool::cli {
 namespace {
@@ -27,19 +27,7 @@ Exit run(Options options, const std::string& format) {
   const BreakpadExport result = export_breakpad(input.sidecar(), input.binary(), name.string());
   output.write(bytes_of(result.text));
   output.commit();
-  if (format == "json") {
-    print(json_line([&](Json& json) {
-      json.attribute("file", json_text(options.input));
-      json.attribute("output", json_text(options.output));
-      json.attribute("rows", result.rows);
-      json.attribute("omitted_rows", result.omitted_rows);
-      json.attribute("partial_rows", result.partial_rows);
-    }));
-  } else {
-    print(fmt::format("{}: {}; {} left out as unsupported, {} without a register that is gone\n",
-                      printable(options.output), counted(result.rows, "row"), result.omitted_rows,
-                      result.partial_rows));
-  }
+  print(format == "json" ? as_json(options.input, options.output, result) : as_text(options.output, result));
   return Exit::ok;
 }
 

@@ -1,23 +1,11 @@
 // The files that a command works on.
 #pragma once
 
-#include "cli/command.h"
+#include "cli/each_input.h"
 #include "compiler/compile.h"
 #include "formats/elf/binary.h"
 
 namespace unspool::cli {
-
-// What one input adds to the output.
-struct Outcome {
-  std::string text;
-  std::vector<std::string> warnings{};
-  Exit exit = Exit::ok;
-  std::function<void()> then{};  // runs in the order of the inputs, one at a time
-};
-
-// Runs `work` on each input in parallel, and prints outcomes and errors in the order given. A
-// directory stands for every linked ELF file under it. Returns the highest exit code.
-Exit for_each_input(const std::vector<std::string>& paths, FunctionRef<Outcome(const File&)> work);
 
 // The options that say which rows a binary has, and what its table holds.
 struct TableOptions {

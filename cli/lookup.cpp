@@ -1,7 +1,8 @@
 #include "cli/addresses.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
-#include "cli/rows.h"
+#include "cli/row_input.h"
+#include "report/tables/rows.h"
 
 namespace unspool::cli {
 namespace {
@@ -18,11 +19,11 @@ Exit run(const Options& options, const std::string& format) {
   const auto look_up = [&](Address address) {
     if (!printer || !input.has_whole_table()) {
       if (printer) printer->flush();
-      printer.emplace(input.table_for({address, address + 1}), format == "json");
+      printer.emplace(input.table_for({address, address + 1}), format == "json", print);
     }
     printer->print_address(address);
   };
-  return for_each_address(options.addresses, input.binary(), look_up, [&] {
+  return for_each_address(options.addresses, {options.input, input.binary()}, look_up, [&] {
     if (printer) printer->flush();
     flush_output();
   });

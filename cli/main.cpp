@@ -1,3 +1,4 @@
+#include <llvm/ADT/StringRef.h>
 #include <llvm/Support/ErrorHandling.h>
 #include <malloc.h>
 #include <sys/mman.h>
@@ -17,7 +18,7 @@ constexpr unsigned kMaxThreads = 1024;
 
 // An unset variable in a script must not turn a gate off, or choose a default. The parser would
 // take "" for no value, and the next argument for the value of `--baseline=`.
-void refuse_empty_values(std::span<char*> arguments) {
+void refuse_empty_values(std::span<const char* const> arguments) {
   std::string_view previous;
   for (const std::string_view argument : arguments) {
     if (argument == "--") return;
@@ -38,6 +39,43 @@ void note_inputs(const CLI::App& command) {
   }
 }
 
+// A limit of "nan" would never be passed.
+std::string refuse_unless_plain_number(const std::string& text) {
+  const bool is_plain = text.find_first_not_of("0123456789.") == std::string::npos;
+  return is_plain ? "" : fmt::format(R"("{}" is not a number such as 95 or 99.5)", text);
+}
+
+// "; did you mean ...?", if one of `known` is a slip of the hand away from `typed`.
+std::string suggestion_for(llvm::StringRef typed, const std::vector<std::string>& known) {
+  constexpr unsigned kMostSlips = 2;
+  const auto distance = [&](llvm::StringRef name) {
+    return name.starts_with(typed) ? 1 : name.edit_distance_insensitive(typed);
+  };
+  const auto nearest = std::ranges::min_element(known, {}, distance);
+  if (nearest == known.end() || distance(*nearest) > kMostSlips) return "";
+  return fmt::format("; did you mean `{}`?", *nearest);
+}
+
+// The parser's own words for a mistyped name are "A subcommand is required".
+void refuse_unknown_name(const CLI::App& app) {
+  const bool has_command = !app.get_subcommands().empty();
+  std::vector<std::string> known;
+  if (has_command) {
+    for (const CLI::Option* option : app.get_subcommands()[0]->get_options()) {
+      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+    }
+  } else {
+    for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  }
+  for (const std::string& typed : app.remaining(/*recurse=*/true)) {
+    if (typed == "--" || has_command != typed.starts_with('-')) continue;
+    const std::string name = typed.substr(0, typed.find('='));
+    const std::string suggestion = suggestion_for(name, known);
+    fail("there is no {} `{}`{}", has_command ? "option" : "command", name,
+         suggestion.empty() ? "; see --help" : suggestion);
+  }
+}
+
 void add_option(CLI::App& app, const Option& option) {
   CLI::Option* added = std::visit(
       [&]<class T>(T* target) {
@@ -47,6 +85,7 @@ void add_option(CLI::App& app, const Option& option) {
           CLI::Option* value = app.add_option(option.names, *target, option.help);
           if (std::is_same_v<T, std::optional<uint64_t>>)
             value->check(CLI::NonNegativeNumber.description(""));
+          if (std::is_same_v<T, std::optional<double>>) value->check(refuse_unless_plain_number);
           if (std::is_same_v<T, std::vector<std::string>> && value->nonpositional()) {
             value->allow_extra_args(false);
             if (!option.choices.empty()) value->delimiter(',');
@@ -75,7 +114,17 @@ void prepare_heap() {
   [[maybe_unused]] static const void* const volatile padding = std::realloc(top, skipped + 1);
 }
 
-Exit run(int argc, char** argv) {
+// `unspool help check` is `unspool check --help`.
+std::vector<const char*> arguments_of(int argc, char** argv) {
+  std::vector<const char*> arguments(argv, argv + argc);
+  if (argc > 1 && arguments[1] == std::string_view("help")) {
+    arguments.erase(arguments.begin() + 1);
+    arguments.push_back("--help");
+  }
+  return arguments;
+}
+
+Exit run(const std::vector<const char*>& arguments) {
   std::vector commands{compile_command(), lookup_command(),     dump_command(),   check_command(),
                        budget_command(),  diff_command(),       export_command(), unwind_command(),
                        record_command(),  safepoints_command(), arch_command()};
@@ -85,6 +134,7 @@ Exit run(int argc, char** argv) {
 
   CLI::App app("Compiles, checks and budgets unwind tables.", "unspool");
   app.set_version_flag("--version", "unspool " UNSPOOL_VERSION);
+  app.footer("`unspool help COMMAND` describes one.");
   app.require_subcommand(1);
   app.fallthrough();
   app.add_option("-j,--jobs", threads, "Threads to use; the default is every core")
@@ -93,7 +143,7 @@ Exit run(int argc, char** argv) {
   app.add_option("--format", format, "text, or json with one object a line")->type_name("FORMAT");
   // To set up every command's parser takes as long as to compile a small file.
   const auto named =
-      argc > 1 ? std::ranges::find(commands, argv[1], &Command::name) : commands.end();
+      arguments.size() > 1 ? std::ranges::find(commands, arguments[1], &Command::name) : commands.end();
   for (const Command& command :
        named == commands.end() ? std::span(commands) : std::span(named, 1)) {
     CLI::App& parser = *app.add_subcommand(command.name, command.summary);
@@ -101,11 +151,18 @@ Exit run(int argc, char** argv) {
     add_option(parser, {"--format", &format, "How to print results", "", command.formats});
     parser.footer("Also -j N, the number of threads.\n\nExample:\n  " + command.example);
   }
-  refuse_empty_values({argv, argv + argc});
+  if (arguments.size() <= 1) {
+    std::fputs(app.help().c_str(), stderr);
+    return Exit::bad_input;
+  }
+  refuse_empty_values(arguments);
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(arguments.size()), arguments.data());
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? Exit::ok : Exit::bad_input;
+    if (error.get_exit_code() != 0 || app.get_subcommands().empty()) refuse_unknown_name(app);
+    if (error.get_exit_code() != 0) fail("{}; see --help", error.what());
+    app.exit(error);
+    return Exit::ok;
   }
 
   const Command& command =
@@ -127,7 +184,7 @@ int main(int argc, char** argv) try {
   unspool::cli::prepare_heap();
   // LLVM's containers would abort, without a word of which file was too large.
   llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
-  return static_cast<int>(unspool::cli::run(argc, argv));
+  return static_cast<int>(unspool::cli::run(unspool::cli::arguments_of(argc, argv)));
 } catch (const std::bad_alloc&) {
   unspool::cli::print_error("out of memory");
   return static_cast<int>(unspool::cli::Exit::bad_input);

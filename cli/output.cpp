@@ -13,10 +13,18 @@ namespace {
   fail("cannot write to standard output: {}", std::generic_category().message(errno));
 }
 
-void print_message(std::string_view level, std::string_view message) {
+bool is_colour_terminal(int descriptor) {
+  const auto setting = [](const char* name) {
+    const char* value = std::getenv(name);
+    return std::string_view(value == nullptr ? "" : value);
+  };
+  return isatty(descriptor) != 0 && setting("NO_COLOR").empty() && setting("TERM") != "dumb";
+}
+
+void print_message(std::string_view level, Colour colour, std::string_view message) {
   show_progress("");
   std::fflush(stdout);
-  std::fputs(fmt::format("unspool: {}: {}\n", level, printable(message)).c_str(), stderr);
+  std::fputs(fmt::format("unspool: {}: {}\n", coloured(level, colour, is_colour_terminal(STDERR_FILENO)), printable(message)).c_str(), stderr);
 }
 
 }  // namespace
@@ -33,8 +41,8 @@ void flush_output() {
   if (std::fflush(stdout) != 0) fail_to_print();
 }
 
-void print_error(std::string_view message) { print_message("error", message); }
-void print_warning(std::string_view message) { print_message("warning", message); }
+void print_error(std::string_view message) { print_message("error", Colour::red, message); }
+void print_warning(std::string_view message) { print_message("warning", Colour::magenta, message); }
 
 void show_progress(std::string_view status) {
   static const bool on_terminal = isatty(STDERR_FILENO) != 0;
@@ -45,9 +53,7 @@ void show_progress(std::string_view status) {
 }
 
 bool wants_colour() {
-  const char* no_colour = std::getenv("NO_COLOR");
-  return isatty(standard_output_is_taken() ? STDERR_FILENO : STDOUT_FILENO) != 0 &&
-         (no_colour == nullptr || *no_colour == '\0');
+  return is_colour_terminal(standard_output_is_taken() ? STDERR_FILENO : STDOUT_FILENO);
 }
 
 }  // namespace unspool::cli

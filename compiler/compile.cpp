@@ -1,15 +1,12 @@
 #include "compiler/compile.h"
 
 #include "compiler/encode.h"
+#include "compiler/revision.h"
 #include "compiler/safepoint_table.h"
 #include "emulator/repair/repair.h"
 
 namespace unspool {
 namespace {
-
-// Raise this with any change to the rows or the bytes that some input gives, so that stores stop
-// serving the old ones.
-constexpr uint64_t kCompilerRevision = 1;
 
 Compiled compile_with(const Program& program, std::span<const RowSource* const> sources,
                       RegisterSet tracked, uwt_header header, Sections sections, Range scope) {
@@ -67,7 +64,7 @@ std::vector<uint8_t> identity_of(const Program& program) {
 }
 
 uint64_t recipe_for(const Program& program, const CompileOptions& options) {
-  std::vector<uint64_t> facts{kCompilerRevision, program.arch().elf_machine, options.all_registers,
+  std::vector<uint64_t> facts{compiler_revision(), program.arch().elf_machine, options.all_registers,
                               options.repair};
   for (const auto& source : program.sources()) {
     facts.push_back(hash_bytes(source->contents(), std::to_underlying(source->kind())));

@@ -1,1 +1,2 @@
-unspool_layer(formats unspool_arch LLVMObject LLVMDebugInfoBTF LLVMDebugInfoDWARF unspool::libbpf)
+unspool_layer(formats unspool_arch LLVMObject LLVMDebugInfoBTF LLVMDebugInfoDWARF unspool::libbpf
+  unspool::libarchive)

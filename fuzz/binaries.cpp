@@ -11,7 +11,7 @@
 #include "fuzz/packed.h"
 #include "fuzz/target.h"
 #include "report/baseline.h"
-#include "report/breakpad.h"
+#include "report/tables/breakpad.h"
 #include "verifier/peer_budget.h"
 
 namespace unspool::fuzz {
@@ -51,7 +51,7 @@ void run_tables(Bytes input) { read_tables(open_alone(unpack(input))); }
 void run_peers(Bytes input) {
   const Binary binary = open_alone(unpack(input));
   read_tables(binary);
-  for (const Profile& profile : peer_profiles()) keep(peer_budget_for(profile, binary));
+  for (const Peer& peer : peers()) keep(peer_budget_for(peer, binary));
 }
 
 void run_elf(Bytes input) {

@@ -24,7 +24,17 @@ const std::vector<SectionPlan>& section_kinds() {
       {".ARM.exidx", 0, "", SHF_ALLOC, SHT_ARM_EXIDX, PT_ARM_EXIDX},
       {".ARM.extab", 0, ""},
       {".gopclntab", 0, ""},
-      {".llvm_stackmaps", 0, ""}};
+      {".llvm_stackmaps", 0, ""},
+      {".debug_abbrev", 0, "", 0},
+      {".debug_addr", 0, "", 0},
+      {".debug_aranges", 0, "", 0},
+      {".debug_info", 0, "", 0},
+      {".debug_line", 0, "", 0},
+      {".debug_line_str", 0, "", 0},
+      {".debug_ranges", 0, "", 0},
+      {".debug_rnglists", 0, "", 0},
+      {".debug_str", 0, "", 0},
+      {".debug_str_offsets", 0, "", 0}};
   return kinds;
 }
 

@@ -3,7 +3,7 @@
 #include "compiler/safepoint_table.h"
 #include "fuzz/elf_builder.h"
 #include "fuzz/target.h"
-#include "report/breakpad.h"
+#include "report/tables/breakpad.h"
 #include "runtime/unspool.h"
 #include "verifier/frame_cost.h"
 

@@ -1,7 +1,7 @@
 // What people type or edit: baselines, and lists of addresses and names.
 #include "base/text.h"
 
-#include "cli/addresses.h"
+#include "cli/address_parser.h"
 #include "fuzz/elf_builder.h"
 #include "fuzz/target.h"
 #include "report/baseline.h"
@@ -35,7 +35,7 @@ void read_address(cli::AddressParser& parser, std::string_view line) try {
 void run_text(Bytes input) {
   const std::string_view text = as_text(input);
   read_baseline(text);
-  cli::AddressParser parser(&small_binary());
+  cli::AddressParser parser("input", &small_binary());
   for (std::string_view rest = text; !rest.empty();) {
     const std::string_view line = take_line(rest);
     read_address(parser, line);

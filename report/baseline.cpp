@@ -48,6 +48,7 @@ std::string write_baseline(std::span<const CheckedFile> files) {
 }
 
 Baseline::Baseline(std::string_view text) {
+  refuse_utf16(text);
   size_t number = 0;
   while (!text.empty()) {
     ++number;

@@ -24,6 +24,17 @@ std::vector<CostlyFunction> costliest_of(std::vector<RowCost> rows, const Binary
 
 }  // namespace
 
+bool lacks_rows(const Program& program) {
+  const std::vector<Range> stubs = program.stub_sections();
+  const auto is_for_stubs = [&](const Entry& entry) {
+    return std::ranges::any_of(stubs, [&](Range each) { return each.contains(entry.range.begin); });
+  };
+  for (const RowSource* source : program.sources()) {
+    if (!std::ranges::all_of(source->entries(), is_for_stubs)) return false;
+  }
+  return !program.code().empty();
+}
+
 Budget budget_for(const Sidecar& sidecar, const Binary* binary, const Kernel& kernel) {
   constexpr uint64_t kPageSize = 4096;
   const uint64_t bytes = Arena::bytes_for(sidecar);
@@ -33,6 +44,8 @@ Budget budget_for(const Sidecar& sidecar, const Binary* binary, const Kernel& ke
   return {.map_bytes = bytes + -bytes % kPageSize,
           .workspace_bytes = sizeof(uwt_workspace),
           .unsupported_rows = sidecar.header().unsupported_rows,
+          .lacks_rows = binary == nullptr ? sidecar.header().rows == 0
+                                          : sidecar.header().repaired_functions == 0 && lacks_rows(*binary),
           .max_frames = UWT_MAX_FRAMES,
           .program_insns = static_cast<uint32_t>(program.instructions.size()),
           .load = estimate_load(kernel, object, program),

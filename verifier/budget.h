@@ -17,6 +17,7 @@ struct Budget {
   uint64_t map_bytes;        // for the table and its mappings, in whole pages
   uint64_t workspace_bytes;  // for each CPU, whatever is mapped
   uint32_t unsupported_rows;
+  bool lacks_rows;  // then every other figure is as good as can be, and means nothing
   uint32_t max_frames;
   uint32_t program_insns;
   LoadEstimate load;
@@ -24,6 +25,9 @@ struct Budget {
   Cost warm;
   std::vector<CostlyFunction> costliest;
 };
+
+// Whether the program has code, and no rows for it but those that a linker makes for its stubs.
+bool lacks_rows(const Program& program);
 
 // `binary` only supplies names, and may be null.
 Budget budget_for(const Sidecar& sidecar, const Binary* binary, const Kernel& kernel);

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/text.h"
+#include "verifier/budget.h"
 
 namespace unspool {
 namespace {
@@ -17,13 +18,13 @@ bool has_form(const Arch& arch, std::span<const Form> forms, const Location& loc
 }
 
 // Empty if the profiler can follow the row.
-std::string objection_to(const Profile& profile, const ArchRules& rules, const Arch& arch,
+std::string objection_to(const Peer& peer, const ArchRules& rules, const Arch& arch,
                          const Row& row) {
-  if (std::ranges::count(profile.sources, row.source) == 0) {
+  if (std::ranges::count(peer.sources, row.source) == 0) {
     return fmt::format("it does not read {}", name_of(row.source));
   }
   if (row.outermost()) return "";
-  if (row.signal_frame) return profile.follows_signals ? "" : "it does not follow signal frames";
+  if (row.signal_frame) return peer.follows_signals ? "" : "it does not follow signal frames";
   const auto no_rule_for = [&](std::string_view what, Register reg) {
     const Location& location = row.rule_for(reg);
     return fmt::format("it has no rule for {} at {}", what,
@@ -42,11 +43,11 @@ std::string objection_to(const Profile& profile, const ArchRules& rules, const A
 // Counts the rows that a profiler stores, from ours in order of address.
 class RowCounter {
  public:
-  explicit RowCounter(const Profile& profile) : profile_(profile) {}
+  explicit RowCounter(const Peer& peer) : peer_(peer) {}
 
   void add(Range range, const Row& row) {
     const std::array rule{row.cfa, row.ra, row[kFp]};
-    if (count_ > 0 && range.begin - range_.end > profile_.ignored_gap) {
+    if (count_ > 0 && range.begin - range_.end > peer_.ignored_gap) {
       ++count_;
       rule_ = {};
     }
@@ -57,7 +58,7 @@ class RowCounter {
     const bool is_push_or_pop = rule[0].base == rule_[0].base && rule[1] == rule_[1] &&
                                 rule[2] == rule_[2] &&
                                 std::abs(int64_t{rule[0].offset} - rule_[0].offset) == 8;
-    paired_ = !paired_ && is_push_or_pop && range.begin - range_.begin <= profile_.paired_distance;
+    paired_ = !paired_ && is_push_or_pop && range.begin - range_.begin <= peer_.paired_distance;
     count_ += paired_ ? 0 : 1;
     rule_ = rule;
     range_ = range;
@@ -66,7 +67,7 @@ class RowCounter {
   uint64_t count() const { return count_ == 0 ? 0 : count_ + 1; }  // one marks the end
 
  private:
-  const Profile& profile_;
+  const Peer& peer_;
   uint64_t count_ = 0;
   std::array<Location, 3> rule_{};
   Range range_;
@@ -79,7 +80,7 @@ struct Described {
 };
 
 // By address, and for each function first the entry that the profiler would use.
-std::vector<Described> entries_of(const Profile& profile, const Binary& binary) {
+std::vector<Described> entries_of(const Peer& peer, const Binary& binary) {
   std::vector<Described> entries;
   for (const RowSource* source : binary.sources()) {
     if (!source->follows_c_abi()) continue;
@@ -87,23 +88,24 @@ std::vector<Described> entries_of(const Profile& profile, const Binary& binary) 
   }
   std::ranges::stable_sort(entries, {}, [&](const Described& each) {
     return std::pair(each.entry.range.begin,
-                     std::ranges::find(profile.sources, each.source->kind()));
+                     std::ranges::find(peer.sources, each.source->kind()));
   });
   return entries;
 }
 
 }  // namespace
 
-PeerBudget peer_budget_for(const Profile& profile, const Binary& binary) {
+PeerBudget peer_budget_for(const Peer& peer, const Binary& binary) {
   constexpr uint64_t kElementSize = 8;
   const Arch& arch = binary.arch();
-  const auto rules = std::ranges::find(profile.archs, arch.name, &ArchRules::arch);
-  if (rules == profile.archs.end()) return {fmt::format("it does not support {}", arch.name)};
+  const auto rules = std::ranges::find(peer.archs, arch.name, &ArchRules::arch);
+  if (rules == peer.archs.end()) return {fmt::format("it does not support {}", arch.name)};
 
   PeerBudget budget;
-  RowCounter counter(profile);
+  budget.lacks_rows = lacks_rows(binary);
+  RowCounter counter(peer);
   Address covered = 0;
-  for (const auto& [source, entry] : entries_of(profile, binary)) {
+  for (const auto& [source, entry] : entries_of(peer, binary)) {
     if (entry.range.begin < covered) continue;
     covered = entry.range.end;
     const size_t lost_before = budget.lost.size();
@@ -116,8 +118,8 @@ PeerBudget peer_budget_for(const Profile& profile, const Binary& binary) {
     };
     try {
       source->read_rows(entry, [&](Range range, const Row& row) {
-        if (std::ranges::count(profile.sources, row.source) > 0) counter.add(range, row);
-        std::string reason = objection_to(profile, *rules, arch, row);
+        if (std::ranges::count(peer.sources, row.source) > 0) counter.add(range, row);
+        std::string reason = objection_to(peer, *rules, arch, row);
         if (!reason.empty()) object(range.begin, std::move(reason));
       });
     } catch (const Error& error) {
@@ -126,15 +128,15 @@ PeerBudget peer_budget_for(const Profile& profile, const Binary& binary) {
   }
 
   const uint64_t rows = counter.count();
-  if (rows > profile.max_rows) {
-    budget.refusal = fmt::format("it takes at most {}", counted(profile.max_rows, "row"));
+  if (rows > peer.max_rows) {
+    budget.refusal = fmt::format("it takes at most {}", counted(peer.max_rows, "row"));
   }
   if (std::ranges::all_of(binary.sources(), &RowSource::follows_c_abi)) {
-    const bool rounds_up = profile.smallest_capacity != 0 && rows != 0;
-    budget.table_bytes = rows * profile.row_bytes;
+    const bool rounds_up = peer.smallest_capacity != 0 && rows != 0;
+    budget.table_bytes = rows * peer.row_bytes;
     budget.map_bytes =
         kElementSize *
-        (rounds_up ? std::max<uint64_t>(std::bit_ceil(rows + 1), profile.smallest_capacity) : rows);
+        (rounds_up ? std::max<uint64_t>(std::bit_ceil(rows + 1), peer.smallest_capacity) : rows);
   }
   return budget;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/elf/binary.h"
-#include "verifier/profile.h"
+#include "verifier/peers.h"
 
 namespace unspool {
 
@@ -19,10 +19,11 @@ struct PeerBudget {
   std::optional<uint64_t> table_bytes{};
   std::optional<uint64_t> map_bytes{};  // with the room that the map has to spare
 
+  bool lacks_rows = false;
   uint64_t unsupported_rows = 0;
   std::vector<LostFunction> lost{};  // by address
 };
 
-PeerBudget peer_budget_for(const Profile& profile, const Binary& binary);
+PeerBudget peer_budget_for(const Peer& peer, const Binary& binary);
 
 }  // namespace unspool

@@ -162,7 +162,7 @@ void ElfFile::find_code(Role role) {
   }
   make_disjoint(code_);
   if (role == Role::binary && code_.empty() && code_was_removed) {
-    refuse(
+    throw NoCode(
         "is a separate debug file, without code or .eh_frame; pass the binary that it belongs "
         "to, and this file with --debug-file");
   }

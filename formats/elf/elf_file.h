@@ -17,6 +17,12 @@ class NotABinary : public Error {
   using Error::Error;
 };
 
+// The same, for a file that has no code, so that to skip it leaves nothing unchecked.
+class NoCode : public NotABinary {
+ public:
+  using NotABinary::NotABinary;
+};
+
 struct Section {
   std::string_view name;
   Range range;

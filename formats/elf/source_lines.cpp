@@ -1,50 +1,55 @@
 #include "formats/elf/source_lines.h"
 
-#include <llvm/DebugInfo/DWARF/DWARFContext.h>
-#include <llvm/Support/MemoryBuffer.h>
+#include <filesystem>
+
+#include "formats/elf/dwarf_context.h"
 
 namespace unspool {
 
-struct SourceLines::Tables {
-  std::vector<File> contents;
-  llvm::StringMap<std::unique_ptr<llvm::MemoryBuffer>> sections;
-  std::unique_ptr<llvm::DWARFContext> context;
-};
+using namespace llvm::dwarf;
 
 SourceLines::SourceLines(const Binary& binary) {
   for (const ElfFile* file : {binary.debug_file(), &binary.elf()}) {
-    if (file != nullptr && file->find_section(".debug_line") != nullptr) holder_ = file;
+    for (const char* name : {".debug_line", ".zdebug_line"}) {
+      if (file != nullptr && file->find_section(name) != nullptr) holder_ = file;
+    }
   }
 }
 
 SourceLines::~SourceLines() = default;
 
+DwarfContext* SourceLines::context() {
+  if (!context_ && holder_ != nullptr) context_ = std::make_unique<DwarfContext>(*holder_);
+  return context_.get();
+}
+
 std::optional<SourceLine> SourceLines::at(Address address) {
-  if (holder_ == nullptr) return std::nullopt;
-  if (!tables_) {
-    // Only these sections are decompressed; the others can be several times as large.
-    tables_ = std::make_unique<Tables>();
-    for (const std::string name : {"abbrev", "addr", "aranges", "info", "line", "line_str",
-                                   "ranges", "rnglists", "str", "str_offsets"}) {
-      const Section* section = holder_->find_section(".debug_" + name);
-      try {
-        if (section == nullptr) continue;
-        const Bytes bytes = tables_->contents.emplace_back(holder_->contents_of(*section)).bytes;
-        tables_->sections["debug_" + name] =
-            llvm::MemoryBuffer::getMemBuffer(as_text(bytes), "", false);
-      } catch (const Error&) {
-        continue;
-      }
-    }
-    tables_->context =
-        llvm::DWARFContext::create(tables_->sections, holder_->arch().word_size,
-                                   /*isLittleEndian=*/true, llvm::consumeError, llvm::consumeError);
-  }
-  const llvm::DILineInfo info = tables_->context->getLineInfoForAddress(
-      {address, llvm::object::SectionedAddress::UndefSection},
-      {llvm::DILineInfoSpecifier::FileLineInfoKind::AbsoluteFilePath, llvm::DINameKind::None});
-  if (info.Line == 0) return std::nullopt;
-  return SourceLine{info.FileName, info.Line};
+  llvm::DWARFUnit* unit = context() == nullptr ? nullptr : context_->unit_at(address);
+  const auto* table = unit == nullptr ? nullptr : context_->line_table_of(*unit);
+  if (table == nullptr) return std::nullopt;
+  const uint32_t index =
+      table->lookupAddress({address, llvm::object::SectionedAddress::UndefSection});
+  if (index >= table->Rows.size() || table->Rows[index].Line == 0) return std::nullopt;
+  SourceLine line{"", table->Rows[index].Line};
+  const bool has_file = table->getFileNameByIndex(
+      table->Rows[index].File, toStringRef(unit->getUnitDIE().find(DW_AT_comp_dir)),
+      llvm::DILineInfoSpecifier::FileLineInfoKind::AbsoluteFilePath, line.file);
+  return has_file ? std::optional(line) : std::nullopt;
+}
+
+std::optional<SourceUnit> SourceLines::unit_at(Address address) {
+  // The value that DWARF 6 gives to assembly. Assemblers have always used the one for MIPS.
+  constexpr uint64_t kAssemblyLanguage = 0x31;
+  llvm::DWARFUnit* unit = context() == nullptr ? nullptr : context_->unit_at(address);
+  if (unit == nullptr) return std::nullopt;
+  const llvm::DWARFDie entry = unit->getUnitDIE();
+  const auto text = [&](Attribute attribute) { return toStringRef(entry.find(attribute)).str(); };
+  const uint64_t language = toUnsigned(entry.find(DW_AT_language), 0);
+  const std::string name = text(DW_AT_name);
+  const std::string path = std::filesystem::path(text(DW_AT_comp_dir)) / name;
+  return SourceUnit{name, name.empty() ? "" : path,
+                    text(DW_AT_producer),
+                    language == DW_LANG_Mips_Assembler || language == kAssemblyLanguage};
 }
 
 }  // namespace unspool

@@ -4,24 +4,36 @@
 
 namespace unspool {
 
+class DwarfContext;
+
 struct SourceLine {
   std::string file;
   uint32_t line;
 };
 
-// The line tables of a binary or its debug file. Not for sharing between threads.
+// One source file, as it was given to a compiler or an assembler.
+struct SourceUnit {
+  std::string name;      // as on the command line
+  std::string path;      // with the directory that the command ran in
+  std::string producer;  // "GNU C17 12.2.0 -O2"
+  bool is_assembly;
+};
+
+// The debug information of a binary or its debug file. Each method gives nothing where there is
+// none, or it is damaged. Not for sharing between threads.
 class SourceLines {
  public:
   explicit SourceLines(const Binary& binary);
   ~SourceLines();
 
-  // Nothing where there is no debug information, or it is damaged.
   std::optional<SourceLine> at(Address address);
+  std::optional<SourceUnit> unit_at(Address address);
 
  private:
-  struct Tables;
+  DwarfContext* context();
+
   const ElfFile* holder_ = nullptr;
-  std::unique_ptr<Tables> tables_;
+  std::unique_ptr<DwarfContext> context_;  // made on first use
 };
 
 }  // namespace unspool

@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "fuzz/elf_builder.h"
 #include "tests/support/tools.h"
 
 namespace unspool::test {
@@ -141,6 +142,37 @@ TEST(Store, ReusesOnlyASoundSidecarMadeTheSameWay) {
   must_run("printf x | dd bs=1 seek=200 conv=notrunc of=" + text_at(first[1], "output"));
   EXPECT_EQ(reused(""), false);
   EXPECT_EQ(reused(""), true);
+}
+
+// Runs the build's own script on a tree of one file.
+TEST(Store, TheRevisionFollowsTheSourcesAndTheDecoders) {
+  const auto revision = [](const char* source, const char* libraries) {
+    return must_run(fmt::format(R"(echo {} >a.cpp && echo a.cpp >list
+      cmake -DROOT=. -DSOURCES=list -DLIBRARIES={} -DOUTPUT=out -P '{}' && cat out)",
+                                source, libraries, source_path("cmake/Revision.cmake")));
+  };
+  EXPECT_EQ(revision("one", "19"), revision("one", "19"));
+  EXPECT_NE(revision("one", "19"), revision("two", "19"));
+  EXPECT_NE(revision("one", "19"), revision("one", "20"));
+  EXPECT_THAT(read_file(UNSPOOL_BUILD_DIR "/compiler/revision-sources.txt"),
+              testing::AllOf(HasSubstr("emulator/repair/"), HasSubstr("compiler/encode.cpp")));
+}
+
+TEST(Manners, RunningOutOfMemoryNamesTheFile) {
+  // Its .debug_frame says that it decompresses to 500 MiB, which a file of this size may.
+  const std::string header = fuzz::raw(Elf64_Chdr{ELFCOMPRESS_ZLIB, 0, 500 << 20, 1});
+  write_file("big", fuzz::build_elf({find_arch("x86_64"),
+                       {{".text", 0x1000, "\xc3", SHF_ALLOC | SHF_EXECINSTR},
+                        {".debug_frame", 0, header + std::string(8 << 20, 'x'), SHF_COMPRESSED}}}));
+  // A sanitizer cannot start under a limit on addresses, and has one of its own.
+  const std::string limit = run("ulimit -v 400000 && unspool --version").exit == 0
+      ? "ulimit -v 400000 &&"
+      : "ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=400";
+  for (const std::string command : {"check big", "compile big", "dump big", "lookup big 0"}) {
+    const Ran ran = run(fmt::format("{} unspool {}", limit, command));
+    EXPECT_EQ(ran.exit, 2);
+    EXPECT_THAT(ran.err, testing::ContainsRegex("big: .*out of memory")) << command;
+  }
 }
 
 TEST(Store, ManyWritersLeaveOneSoundFile) {

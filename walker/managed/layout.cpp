@@ -91,6 +91,7 @@ class LayoutParser {
   };
 
   void split(std::string_view source, std::string_view text) {
+    refuse_utf16(text);
     for (size_t number = 1; !text.empty(); ++number) {
       const std::string_view whole = take_line(text);
       const llvm::StringRef content = trimmed(whole.substr(0, whole.find('#')));

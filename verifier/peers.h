@@ -30,7 +30,7 @@ struct ArchRules {
   std::vector<Form> frame_pointer;  // besides an unchanged one
 };
 
-struct Profile {
+struct Peer {
   std::string_view name;
   std::string_view version;  // the project and the commit that this was read from
   std::vector<ArchRules> archs;
@@ -46,6 +46,6 @@ struct Profile {
   uint32_t paired_distance;    // a push or a pop of at most this length shares the row before it
 };
 
-std::span<const Profile> peer_profiles();
+std::span<const Peer> peers();
 
 }  // namespace unspool

@@ -1,9 +1,10 @@
-#include "report/breakpad.h"
+#include "report/tables/breakpad.h"
 
 #include <llvm/ADT/StringRef.h>
 
 #include <map>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "formats/entry_map.h"
 
@@ -128,6 +129,22 @@ BreakpadExport export_breakpad(const Sidecar& sidecar, const Binary* binary,
       fmt::format("MODULE Linux {} {} {}\nINFO CODE_ID {}\n{}{}", arch.breakpad_name, module_id(id),
                   printable(module_name), llvm::StringRef(to_hex(id)).upper(), functions, frames);
   return result;
+}
+
+std::string as_json(const std::string& input, const std::string& output, const BreakpadExport& result) {
+  return json_line([&](Json& json) {
+    json.attribute("file", json_text(input));
+    json.attribute("output", json_text(output));
+    json.attribute("rows", result.rows);
+    json.attribute("omitted_rows", result.omitted_rows);
+    json.attribute("partial_rows", result.partial_rows);
+  });
+}
+
+std::string as_text(const std::string& output, const BreakpadExport& result) {
+  return fmt::format("{}: {}; {} left out as unsupported, {} without a register that is gone\n",
+                     printable(output), counted(result.rows, "row"), result.omitted_rows,
+                     result.partial_rows);
 }
 
 }  // namespace unspool

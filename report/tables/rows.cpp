@@ -1,10 +1,11 @@
-#include "cli/rows.h"
+#include "report/tables/rows.h"
 
 #include <charconv>
 
-#include "cli/output.h"
+#include "base/json.h"
+#include "base/text.h"
 
-namespace unspool::cli {
+namespace unspool {
 namespace {
 
 const char* kind_of(const uwt_opcode& opcode) {
@@ -54,30 +55,8 @@ void append_hex(std::string& text, Address address) {
 
 }  // namespace
 
-RowInput::RowInput(std::string path, const TableOptions& options)
-    : path_(std::move(path)), options_(options.compile()) {
-  in_context(path_, [&] {
-    const File file = open_input(path_);
-    is_whole_ = has_sidecar_magic(file.bytes);
-    is_whole_ ? void(table_.emplace(file)) : void(binary_.emplace(file, options.debug));
-  });
-}
-
-const Sidecar& RowInput::table_for(Range scope) {
-  // Each part costs a fraction of the whole. A repair looks at all the code anyway.
-  constexpr unsigned kMostParts = 8;
-  if (is_whole_) return *table_;
-  is_whole_ = scope == kEveryAddress || options_.repair || ++parts_compiled_ > kMostParts;
-  options_.scope = is_whole_ ? kEveryAddress : scope;
-  Compiled compiled = in_context(path_, [&] { return compile(*binary_, options_); });
-  for (const std::string& warning : describe_damage(compiled.damage)) {
-    if (warned_.insert(warning).second) print_warning(fmt::format("{}: {}", path_, warning));
-  }
-  return table_.emplace(std::move(compiled.sidecar));
-}
-
-RowPrinter::RowPrinter(const Sidecar& sidecar, bool json)
-    : sidecar_(sidecar), json_(json), descriptions_(sidecar.opcodes().size()) {}
+RowPrinter::RowPrinter(const Sidecar& sidecar, bool json, Sink sink)
+    : sidecar_(sidecar), json_(json), sink_(std::move(sink)), descriptions_(sidecar.opcodes().size()) {}
 
 void RowPrinter::print_address(Address address) {
   if (json_) buffer_ += R"({"address":")";
@@ -107,8 +86,8 @@ void RowPrinter::finish_line(uint32_t opcode) {
 }
 
 void RowPrinter::flush() {
-  print(buffer_);
+  sink_(buffer_);
   buffer_.clear();
 }
 
-}  // namespace unspool::cli
+}  // namespace unspool

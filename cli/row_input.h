@@ -1,4 +1,3 @@
-// Rows as lookup and dump print them.
 #pragma once
 
 #include <set>
@@ -26,24 +25,6 @@ class RowInput {
   bool is_whole_ = false;
   unsigned parts_compiled_ = 0;
   std::set<std::string> warned_;
-};
-
-// A table has millions of rows but few opcodes, so each opcode is put into words once.
-class RowPrinter {
- public:
-  RowPrinter(const Sidecar& sidecar, bool json);
-
-  void print_address(Address address);
-  void print_range(Range range, uint32_t opcode);
-  void flush();
-
- private:
-  void finish_line(uint32_t opcode);
-
-  const Sidecar& sidecar_;
-  bool json_;
-  std::vector<std::string> descriptions_;
-  std::string buffer_;
 };
 
 }  // namespace unspool::cli

@@ -1,4 +1,4 @@
-#include "verifier/profile.h"
+#include "verifier/peers.h"
 
 namespace unspool {
 namespace {
@@ -11,7 +11,7 @@ constexpr Offsets kUnsigned16{0, UINT16_MAX};
 constexpr Offsets kJustBelowCfa{-8, -8};
 
 // From nativeunwind/elfunwindinfo/, processmanager/ and support/ebpf/.
-Profile opentelemetry() {
+Peer opentelemetry() {
   return {
       .name = "otel",
       .version = "opentelemetry-ebpf-profiler b442421",
@@ -39,7 +39,7 @@ Profile opentelemetry() {
 }
 
 // From lightswitch-unwind-info/src/, src/bpf/ and src/profiler.rs.
-Profile lightswitch() {
+Peer lightswitch() {
   return {
       .name = "lightswitch",
       .version = "lightswitch 8019ba2",
@@ -65,9 +65,9 @@ Profile lightswitch() {
 
 }  // namespace
 
-std::span<const Profile> peer_profiles() {
-  static const std::array kProfiles{opentelemetry(), lightswitch()};
-  return kProfiles;
+std::span<const Peer> peers() {
+  static const std::array kPeers{opentelemetry(), lightswitch()};
+  return kPeers;
 }
 
 }  // namespace unspool

@@ -1,0 +1,33 @@
+// Running a command on each of its inputs.
+#pragma once
+
+#include "cli/command.h"
+#include "formats/inputs/search.h"
+
+namespace unspool::cli {
+
+// What one input adds to the output.
+struct Outcome {
+  std::string text;
+  std::vector<std::string> warnings{};
+  Exit exit = Exit::ok;
+  std::function<void()> then{};  // runs in the order of the inputs, one at a time
+};
+
+struct InputOptions {
+  bool opens_packages = true;
+  bool names_all_skipped = false;  // and not only the first few for each cause
+
+  // Whether the user has no interest in this member of a package, or in why it cannot be read.
+  std::function<bool(const std::string& member)> excludes_member{};
+
+  Omissions* omissions = nullptr;  // filled in, if not null
+};
+
+// Runs `work` on each input in parallel, and prints outcomes and errors in the order given. A
+// directory or a package stands for every binary in it; `work` throws NotABinary to skip one of
+// those. Returns the highest exit code.
+Exit for_each_input(const std::vector<std::string>& paths, FunctionRef<Outcome(const File&)> work,
+                    const InputOptions& options = {});
+
+}  // namespace unspool::cli

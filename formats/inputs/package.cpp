@@ -1,0 +1,226 @@
+#include "formats/inputs/package.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <llvm/ADT/StringRef.h>
+#include <llvm/BinaryFormat/Magic.h>
+
+#include <algorithm>
+#include <array>
+#include <clocale>
+#include <optional>
+#include <vector>
+
+namespace unspool {
+namespace {
+
+using namespace std::literals;
+
+constexpr unsigned kDeepestNesting = 8;
+constexpr uint64_t kLargestMember = uint64_t{4} << 30;
+// Debug information, which compresses best, shrinks to about a tenth.
+constexpr uint64_t kMaxExpansion = 100;
+constexpr uint64_t kSpareExpansion = 256 << 20;
+
+constexpr std::array kPackageMagics{"!<arch>\n"sv,  // also .deb
+                                    "PK\3\4"sv,     // also .whl, .conda and Android's .apk
+                                    "\xed\xab\xee\xdb"sv,  // .rpm
+                                    "07070"sv,             // cpio
+                                    "\x1f\x8b\x08"sv,      // gzip, and Alpine's .apk
+                                    "BZh"sv,
+                                    "\xfd\x37zXZ\0"sv,
+                                    "\x5d\0\0"sv,          // lzma
+                                    "LZIP"sv,
+                                    "\x04\x22\x4d\x18"sv,  // lz4
+                                    "\x28\xb5\x2f\xfd"sv};  // zstd
+
+// libarchive converts names to the thread's locale, and loses those that the locale cannot spell.
+class Utf8Locale {
+ public:
+  Utf8Locale() {
+    static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    previous_ = uselocale(utf8);
+  }
+  Utf8Locale(const Utf8Locale&) = delete;
+  Utf8Locale& operator=(const Utf8Locale&) = delete;
+  ~Utf8Locale() { uselocale(previous_); }
+
+ private:
+  locale_t previous_;
+};
+
+// The entries of one archive, in order.
+class Entries {
+ public:
+  explicit Entries(Bytes bytes) {
+    for (const auto enable :
+         {archive_read_support_format_ar, archive_read_support_format_cpio,
+          archive_read_support_format_tar, archive_read_support_format_zip,
+          archive_read_support_format_raw, archive_read_support_format_empty,
+          archive_read_support_filter_bzip2, archive_read_support_filter_gzip,
+          archive_read_support_filter_lz4, archive_read_support_filter_lzip,
+          archive_read_support_filter_lzma, archive_read_support_filter_rpm,
+          archive_read_support_filter_xz, archive_read_support_filter_zstd}) {
+      enable(archive_.get());
+    }
+    if (archive_read_open_memory(archive_.get(), bytes.data(), bytes.size()) != ARCHIVE_OK) refuse();
+  }
+
+  // Null after the last.
+  archive_entry* next() {
+    const Utf8Locale locale;
+    archive_entry* entry = nullptr;
+    const int status = archive_read_next_header(archive_.get(), &entry);
+    if (status == ARCHIVE_EOF) return nullptr;
+    if (status != ARCHIVE_OK && status != ARCHIVE_WARN) refuse();
+    const char* name = archive_entry_pathname(entry);
+    name_ = name == nullptr ? "?" : name;
+    return entry;
+  }
+  const std::string& name() const { return name_; }
+
+  // Appends the entry's bytes until there are `most`, or it ends.
+  void read(std::vector<uint8_t>& bytes, uint64_t most) {
+    constexpr uint64_t kChunkSize = 1 << 18;
+    for (la_ssize_t count = 1; count > 0 && bytes.size() < most;) {
+      const size_t before = bytes.size();
+      bytes.resize(std::min(most, before + kChunkSize));
+      count = archive_read_data(archive_.get(), &bytes[before], bytes.size() - before);
+      if (count < 0) refuse();
+      bytes.resize(before + count);
+    }
+  }
+
+  // A lone file, compressed or not, shows as an archive with one nameless entry.
+  bool is_lone_file() const { return archive_format(archive_.get()) == ARCHIVE_FORMAT_RAW; }
+  bool is_compressed() const { return archive_filter_count(archive_.get()) > 1; }
+  uint64_t bytes_decompressed() const { return archive_filter_bytes(archive_.get(), 0); }
+
+ private:
+  [[noreturn]] void refuse() const {
+    const char* cause = archive_error_string(archive_.get());
+    fail("damaged package: {}", cause == nullptr ? "it is cut short" : cause);
+  }
+
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
+  std::string name_;
+};
+
+bool is_named_as_package(llvm::StringRef name) {
+  const llvm::StringRef uncompressed = name.rsplit('.').first;
+  return uncompressed.ends_with(".tar") ||
+         std::ranges::any_of(std::array{".tar", ".tgz", ".deb", ".rpm", ".whl", ".zip", ".apk"},
+                             [&](const char* suffix) { return name.ends_with(suffix); });
+}
+
+// A .deb or a .conda keeps its files in a tarball, whose name means nothing to its users.
+bool is_payload(std::string_view name) {
+  const bool is_tarball = name.contains(".tar") && !name.contains('/');
+  return is_tarball && (name.starts_with("data.tar") || name.starts_with("pkg-"));
+}
+
+class PackageReader {
+ public:
+  PackageReader(const File& package, const MemberVisitor& visitor)
+      : path_(package.path),
+        visitor_(visitor),
+        limit_(kSpareExpansion + kMaxExpansion * package.bytes.size()) {}
+
+  // `name` is that of `bytes`, and `prefix` goes before those of its members.
+  void read(Bytes bytes, const std::string& name, const std::string& prefix, unsigned depth) {
+    if (depth > kDeepestNesting) fail("packages nest more than {} deep", kDeepestNesting);
+    Entries entries(bytes);
+    bool awaits_payload = false;
+    while (archive_entry* entry = entries.next()) {
+      spend(kBytesToClassify);
+      if (entries.bytes_decompressed() > limit_) refuse_expansion();
+      if (entries.is_lone_file()) {
+        if (is_named_as_package(name)) fail("damaged package: it holds no archive that is known");
+        if (entries.is_compressed()) read_member(entries, prefix.empty() ? "" : name, 0, depth);
+        return;
+      }
+      if (archive_entry_filetype(entry) != AE_IFREG) continue;
+      llvm::StringRef member = entries.name();
+      member.consume_front("./");
+      if (member == "debian-binary") awaits_payload = true;
+      if (is_payload(member)) awaits_payload = false;
+      read_member(entries, prefix + member.str(), archive_entry_size(entry), depth,
+                  is_payload(member) ? std::optional(prefix) : std::nullopt);
+    }
+    if (awaits_payload) fail("damaged package: it ends before its data");
+  }
+
+ private:
+  void read_member(Entries& entries, const std::string& name, uint64_t stated_size, unsigned depth,
+                   const std::optional<std::string>& payload_prefix = std::nullopt) {
+    // Even to pass over a member, it has to be decompressed.
+    spend(stated_size);
+    const auto bytes = std::make_shared<std::vector<uint8_t>>();
+    entries.read(*bytes, kBytesToClassify);
+    const Contents contents = payload_prefix ? Contents::package : classify_contents(name, *bytes);
+    if (contents == Contents::other) return;
+
+    const uint64_t most = std::min(kLargestMember, limit_ - spent_ + stated_size);
+    if (stated_size <= most) {
+      bytes->reserve(stated_size + 1);
+      entries.read(*bytes, stated_size == 0 ? most + 1 : stated_size + 1);
+    }
+    if (std::max(stated_size, bytes->size()) > kLargestMember)
+      fail("{} is larger than the limit of 4 GiB for a member", name);
+    if (stated_size == 0) spend(bytes->size());
+
+    if (contents == Contents::code) {
+      visitor_.code({.path = path_, .bytes = *bytes, .owner = bytes, .member = name});
+    } else if (payload_prefix) {
+      in_context(name, [&] { read(*bytes, name, *payload_prefix, depth + 1); });
+    } else {
+      read_inner_package(*bytes, name, depth + 1);
+    }
+  }
+
+  // Its damage does not hide the members after it.
+  void read_inner_package(Bytes bytes, const std::string& name, unsigned depth) try {
+    read(bytes, name, name.empty() ? "" : name + "/", depth);
+  } catch (const Error& error) {
+    if (spent_ > limit_) throw;
+    visitor_.damaged_package(name, error);
+  }
+
+  void spend(uint64_t bytes) {
+    spent_ += std::min(bytes, limit_ + 1);
+    if (spent_ > limit_) refuse_expansion();
+  }
+
+  [[noreturn]] static void refuse_expansion() {
+    fail("it unpacks to more than the limit of 256 MiB and {} times its size", kMaxExpansion);
+  }
+
+  const std::string& path_;
+  const MemberVisitor& visitor_;
+  uint64_t limit_;
+  uint64_t spent_ = 0;
+};
+
+}  // namespace
+
+Contents classify_contents(std::string_view name, Bytes start) {
+  constexpr size_t kTarMagicOffset = 257;
+  const std::string_view text = as_text(start);
+  const bool is_tar =
+      text.substr(std::min(kTarMagicOffset, text.size())).starts_with("ustar") ||
+      (name.ends_with(".tar") && !text.empty());
+  const auto has_magic = [&](std::string_view magic) { return text.starts_with(magic); };
+  if (has_magic("\177ELF") || has_magic("!<thin>")) return Contents::code;
+  if (is_tar || std::ranges::any_of(kPackageMagics, has_magic)) return Contents::package;
+  const llvm::file_magic magic = llvm::identify_magic(text);
+  const bool is_foreign =
+      magic == llvm::file_magic::pecoff_executable || magic == llvm::file_magic::bitcode ||
+      (magic >= llvm::file_magic::macho_object && magic <= llvm::file_magic::macho_file_set);
+  return is_foreign ? Contents::code : Contents::other;
+}
+
+void read_package(const File& package, const MemberVisitor& visitor) {
+  PackageReader(package, visitor).read(package.bytes, package.path, "", 1);
+}
+
+}  // namespace unspool

@@ -1,0 +1,29 @@
+// Rows as lookup and dump print them.
+#pragma once
+
+#include "compiler/sidecar.h"
+#include "report/sink.h"
+
+namespace unspool {
+
+// A table has millions of rows but few opcodes, so each opcode is put into words once.
+class RowPrinter {
+ public:
+  RowPrinter(const Sidecar& sidecar, bool json, Sink sink);
+
+  void print_address(Address address);
+  void print_range(Range range, uint32_t opcode);
+  void flush();
+
+ private:
+  void finish_line(uint32_t opcode);
+
+  const Sidecar& sidecar_;
+  bool json_;
+  Sink sink_;
+  std::vector<std::string> descriptions_;
+  std::string buffer_;
+};
+
+
+}  // namespace unspool
