@@ -20,6 +20,7 @@ add_subdirectory(loader)
 add_subdirectory(verifier)
 add_subdirectory(walker)
 add_subdirectory(report)
+add_subdirectory(gate)
 add_subdirectory(cli)
 add_subdirectory(bench/ebpf)
 

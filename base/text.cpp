@@ -39,6 +39,22 @@ std::string counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
 }
 
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return llvm::isAlnum(c) || std::string_view("+,-./:=@_").contains(c);
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string word = "'";
+  for (const char letter : text) {
+    if (letter == '\'') {
+      word += R"('\'')";
+    } else {
+      word += letter;
+    }
+  }
+  return word + "'";
+}
+
 std::string coloured(std::string_view text, Colour colour, bool wanted) {
   if (!wanted) return std::string(text);
   return fmt::format("\x1b[1;{}m{}\x1b[0m", static_cast<unsigned>(colour), text);

@@ -22,6 +22,9 @@ std::string hex(Address address);
 // "1,234 rows", or "1 row".
 std::string counted(uint64_t count, std::string_view noun);
 
+// `text` as one word of a shell command, in quotes if it needs them.
+std::string shell_word(std::string_view text);
+
 // The ANSI codes of the colours.
 enum class Colour : uint8_t { bold = 1, red = 31, green = 32, magenta = 35, cyan = 36 };
 

@@ -37,7 +37,7 @@ Exit run(const Options& options, const std::string& format) {
   }
   const auto compile_one = [&](const File& file) {
     if (classify_contents(file.path, file.bytes) == Contents::package)
-      throw NotABinary("is an archive or a package; only --store has a place for its sidecars");
+      throw NotABinary("is a package; only --store has a place for its sidecars");
     const Stored stored = compile_and_write(options, open_binary(file, options.table.debug));
     return Outcome{format == "json" ? as_json(file, stored) : as_text(stored),
                    describe_damage(stored.compiled.damage)};

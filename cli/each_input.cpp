@@ -39,7 +39,8 @@ void warn_of_skipped(const std::vector<Omission>& skipped, bool names_all) {
   }
   for (const auto& [cause, count] : count_by_cause) {
     if (count <= kMostToName || names_all) continue;
-    print_warning(fmt::format("skipped {}; each {}", counted(count - kMostToName, "more file"), cause));
+    print_warning(
+        fmt::format("skipped {}; each {}", counted(count - kMostToName, "more file"), cause));
   }
 }
 
@@ -153,7 +154,7 @@ class Runner {
       if (std::filesystem::is_directory(paths_[i], ignored)) {
         report_unread({paths_[i], "", "no ELF file that can be used is in this directory"});
       } else if (yields_[i].has_skipped_code || !has_any_result) {
-        report_unread({paths_[i], "", "no ELF file that can be used is in this archive"});
+        report_unread({paths_[i], "", "no ELF file that can be used is in this package"});
       } else {
         omissions_.skipped.push_back({paths_[i], "", "is a package without code"});
       }

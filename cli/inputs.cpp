@@ -1,7 +1,5 @@
 #include "cli/inputs.h"
 
-#include <filesystem>
-
 #include "cli/output.h"
 
 namespace unspool::cli {
@@ -39,11 +37,6 @@ TableInput open_table(const std::string& path, const TableOptions& options) {
 Binary open_binary(const File& file, const DebugSearch& debug) {
   if (has_sidecar_magic(file.bytes)) fail("is a sidecar; pass the ELF file that it was made from");
   return Binary(file, debug);
-}
-
-void refuse_to_overwrite(const std::string& input, const std::string& output) {
-  std::error_code ignored;
-  if (std::filesystem::equivalent(input, output, ignored)) fail("cannot write {}: it is an input", output);
 }
 
 std::vector<std::string> describe_damage(const std::vector<Damage>& damage) {

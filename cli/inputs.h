@@ -38,8 +38,6 @@ TableInput open_table(const std::string& path, const TableOptions& options);
 // For commands that need the code itself, and have no use for a sidecar.
 Binary open_binary(const File& file, const DebugSearch& debug);
 
-void refuse_to_overwrite(const std::string& input, const std::string& output);
-
 std::vector<std::string> describe_damage(const std::vector<Damage>& damage);
 
 std::vector<Option> operator+(std::vector<Option> first, const std::vector<Option>& second);

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "report/check/advice.h"
 
 namespace unspool::cli {
 namespace {
@@ -36,15 +37,37 @@ std::string man_page(const std::vector<Command>& commands) {
       const std::string value = option.choices.empty()
                                     ? option.value_name
                                     : fmt::to_string(fmt::join(option.choices, "|"));
-      page += fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n{}.\n",
+      page += fmt::format(".TP\n\\fB{}\\fR \\fI{}\\fR\n\\&{}.\n",
                           roff(replaced(option.names, ',', ", ")), roff(value), roff(option.help));
     }
     page += fmt::format(".PP\nExample:\n.EX\n{}\n.EE\n", roff(command.example));
   }
-  return page +
-         ".SH EXIT STATUS\n0 if every gate holds, 1 if one failed, and 2 for bad usage or bad "
-         "input.\n"
-         ".SH ENVIRONMENT\n.TP\n.B NO_COLOR\nTurns colour off.\n";
+  page +=
+      ".SH VERDICTS\nAn unwind row says where the caller's state is, for a range of "
+      "instructions.\n\\fBcheck\\fR gives each function one of these.\n";
+  for (const VerdictMeaning& each : verdict_meanings()) {
+    page += fmt::format(".TP\n.B {}\n{}\n", roff(name_of(each.verdict)),
+                        roff(replaced(fmt::format("{} {}", each.full, each.remedy), '`', "")));
+  }
+  return page + R"(.SH EXIT STATUS
+.TP
+.B 0
+Done, and every gate holds.
+.TP
+.B 1
+A gate failed: a row is wrong, a verdict that \fB\-\-fail\-on\fR names was found, a file has no
+rows, a budget is passed, or a function lost its rules.
+.TP
+.B 2
+Bad usage, an input that could not be read, or a selection that matches nothing.
+A bad input does not stop the rest, and the highest code wins.
+.SH ENVIRONMENT
+.TP
+.B NO_COLOR
+Turns colour off.
+.SH SEE ALSO
+The manual, in \fIshare/doc/unspool\fR.
+)";
 }
 
 std::string bash_completion(const std::vector<Command>& commands) {

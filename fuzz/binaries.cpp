@@ -10,7 +10,9 @@
 #include "fuzz/elf_builder.h"
 #include "fuzz/packed.h"
 #include "fuzz/target.h"
-#include "report/baseline.h"
+#include "gate/baseline.h"
+#include "gate/examine.h"
+#include "report/check/formats.h"
 #include "report/tables/breakpad.h"
 #include "verifier/peer_budget.h"
 
@@ -70,19 +72,18 @@ void run_elf(Bytes input) {
 
 void run_emulator(Bytes input) {
   const Binary binary = open_alone(unpack(input));
-  const std::array files{
-      as_checked_file(binary, diagnose(binary, {.calls_only = input.size() % 8 == 0}))};
-  for (const std::string& text : {as_text(files[0], {.shows_all = true}), write_baseline(files)})
+  const std::array files{examine(binary, {.check = {.calls_only = input.size() % 8 == 0}})};
+  const std::string baseline = write_baseline(files);
+  for (const std::string& text : {as_text(files[0], {.detail = TextStyle::Detail::all}), baseline})
     require_harmless(text);
   keep(as_json(files[0]));
-  keep(as_sarif(files, false));
+  SarifWriter([](std::string_view text) { keep(text); }, false).add(files[0]);
 
   const Sidecar repaired = compile_soundly(binary, {.all_registers = true, .repair = true}).sidecar;
   require_harmless(export_breakpad(repaired, &binary, "input").text);
   if (input.size() % 4 == 1) {
     const auto rows = rows_of_sidecar(repaired, binary);
-    keep(as_checked_file(binary,
-                         diagnose(binary, {.table = rows.get(), .tracked = repaired.tracked()})));
+    keep(examine(binary, {.check = {.table = rows.get(), .tracked = repaired.tracked()}}));
   } else if (input.size() % 4 == 2) {
     require(compare_builds({binary, repaired}, {binary, repaired}).lost.empty(),
             "a build is like itself");

@@ -4,7 +4,9 @@
 #include "cli/address_parser.h"
 #include "fuzz/elf_builder.h"
 #include "fuzz/target.h"
-#include "report/baseline.h"
+#include "gate/baseline.h"
+#include "gate/examine.h"
+#include "report/check/formats.h"
 
 namespace unspool::fuzz {
 namespace {
@@ -18,7 +20,7 @@ const Binary& small_binary() {
 }
 
 void read_baseline(std::string_view text) try {
-  static const CheckedFile checked = as_checked_file(small_binary(), diagnose(small_binary()));
+  static const CheckedFile checked = examine(small_binary());
   std::array files{checked};
   Baseline(text).apply(files);
   require_harmless(as_text(files[0], {}));
@@ -47,7 +49,7 @@ Seeds text_seeds(const File& sample) {
   constexpr size_t kLargestSample = 64 << 10;
   if (sample.bytes.size() > kLargestSample) return {};
   const Binary binary(sample);
-  Seeds seeds{write_baseline(std::array{as_checked_file(binary, diagnose(binary))})};
+  Seeds seeds{write_baseline(std::array{examine(binary)})};
   for (const Symbol& symbol : binary.symbols()) {
     if (symbol.kind == Symbol::Kind::function)
       seeds.push_back(fmt::format("{0}\n{0}+0x1\n{1:#x}\n", symbol.name, symbol.range.size()));

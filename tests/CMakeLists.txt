@@ -5,7 +5,7 @@ include(GoogleTest)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
 add_executable(unspool_tests ${sources})
 target_link_libraries(unspool_tests PRIVATE
-  unspool_report unspool_walker unspool_elf_builder GTest::gmock_main "${UNICORN_LIBRARY}")
+  unspool_gate unspool_walker unspool_elf_builder GTest::gmock_main "${UNICORN_LIBRARY}")
 target_link_options(unspool_tests PRIVATE -no-pie)
 target_compile_definitions(unspool_tests PRIVATE
   UNSPOOL_PROGRAM="$<TARGET_FILE:unspool>"

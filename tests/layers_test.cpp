@@ -23,6 +23,7 @@ const std::vector<Room> kRooms{
     {"runtime", {}},
     {"runtime/bpf", {"runtime"}},
     {"formats", {}},
+    {"formats/inputs", {}},
     {"formats/unwind", {"formats", "formats/elf/elf_file.h"}},
     {"formats/elf", {"formats", "formats/unwind"}},
     {"formats/bpf", {"formats/elf"}},
@@ -52,8 +53,14 @@ const std::vector<Room> kRooms{
     {"walker/managed", {"walker", "walker/step"}},
     {"walker/walk", {"formats/process", "walker/modules", "walker/managed"}},
     {"walker/replay", {"formats/process", "walker/modules", "walker/managed", "walker/walk"}},
-    {"report", {"formats", "formats/elf", "emulator/explain", "compiler"}},
+    {"report", {}},
+    {"report/budget", {"loader", "verifier"}},
+    {"report/check", {"formats/inputs", "formats/elf", "emulator/explain", "report"}},
     {"report/stacks", {"walker", "walker/replay"}},
+    {"report/tables",
+     {"formats", "formats/unwind", "formats/elf", "emulator/explain", "compiler", "report"}},
+    {"gate",
+     {"formats/elf", "emulator/decode", "emulator/check", "emulator/explain", "report/check"}},
 };
 
 // These two are C, and stand alone.

@@ -157,6 +157,8 @@ class Checker {
       Verdict worst = of_records == record_verdicts_.end() ? Verdict::proved : of_records->second;
       for (const Fault& fault : of_entry) worst = std::min(worst, fault.verdict());
       report_.summary.add_function(worst);
+      const Range range = i < entries.size() ? entries[i].range : of_entry[0].function;
+      report_.functions.push_back({range, worst, source.kind()});
       std::ranges::move(of_entry, std::back_inserter(report_.faults));
     }
   }

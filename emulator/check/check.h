@@ -43,9 +43,17 @@ struct CheckSummary {
   void add_function(Verdict verdict);
 };
 
+// One entry of a source of rows, with the worst verdict of its findings.
+struct CheckedFunction {
+  Range range;
+  Verdict verdict;
+  Source source;
+};
+
 struct Report {
   CheckSummary summary;
   std::vector<Fault> faults;  // by address
+  std::vector<CheckedFunction> functions{};
 };
 
 Report check(const Program& program, const CheckOptions& options = {});

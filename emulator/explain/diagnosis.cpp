@@ -110,7 +110,7 @@ class Diagnoser {
 
 Diagnoses diagnose(const Program& program, const CheckOptions& options) {
   Report report = check(program, options);
-  Diagnoses diagnoses{report.summary, {}};
+  Diagnoses diagnoses{report.summary, {}, std::move(report.functions)};
   Diagnoser diagnoser(program, options.table);
   for (Fault& fault : report.faults)
     diagnoses.faults.push_back(diagnoser.diagnose(std::move(fault)));

@@ -44,6 +44,7 @@ struct Diagnosis {
 struct Diagnoses {
   CheckSummary summary;
   std::vector<Diagnosis> faults;  // by address; they point into the program
+  std::vector<CheckedFunction> functions{};
 };
 
 // Checks the program, and looks into each fault.

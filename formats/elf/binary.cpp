@@ -106,9 +106,15 @@ Binary::Binary(File file, const DebugSearch& search)
 }
 
 const std::vector<Symbol>& Binary::symbols() const {
-  if (!debug_file_) return elf_.symbols();
+  // Go's own table still has its names after stripping.
+  const auto go = std::ranges::find(sources(), Source::gopclntab, &RowSource::kind);
+  const bool is_stripped_go = go != sources().end() && elf_.find_section(".symtab") == nullptr;
+  if (!debug_file_ && !is_stripped_go) return elf_.symbols();
   std::call_once(symbols_merged_, [&] {
-    std::ranges::merge(elf_.symbols(), debug_file_->symbols(), std::back_inserter(merged_symbols_),
+    const std::vector<Symbol> of_go =
+        debug_file_ ? std::vector<Symbol>() : go_function_symbols(**go);
+    std::ranges::merge(elf_.symbols(), debug_file_ ? debug_file_->symbols() : of_go,
+                       std::back_inserter(merged_symbols_),
                        [](auto& a, auto& b) { return a.range.begin < b.range.begin; });
   });
   return merged_symbols_;

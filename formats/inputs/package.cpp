@@ -22,16 +22,16 @@ constexpr uint64_t kLargestMember = uint64_t{4} << 30;
 constexpr uint64_t kMaxExpansion = 100;
 constexpr uint64_t kSpareExpansion = 256 << 20;
 
-constexpr std::array kPackageMagics{"!<arch>\n"sv,  // also .deb
-                                    "PK\3\4"sv,     // also .whl, .conda and Android's .apk
+constexpr std::array kPackageMagics{"!<arch>\ndebian-binary"sv,
+                                    "PK\3\4"sv,            // also .whl, .conda and Android's .apk
                                     "\xed\xab\xee\xdb"sv,  // .rpm
                                     "07070"sv,             // cpio
                                     "\x1f\x8b\x08"sv,      // gzip, and Alpine's .apk
                                     "BZh"sv,
                                     "\xfd\x37zXZ\0"sv,
-                                    "\x5d\0\0"sv,          // lzma
+                                    "\x5d\0\0"sv,  // lzma
                                     "LZIP"sv,
-                                    "\x04\x22\x4d\x18"sv,  // lz4
+                                    "\x04\x22\x4d\x18"sv,   // lz4
                                     "\x28\xb5\x2f\xfd"sv};  // zstd
 
 // libarchive converts names to the thread's locale, and loses those that the locale cannot spell.
@@ -53,17 +53,17 @@ class Utf8Locale {
 class Entries {
  public:
   explicit Entries(Bytes bytes) {
-    for (const auto enable :
-         {archive_read_support_format_ar, archive_read_support_format_cpio,
-          archive_read_support_format_tar, archive_read_support_format_zip,
-          archive_read_support_format_raw, archive_read_support_format_empty,
-          archive_read_support_filter_bzip2, archive_read_support_filter_gzip,
-          archive_read_support_filter_lz4, archive_read_support_filter_lzip,
-          archive_read_support_filter_lzma, archive_read_support_filter_rpm,
-          archive_read_support_filter_xz, archive_read_support_filter_zstd}) {
+    for (const auto enable : {archive_read_support_format_ar, archive_read_support_format_cpio,
+                              archive_read_support_format_tar, archive_read_support_format_zip,
+                              archive_read_support_format_raw, archive_read_support_format_empty,
+                              archive_read_support_filter_bzip2, archive_read_support_filter_gzip,
+                              archive_read_support_filter_lz4, archive_read_support_filter_lzip,
+                              archive_read_support_filter_lzma, archive_read_support_filter_rpm,
+                              archive_read_support_filter_xz, archive_read_support_filter_zstd}) {
       enable(archive_.get());
     }
-    if (archive_read_open_memory(archive_.get(), bytes.data(), bytes.size()) != ARCHIVE_OK) refuse();
+    if (archive_read_open_memory(archive_.get(), bytes.data(), bytes.size()) != ARCHIVE_OK)
+      refuse();
   }
 
   // Null after the last.
@@ -206,12 +206,13 @@ class PackageReader {
 Contents classify_contents(std::string_view name, Bytes start) {
   constexpr size_t kTarMagicOffset = 257;
   const std::string_view text = as_text(start);
-  const bool is_tar =
-      text.substr(std::min(kTarMagicOffset, text.size())).starts_with("ustar") ||
-      (name.ends_with(".tar") && !text.empty());
+  const bool is_tar = text.substr(std::min(kTarMagicOffset, text.size())).starts_with("ustar") ||
+                      (name.ends_with(".tar") && !text.empty());
   const auto has_magic = [&](std::string_view magic) { return text.starts_with(magic); };
-  if (has_magic("\177ELF") || has_magic("!<thin>")) return Contents::code;
+  if (has_magic("\177ELF")) return Contents::code;
   if (is_tar || std::ranges::any_of(kPackageMagics, has_magic)) return Contents::package;
+  // A static library stays whole, since its members call each other.
+  if (has_magic("!<arch>") || has_magic("!<thin>")) return Contents::code;
   const llvm::file_magic magic = llvm::identify_magic(text);
   const bool is_foreign =
       magic == llvm::file_magic::pecoff_executable || magic == llvm::file_magic::bitcode ||

@@ -1,4 +1,4 @@
-// What people ship: .deb, .rpm, .whl, .zip, .apk, .conda, tarballs and static libraries.
+// What people ship: .deb, .rpm, .whl, .zip, .apk, .conda and tarballs.
 #pragma once
 
 #include "base/file.h"
@@ -10,7 +10,7 @@ namespace unspool {
 constexpr size_t kBytesToClassify = 512;
 
 enum class Contents : uint8_t {
-  code,     // ELF, or what a user may take for it, such as PE; reading it will tell
+  code,  // ELF, a static library, or what a user may take for it, such as PE; reading it will tell
   package,  // or any compressed file, which may hold one
   other,
 };

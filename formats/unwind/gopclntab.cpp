@@ -112,14 +112,18 @@ class Gopclntab final : public RowSource {
 
   bool follows_c_abi() const override { return false; }
 
- private:
-  std::string_view name_of(const Entry& entry) const {
-    constexpr size_t kEnoughToTell = 32;
+  // Empty if the table is damaged.
+  std::string_view name_of(const Entry& entry) const try {
+    constexpr size_t kLongestName = 1 << 12;
     const uint32_t offset = ByteReader(table_.bytes, entry.offset + kNameField).u32();
     ByteReader names(table_.bytes, table_.word(kNamesWord) + offset);
-    return as_text(names.bytes(std::min(names.remaining(), kEnoughToTell)));
+    const std::string_view text = as_text(names.bytes(std::min(names.remaining(), kLongestName)));
+    return text.substr(0, text.find('\0'));
+  } catch (const Error&) {
+    return "";
   }
 
+ private:
   // The table is pairs of varints: a zigzag change of the value, and how long the value lasts.
   void for_each_depth(const Entry& entry, FunctionRef<void(Range, int64_t)> visit) const {
     const uint32_t offset = ByteReader(table_.bytes, entry.offset + kSpTableField).u32();
@@ -151,6 +155,15 @@ std::unique_ptr<RowSource> read_table_at(const ElfFile& elf, Address address, By
 }
 
 }  // namespace
+
+std::vector<Symbol> go_function_symbols(const RowSource& table) {
+  std::vector<Symbol> symbols;
+  for (const Entry& entry : table.entries()) {
+    const std::string_view name = dynamic_cast<const Gopclntab&>(table).name_of(entry);
+    if (!name.empty()) symbols.push_back({entry.range, name, Symbol::Kind::function, true});
+  }
+  return symbols;
+}
 
 std::unique_ptr<RowSource> read_gopclntab(const ElfFile& elf) {
   for (const char* name : {".gopclntab", ".data.rel.ro.gopclntab"}) {

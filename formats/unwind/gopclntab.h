@@ -9,4 +9,7 @@ namespace unspool {
 // Null if the file has no Go code, or that of an older release.
 std::unique_ptr<RowSource> read_gopclntab(const ElfFile& elf);
 
+// The functions that the table names, by address. `table` is from read_gopclntab.
+std::vector<Symbol> go_function_symbols(const RowSource& table);
+
 }  // namespace unspool

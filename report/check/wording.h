@@ -21,7 +21,6 @@ struct Explanation {
   std::string stated_row;
   std::string derived_row;
   std::string reason;
-  std::string fingerprint;
   std::string cause_key;  // equal for faults in different functions that have one cause
   std::optional<SourceLine> line;
   size_t instruction_count = 0;
@@ -29,6 +28,9 @@ struct Explanation {
   std::string consequence;
   std::string fix;
 };
+
+// "cfa", "ra" or "rbx".
+std::string rule_name(const Arch& arch, Register reg);
 
 // All but `line`.
 Explanation put_into_words(const Arch& arch, const Diagnosis& diagnosis);

@@ -1,8 +1,7 @@
-#include "report/wording.h"
+#include "report/check/wording.h"
 
 #include <fmt/ranges.h>
 
-#include "base/hash.h"
 #include "base/text.h"
 
 namespace unspool {
@@ -190,7 +189,7 @@ std::string cause_key_of(const Diagnosis& diagnosis) {
 void explain_rule(const Arch& arch, const Diagnosis& diagnosis, Explanation& explanation) {
   const Finding& finding = diagnosis.fault.first;
   const Register reg = finding.reg;
-  explanation.reg = reg == kPc ? "ra" : arch.name_of(reg);
+  explanation.reg = rule_name(arch, reg);
   explanation.stated = rule_text(arch, finding.stated, reg, finding.stated_signed);
   explanation.instruction_count = diagnosis.instruction_count;
   for (const ListedInstruction& line : diagnosis.listing) {
@@ -220,26 +219,11 @@ void explain_rule(const Arch& arch, const Diagnosis& diagnosis, Explanation& exp
   explanation.cause_key = cause_key_of(diagnosis);
 }
 
-// Baselines store it. It has no address in it, and knows a function without a name by its code.
-std::string fingerprint_of(const Arch& arch, const Diagnosis& diagnosis, std::string_view reason) {
-  const Fault& fault = diagnosis.fault;
-  std::string facts =
-      fmt::format("{} {} ", name_of(fault.first.cause), fault.source ? name_of(*fault.source) : "");
-  if (const Symbol* symbol = diagnosis.symbol)
-    facts += symbol->name.substr(0, symbol->name.find_first_of(".@", 1));
-  if (is_about_stack_map(fault.first.cause)) facts += fmt::format(" {}", reason);
-  if (diagnosis.code_hash) facts += hex(*diagnosis.code_hash);
-  const auto add = [&](const Finding& finding) {
-    if (!finding.is_wrong_rule()) return;
-    facts += fmt::format(" {}={}/{}", finding.reg, to_string(arch, finding.stated, finding.reg),
-                         to_string(arch, finding.actual.rule_for(finding.reg), finding.reg));
-  };
-  add(fault.first);
-  std::ranges::for_each(fault.others, add);
-  return fmt::format("{:016x}", hash_bytes(bytes_of(facts), fault.first.history));
-}
-
 }  // namespace
+
+std::string rule_name(const Arch& arch, Register reg) {
+  return std::string(reg == kPc ? "ra" : arch.name_of(reg));
+}
 
 Explanation put_into_words(const Arch& arch, const Diagnosis& diagnosis) {
   const Fault& fault = diagnosis.fault;
@@ -249,8 +233,13 @@ Explanation put_into_words(const Arch& arch, const Diagnosis& diagnosis) {
   explanation.reason = fault.damage.empty() ? wording.reason : fault.damage;
   explanation.cause_key = name_of(fault.first.cause);
   if (fault.first.reg != kNoRegister) explain_rule(arch, diagnosis, explanation);
+  if (fault.verdict() == Verdict::no_cfi) {
+    explanation.consequence =
+        fault.first.at_call
+            ? "It makes a call: exceptions, and every stack that passes through here, break."
+            : "It makes no call: only a stack sampled here loses its callers.";
+  }
   if (is_about_stack_map(fault.first.cause)) explain_record(arch, fault, explanation);
-  explanation.fingerprint = fingerprint_of(arch, diagnosis, explanation.reason);
   return explanation;
 }
 

@@ -1,6 +1,7 @@
 #include "base/json.h"
 #include "base/text.h"
-#include "report/checked_file.h"
+#include "report/check/advice.h"
+#include "report/check/formats.h"
 
 namespace unspool {
 namespace {
@@ -9,7 +10,7 @@ llvm::json::Value text_or_null(std::string_view text) {
   return text.empty() ? nullptr : json_text(text);
 }
 
-void write_fault(Json& json, const Arch& arch, const ReportedFault& reported) {
+void write_fault(Json& json, const CheckedFile& file, const ReportedFault& reported) {
   const Fault& fault = reported.fault;
   const Explanation& explanation = reported.explanation;
   json.attribute("verdict", json_text(name_of(fault.verdict())));
@@ -23,9 +24,15 @@ void write_fault(Json& json, const Arch& arch, const ReportedFault& reported) {
   json.attribute("at_call", fault.first.at_call);
   json.attribute("cause", json_text(name_of(fault.first.cause)));
   json.attribute("reason", json_text(explanation.reason));
-  json.attribute("fingerprint", explanation.fingerprint);
+  json.attribute("fingerprint", fmt::format("{:016x}", reported.fingerprint));
+  json.attribute("origin", json_text(name_of(reported.author.origin)));
+  json.attribute("fails", reported.fails);
   if (fault.source) json.attribute("source", json_text(name_of(*fault.source)));
-  if (!explanation.fix.empty()) json.attribute("fix", json_text(explanation.fix));
+  for (const auto& [key, text] : {std::pair("compiler", reported.author.compiler),
+                                  {"fix", fix_for(reported)},
+                                  {"advice", advice_for(file, reported)}}) {
+    if (!text.empty()) json.attribute(key, json_text(text));
+  }
   if (reported.is_known) json.attribute("in_baseline", true);
   if (explanation.line) {
     json.attribute("source_file", json_text(explanation.line->file));
@@ -38,7 +45,7 @@ void write_fault(Json& json, const Arch& arch, const ReportedFault& reported) {
         json.attribute("address", hex(other.range.begin));
         json.attribute("end", hex(other.range.end));
         if (other.reg != kNoRegister)
-          json.attribute("register", json_text(other.reg == kPc ? "ra" : arch.name_of(other.reg)));
+          json.attribute("register", json_text(rule_name(*file.arch, other.reg)));
       });
     }
   });
@@ -48,14 +55,17 @@ void write_fault(Json& json, const Arch& arch, const ReportedFault& reported) {
 
 std::string as_json(const CheckedFile& file) {
   return json_line([&](Json& json) {
-    json.attribute("file", json_text(file.path));
+    write_input(json, file.path, file.member);
     json.attribute("arch", json_text(file.arch->name));
+    json.attribute("passed", !file.fails());
     json.attributeObject("summary", [&] {
       json.attribute("functions", file.summary.functions);
       json.attribute("proved", file.summary.proved);
       json.attribute("wrong", file.summary.wrong);
       json.attribute("unproven", file.summary.unproven);
       json.attribute("no_cfi", file.summary.no_cfi);
+      json.attribute("code_bytes", file.coverage.bytes);
+      json.attribute("unwindable_bytes", file.coverage.unwindable_bytes);
     });
     if (file.summary.records > 0) {
       json.attributeObject("safepoints", [&] {
@@ -66,7 +76,7 @@ std::string as_json(const CheckedFile& file) {
     }
     json.attributeArray("findings", [&] {
       for (const ReportedFault& fault : file.faults)
-        json.object([&] { write_fault(json, *file.arch, fault); });
+        json.object([&] { write_fault(json, file, fault); });
     });
     for (const auto& [key, lines] :
          {std::pair("fixed", &file.fixed), std::pair("gate_failures", &file.breaches)}) {

@@ -1,0 +1,1 @@
+unspool_layer(gate unspool_report)

@@ -1,0 +1,246 @@
+#include "gate/examine.h"
+
+#include <map>
+#include <set>
+
+#include "emulator/explain/code_hash.h"
+#include "gate/authors.h"
+#include "gate/fingerprint.h"
+
+namespace unspool {
+namespace {
+
+Address begin_of(const CheckedFunction& function) { return function.range.begin; }
+
+// Go describes each function twice, in its own table and in .debug_frame. It counts once, with the
+// worse verdict.
+void merge_go_functions(std::vector<CheckedFunction>& functions) {
+  std::vector<CheckedFunction> merged;
+  for (const CheckedFunction& function : functions) {
+    CheckedFunction* last = merged.empty() ? nullptr : &merged.back();
+    const bool is_twin =
+        last != nullptr && last->range.begin == function.range.begin &&
+        (last->source == Source::gopclntab) != (function.source == Source::gopclntab);
+    if (is_twin) {
+      last->verdict = std::min(last->verdict, function.verdict);
+    } else {
+      merged.push_back(function);
+    }
+  }
+  functions = std::move(merged);
+}
+
+// Of a fault that both have, the one in Go's own table is kept, since that survives stripping.
+void merge_go_faults(std::vector<Diagnosis>& faults) {
+  const auto key_of = [](const Diagnosis& each) {
+    return std::tuple(each.fault.first.range.begin, each.fault.first.cause, each.fault.first.reg);
+  };
+  std::set<decltype(key_of(faults[0]))> in_go_table;
+  for (const Diagnosis& each : faults) {
+    if (each.fault.source == Source::gopclntab) in_go_table.insert(key_of(each));
+  }
+  std::erase_if(faults, [&](const Diagnosis& each) {
+    return each.fault.source != Source::gopclntab && in_go_table.contains(key_of(each));
+  });
+}
+
+// Those with rows and those without, by address.
+std::vector<CheckedFunction> all_functions(const Diagnoses& diagnoses) {
+  std::vector<CheckedFunction> functions = diagnoses.functions;
+  for (const Diagnosis& each : diagnoses.faults) {
+    if (each.fault.verdict() == Verdict::no_cfi)
+      functions.push_back({each.fault.function, Verdict::no_cfi, {}});
+  }
+  std::ranges::stable_sort(functions, {}, begin_of);
+  merge_go_functions(functions);
+  return functions;
+}
+
+uint64_t bytes_covered(std::vector<Range> ranges) {
+  std::ranges::sort(ranges);
+  uint64_t bytes = 0;
+  Address covered = 0;
+  for (const Range range : ranges) {
+    if (range.end > covered) bytes += range.end - std::max(range.begin, covered);
+    covered = std::max(covered, range.end);
+  }
+  return bytes;
+}
+
+class Examiner {
+ public:
+  Examiner(const Binary& binary, const ExamineOptions& options)
+      : binary_(binary),
+        options_(options),
+        diagnoses_(diagnose(binary, options.check)),
+        functions_(all_functions(diagnoses_)),
+        lines_(binary),
+        authors_(binary, functions_, lines_),
+        decoder_(binary.arch()),
+        file_{binary.file().path, binary.file().member, &binary.arch()} {}
+
+  CheckedFile run() {
+    for (const Segment& code : binary_.code()) file_.code.push_back(code.range);
+    file_.is_selected = selects_everything();
+    file_.has_rows = false;
+    std::ranges::for_each(functions_, [&](const CheckedFunction& each) { count(each); });
+    merge_go_faults(diagnoses_.faults);
+    file_.faults.reserve(diagnoses_.faults.size());
+    for (Diagnosis& diagnosis : diagnoses_.faults) add(std::move(diagnosis));
+
+    file_.summary.records = diagnoses_.summary.records;
+    file_.summary.wrong_records = diagnoses_.summary.wrong_records;
+    file_.summary.unproven_records = diagnoses_.summary.unproven_records;
+    Coverage& coverage = file_.coverage;
+    coverage.bytes = bytes_covered(std::move(counted_code_));
+    coverage.unwindable_bytes =
+        coverage.bytes - std::min(coverage.bytes, bytes_covered(std::move(lost_code_)));
+    return std::move(file_);
+  }
+
+ private:
+  bool selects_everything() const {
+    return options_.selection == nullptr || options_.selection->is_everything();
+  }
+
+  // Start-up code and stubs count against nobody, unless the user asks about them.
+  bool is_exempt(Range function) {
+    // Only the linker's named stubs need a symbol to be known, and they are tiny.
+    constexpr uint64_t kLargestVeneer = 32;
+    const Symbol* symbol =
+        function.size() <= kLargestVeneer ? binary_.function_at(function.begin) : nullptr;
+    if (!authors_.is_toolchain(function, symbol)) return false;
+    return selects_everything() ||
+           !options_.selection->asks_for(authors_.author_of(function, symbol).origin);
+  }
+
+  // `line` is that of a finding, if this is about one.
+  bool is_selected(Range function, const Symbol* symbol, const std::optional<SourceLine>& line) {
+    if (selects_everything()) return true;
+    Selection& selection = *options_.selection;
+    const Author author = authors_.author_of(function, symbol);
+    std::vector<std::string> spellings;
+    if (selection.has_patterns()) {
+      for (const Symbol& alias : symbols_at(symbol))
+        Selection::add_spellings_of_name(alias.name, spellings);
+      selection.add_spellings_of_path(file_.member, spellings);
+      selection.add_spellings_of_path(author.source, spellings);
+      if (const auto unit = lines_.unit_at(function.begin))
+        selection.add_spellings_of_path(unit->name, spellings);
+      for (const auto& each : {lines_.at(function.begin), line}) {
+        if (each) selection.add_spellings_of_path(each->file, spellings);
+      }
+    }
+    const bool selects = selection.selects(spellings, author.origin);
+    file_.is_selected |= selects;
+    return selects;
+  }
+
+  std::span<const Symbol> symbols_at(const Symbol* symbol) const {
+    if (symbol == nullptr) return {};
+    return std::ranges::equal_range(binary_.symbols(), symbol->range.begin, {},
+                                    [](const Symbol& each) { return each.range.begin; });
+  }
+
+  void count(const CheckedFunction& function) {
+    const bool has_rows = function.verdict != Verdict::no_cfi;
+    const bool exempt = is_exempt(function.range);
+    // A linker describes its stubs whatever it is given, and some crtbegin.o have rows. A program
+    // whose entry point has rows was built without its own, as some compilers do by default.
+    const std::optional<Address> entry = binary_.entry_point();
+    file_.has_rows |= has_rows && (!exempt || (entry && function.range.contains(*entry)));
+    if (!selects_everything() &&
+        !is_selected(function.range, binary_.function_at(function.range.begin), std::nullopt)) {
+      return;
+    }
+    if (has_rows) {
+      file_.summary.add_function(function.verdict);
+    } else {
+      ++file_.summary.no_cfi;
+    }
+    if (exempt) return;
+    ++file_.coverage.functions;
+    const bool is_proved = function.verdict == Verdict::proved || function.verdict == Verdict::note;
+    if (is_proved) ++file_.coverage.proved_functions;
+    counted_code_.push_back(function.range);
+  }
+
+  bool makes_a_call(const Finding& finding, const Symbol* symbol) {
+    const Mode mode = symbol == nullptr ? finding.mode : symbol->mode;
+    decoder_.trim();
+    for (Cursor cursor(decoder_, binary_, {finding.range.begin, mode});
+         cursor.position().address < finding.range.end;) {
+      if (cursor.next()->flow == Flow::call) return true;
+    }
+    return false;
+  }
+
+  uint64_t code_hash_of(const Diagnosis& diagnosis) {
+    if (diagnosis.code_hash) return *diagnosis.code_hash;
+    const Fault& fault = diagnosis.fault;
+    if (fault.first.cause == Cause::corrupt_stack_map) return 0;
+    const auto [known, is_new] = code_hashes_.try_emplace({fault.function, fault.first.mode});
+    decoder_.trim();
+    if (is_new) known->second = code_hash(decoder_, binary_, fault.function, fault.first.mode);
+    return known->second;
+  }
+
+  void add(Diagnosis diagnosis) {
+    Fault& fault = diagnosis.fault;
+    const Verdict verdict = fault.verdict();
+    if (verdict == Verdict::no_cfi)
+      fault.first.at_call = makes_a_call(fault.first, diagnosis.symbol);
+    ReportedFault reported{{}, put_into_words(binary_.arch(), diagnosis), std::nullopt};
+    if (verdict != Verdict::note) reported.explanation.line = lines_.at(diagnosis.culprit);
+    reported.fingerprint = fingerprint_of(binary_.arch(), diagnosis, reported.explanation);
+    if (options_.is_for_baseline) {
+      reported.code_fingerprint =
+          code_fingerprint_of(binary_.arch(), fault, reported.explanation, code_hash_of(diagnosis));
+    }
+
+    // A plain label has no size, and so names only the start of its function.
+    const Symbol* symbol = diagnosis.symbol;
+    if (symbol == nullptr) symbol = binary_.function_at(fault.function.begin);
+    if (symbol != nullptr) {
+      reported.function = symbol->name;
+      reported.function_address = symbol->range.begin;
+    }
+    reported.author = authors_.author_of(fault.function, symbol);
+    const bool exempt = is_exempt(fault.function);
+    reported.is_incidental = exempt && verdict != Verdict::wrong;
+
+    // Damage that has no address may be anybody's.
+    const bool is_placeless = binary_.code_at(fault.function.begin).empty();
+    const bool selected =
+        is_placeless || is_selected(fault.function, symbol, reported.explanation.line);
+    file_.is_selected |= selected;
+    const bool is_lost = verdict == Verdict::no_cfi ||
+                         (verdict == Verdict::wrong && !is_about_stack_map(fault.first.cause));
+    if (selected && is_lost && !exempt) {
+      lost_code_.push_back(fault.first.range);
+      for (const Finding& other : fault.others) lost_code_.push_back(other.range);
+    }
+    reported.fault = std::move(fault);
+    (selected ? file_.faults : file_.unselected).push_back(std::move(reported));
+  }
+
+  const Binary& binary_;
+  const ExamineOptions& options_;
+  Diagnoses diagnoses_;
+  std::vector<CheckedFunction> functions_;
+  SourceLines lines_;
+  Authors authors_;
+  Decoder decoder_;
+  std::map<std::pair<Range, Mode>, uint64_t> code_hashes_;
+  std::vector<Range> counted_code_;
+  std::vector<Range> lost_code_;
+  CheckedFile file_;
+};
+
+}  // namespace
+
+CheckedFile examine(const Binary& binary, const ExamineOptions& options) {
+  return Examiner(binary, options).run();
+}
+
+}  // namespace unspool

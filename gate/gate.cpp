@@ -1,0 +1,38 @@
+#include "gate/gate.h"
+
+#include "report/check/advice.h"
+
+namespace unspool {
+
+void Gate::apply(CheckedFile& file) const {
+  bool lacks_rows_unexcused = false;
+  for (ReportedFault& each : file.faults) {
+    const Verdict verdict = each.fault.verdict();
+    if (each.is_incidental || verdict == Verdict::note) continue;
+    each.is_known |= accepts_findings;
+    if (each.is_known) continue;
+    each.fails = verdict == Verdict::wrong || std::ranges::count(fail_on, name_of(verdict)) > 0;
+    lacks_rows_unexcused |= verdict == Verdict::no_cfi;
+  }
+  // With no rows, no row is wrong.
+  if (!file.has_rows && lacks_rows_unexcused) {
+    file.breaches.emplace_back(
+        "its code has no unwind rows at all; compile with `-fasynchronous-unwind-tables`, and do "
+        "not strip them");
+  }
+  const Coverage& coverage = file.coverage;
+  if (min_proved && 100.0 * static_cast<double>(coverage.proved_functions) <
+                        *min_proved * static_cast<double>(coverage.functions)) {
+    file.breaches.push_back(fmt::format("{} of the functions are proved, short of {}%",
+                                        percentage(coverage.proved_functions, coverage.functions),
+                                        *min_proved));
+  }
+}
+
+void Gate::apply(CheckRun& run) {
+  const bool saw_something = run.summary.functions + run.summary.records + run.known_faults > 0;
+  if (!saw_something && run.result() == CheckRun::Result::passed)
+    run.breaches.emplace_back("nothing to check: no input has any unwind rows");
+}
+
+}  // namespace unspool

@@ -1,0 +1,20 @@
+// What fails a check.
+#pragma once
+
+#include "report/check/checked_file.h"
+
+namespace unspool {
+
+struct Gate {
+  std::vector<std::string> fail_on;  // the names of verdicts, besides `wrong`
+  std::optional<double> min_proved;  // a percentage
+  bool accepts_findings = false;     // as when a baseline is written
+
+  // Marks the faults that fail, and adds the breaches. A baseline has to be applied first.
+  void apply(CheckedFile& file) const;
+
+  // Once every file is in the run.
+  static void apply(CheckRun& run);
+};
+
+}  // namespace unspool
