@@ -96,7 +96,10 @@ bool Image::is_unreachable_label(Address address) const {
 
 bool Image::follows_c_abi(Address address) const {
   return std::ranges::none_of(program.sources(), [&](const RowSource* source) {
-    return !source->follows_c_abi() && find_containing(source->entries(), address) != nullptr;
+    // The gaps between its entries are Go's too.
+    const std::vector<Entry>& entries = source->entries();
+    return !source->follows_c_abi() && !entries.empty() &&
+           Range{entries.front().range.begin, entries.back().range.end}.contains(address);
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "formats/unwind/cfi_program.h"
 #include "formats/unwind/eh_frame_hdr.h"
+#include "formats/unwind/gopclntab.h"
 
 namespace unspool {
 namespace {
@@ -48,6 +49,7 @@ class CfiSection final : public RowSource {
       fail("corrupt .{}: {}", name_of(kind), damage_.front().reason);
     }
     sort_entries();
+    if (index) drop_stale_entries(*index);
     refuse_heaps_of_entries();
   }
 
@@ -66,6 +68,10 @@ class CfiSection final : public RowSource {
     if (fde.cie.lsda_encoding == DW_EH_PE_omit || fde.rest.uleb() == 0) return std::nullopt;
     const Address lsda = pointers(entry.range.begin).read_pointer(fde.rest, fde.cie.lsda_encoding);
     return lsda == 0 ? std::nullopt : std::optional(lsda);
+  }
+
+  void drop_entries_in(Range range) {
+    std::erase_if(entries_, [&](const Entry& entry) { return range.contains(entry.range.begin); });
   }
 
  private:
@@ -285,6 +291,20 @@ class CfiSection final : public RowSource {
     }
   }
 
+  // A tool that rewrites code in place, as BOLT does, leaves the old FDE beside the new one. No
+  // unwinder sees it, because the index leads to the other.
+  void drop_stale_entries(const EhFrameHdr& index) {
+    const auto overlap = [](const Entry& a, const Entry& b) { return a.range.end > b.range.begin; };
+    if (std::ranges::adjacent_find(entries_, overlap) == entries_.end()) return;
+    llvm::DenseMap<uint64_t, Range> by_offset;
+    for (const Entry& entry : entries_) by_offset[entry.offset] = entry.range;
+    std::erase_if(entries_, [&](const Entry& entry) {
+      const uint64_t named = index.fde_for(entry.range.begin).value_or(0) - address_;
+      return named != entry.offset && named < contents_.size() &&
+             by_offset.lookup(named).contains(entry.range.begin);
+    });
+  }
+
   // Reading or judging an entry takes time in proportion to the code that it covers.
   void refuse_heaps_of_entries() const {
     constexpr uint64_t kMaxCoverings = 16;
@@ -340,8 +360,12 @@ std::unique_ptr<RowSource> read_debug_frame(const ElfFile& elf, const ElfFile& h
   const Section* section = holder.find_section(".debug_frame");
   if (section == nullptr) section = holder.find_section(".zdebug_frame");
   if (section == nullptr) return nullptr;
-  return std::make_unique<CfiSection>(elf, Source::debug_frame, holder.contents_of(*section), 0,
-                                      true);
+  auto source =
+      std::make_unique<CfiSection>(elf, Source::debug_frame, holder.contents_of(*section), 0, true);
+  // Go's linker writes these from the table that we read too, and gets more of them wrong.
+  if (const std::unique_ptr<RowSource> go = read_gopclntab(elf))
+    source->drop_entries_in(go_text(*go));
+  return source;
 }
 
 }  // namespace unspool

@@ -29,12 +29,22 @@ std::optional<EhFrameHdr> EhFrameHdr::find(const ElfFile& elf) try {
   return std::nullopt;
 }
 
+EhFrameHdr::Item EhFrameHdr::item(size_t index) const {
+  const auto [function, fde] = ByteReader(table_, index * 8).read<std::array<int32_t, 2>>();
+  return {address_ + function, address_ + fde};
+}
+
+std::optional<Address> EhFrameHdr::fde_for(Address address) const {
+  const auto indices = std::views::iota(size_t{0}, size());
+  const auto after = std::ranges::upper_bound(indices, address, {},
+                                              [&](size_t index) { return item(index).function; });
+  if (after == indices.begin()) return std::nullopt;
+  return item(after[-1]).fde;
+}
+
 std::vector<EhFrameHdr::Item> EhFrameHdr::items_by_fde() const {
   std::vector<Item> items;
-  for (ByteReader reader(table_); !reader.done();) {
-    const Address function = address_ + reader.read<int32_t>();
-    items.push_back({function, address_ + reader.read<int32_t>()});
-  }
+  for (size_t index = 0; index < size(); ++index) items.push_back(item(index));
   std::ranges::sort(items, {}, &Item::fde);
   return items;
 }

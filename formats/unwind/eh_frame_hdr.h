@@ -5,7 +5,7 @@
 namespace unspool {
 
 // The index of .eh_frame. It may be missing, or hide FDEs, so it only serves to find the section in
-// a file without section headers and to get past a damaged record.
+// a file without section headers, to get past a damaged record, and to choose between two FDEs.
 class EhFrameHdr {
  public:
   struct Item {
@@ -20,7 +20,12 @@ class EhFrameHdr {
   size_t size() const { return table_.size() / 8; }
   std::vector<Item> items_by_fde() const;
 
+  // The FDE that a run-time unwinder would try: that of the last item at or below `address`.
+  std::optional<Address> fde_for(Address address) const;
+
  private:
+  Item item(size_t index) const;
+
   Address address_ = 0;
   Address eh_frame_ = 0;
   Bytes table_;

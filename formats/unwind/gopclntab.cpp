@@ -1,7 +1,10 @@
+// Rows from Go's table of functions. For each instruction it gives one number, the depth: how far
+// SP is below its value on entry. The rest of a row follows from how Go lays out every frame.
 #include "formats/unwind/gopclntab.h"
 
 #include <elf.h>
 
+#include "arch/go_frames.h"
 #include "formats/unwind/row_limit.h"
 
 namespace unspool {
@@ -10,7 +13,7 @@ namespace {
 constexpr uint32_t kMagicGo118 = 0xfffffff0;
 constexpr uint32_t kMagicGo120 = 0xfffffff1;
 constexpr uint32_t kGoBuildIdNote = 4;
-constexpr uint8_t kTopFrameFlag = 1;
+constexpr uint8_t kTopFrameFlag = 1, kWritesSpFlag = 2;
 
 // Word indices into the table's header, after its first 8 bytes, and into runtime.moduledata.
 constexpr unsigned kFunctionCountWord = 0, kNamesWord = 3, kPcTablesWord = 6, kFunctionsWord = 7;
@@ -66,7 +69,11 @@ std::optional<Address> find_text_start(const ElfFile& elf, const Table& table) {
 class Gopclntab final : public RowSource {
  public:
   Gopclntab(const ElfFile& elf, const Table& table, Address text)
-      : RowSource(Source::gopclntab), arch_(elf.arch()), table_(table) {
+      : RowSource(Source::gopclntab),
+        elf_(elf),
+        arch_(elf.arch()),
+        frames_(go_frames_of(arch_)),
+        table_(table) {
     contents_ = table.bytes;
     const uint64_t functions = table.word(kFunctionsWord);
     ByteReader index(table.bytes, functions);
@@ -75,42 +82,41 @@ class Gopclntab final : public RowSource {
       const uint64_t offset = functions + index.u32();
       const Range room{begin, text + ByteReader(index).u32()};
       const Segment* code = find_containing(elf.code(), begin);
-      if (code == nullptr || (!entries_.empty() && begin < entries_.back().range.end)) continue;
-      // The index counts the padding after a function; its stack-pointer table does not.
+      if (code == nullptr || (!functions_.empty() && begin < functions_.back().range.end)) continue;
       Entry entry{room.clipped_to(code->range), offset};
+      // The index counts the padding after a function; its stack-pointer table does not.
       Address end = begin;
       for_each_depth(entry, [&](Range range, int64_t /*depth*/) { end = range.end; });
       entry.range.end = end;
-      if (!entry.range.empty()) entries_.push_back(entry);
+      if (entry.range.empty()) continue;
+      functions_.push_back(entry);
+      // The depths of assembly that switches stacks are wrong, from a point that no table gives.
+      if (!has_flag(entry, kWritesSpFlag) || is_outermost(entry)) entries_.push_back(entry);
     }
   }
 
   void read_rows(const Entry& entry, RowSink sink) const override {
-    const unsigned flags_field =
-        table_.magic() == kMagicGo118 ? kFlagsFieldGo118 : kFlagsFieldGo120;
-    const uint8_t flags = ByteReader(table_.bytes, entry.offset + flags_field).u8();
-    // The signal handler has the flag, though it returns to the kernel's frame. As in Go's own
-    // .debug_frame, it is believed only where there is a link register.
-    const bool is_outermost =
-        (flags & kTopFrameFlag) != 0 &&
-        (arch_.link_register || !name_of(entry).starts_with("runtime.sigtramp"));
-    const Row first = arch_.entry_row();
+    const Row first = first_row_of(entry);
     RowLimit limit;
+    int64_t frame_size = 0;
     for_each_depth(entry, [&](Range range, int64_t depth) {
       limit.count_row();
+      if (depth == 0) return describe_frameless(range, first, sink);
       Row row = first;
-      row.source = Source::gopclntab;
       row.cfa = Location::value(kSp, first.cfa.offset + depth);
-      // Go saves the link register at the bottom of a frame.
-      if (depth > 0 && arch_.link_register) row.ra = Location::memory(kCfa, -depth);
+      // Go saves the link register at the bottom of a frame. Assembly may then move SP further.
+      if (frame_size == 0) frame_size = depth;
+      if (arch_.link_register && !row.outermost()) row.ra = Location::memory(kCfa, -frame_size);
       // A function with a frame changes the frame pointer, at an instruction that no table gives.
-      if (depth > 0) row.set(kFp, Location::undefined());
-      if (is_outermost) row.ra = Location::undefined();
+      row.set(kFp, Location::undefined());
       sink(range, row);
     });
   }
 
   bool follows_c_abi() const override { return false; }
+
+  // Also those that have no rows.
+  const std::vector<Entry>& functions() const { return functions_; }
 
   // Empty if the table is damaged.
   std::string_view name_of(const Entry& entry) const try {
@@ -124,7 +130,56 @@ class Gopclntab final : public RowSource {
   }
 
  private:
+  bool has_flag(const Entry& entry, uint8_t flag) const {
+    const unsigned field = table_.magic() == kMagicGo118 ? kFlagsFieldGo118 : kFlagsFieldGo120;
+    return (ByteReader(table_.bytes, entry.offset + field).u8() & flag) != 0;
+  }
+
+  // The signal handler has the flag, though it returns to the kernel's frame.
+  bool is_outermost(const Entry& entry) const {
+    return has_flag(entry, kTopFrameFlag) && !name_of(entry).starts_with("runtime.sigtramp");
+  }
+
+  // The functions that Go's signal handler makes an interrupted instruction seem to have called.
+  bool is_injected(const Entry& entry) const {
+    const std::string_view name = name_of(entry);
+    return name == "runtime.sigpanic" || name == "runtime.asyncPreempt";
+  }
+
+  Row first_row_of(const Entry& entry) const {
+    Row row = arch_.entry_row();
+    row.source = Source::gopclntab;
+    for (const Register reg : arch_.callee_saved) {
+      if (reg != kFp || !frames_.has_frame_pointer) row.set(reg, Location::undefined());
+    }
+    if (is_outermost(entry)) row.ra = Location::undefined();
+    if (arch_.link_register && is_injected(entry)) {
+      row.signal_frame = true;
+      row.set(kSp, Location::value(kCfa, frames_.injected_bytes));
+      row.set(*arch_.link_register, Location::memory(kCfa, 0));
+    }
+    return row;
+  }
+
+  // The call that grows the stack is made here, with the return address in another register.
+  void describe_frameless(Range range, const Row& row, RowSink sink) const {
+    const size_t size = frames_.copies_link.size();
+    const std::string_view code = as_text(elf_.bytes_at(range.begin)).substr(0, range.size());
+    const size_t copy = size == 0 ? std::string_view::npos : code.rfind(frames_.copies_link);
+    if (copy == std::string_view::npos || copy % size != 0 || code.size() - copy < 2 * size ||
+        row.outermost())
+      return sink(range, row);
+
+    const Range call{range.begin + copy + size, range.begin + copy + 2 * size};
+    Row calling = row;
+    calling.ra = Location::value(arch_.find_register(frames_.holder).value());
+    sink({range.begin, call.begin}, row);
+    sink(call, calling);
+    if (call.end < range.end) sink({call.end, range.end}, row);
+  }
+
   // The table is pairs of varints: a zigzag change of the value, and how long the value lasts.
+  // A depth below zero ends it: the return address has left the stack, for no known place.
   void for_each_depth(const Entry& entry, FunctionRef<void(Range, int64_t)> visit) const {
     const uint32_t offset = ByteReader(table_.bytes, entry.offset + kSpTableField).u32();
     if (offset == 0) return;
@@ -135,14 +190,17 @@ class Gopclntab final : public RowSource {
       if (change == 0 && pc != entry.range.begin) return;
       depth += static_cast<int32_t>((change >> 1) ^ -(change & 1));
       const uint64_t length = low_bits(reader.uleb(), 32) * table_.pc_quantum();
-      if (length == 0) return;
+      if (length == 0 || depth < 0) return;
       const Address begin = std::exchange(pc, pc + std::min(length, entry.range.end - pc));
       visit({begin, pc}, depth);
     }
   }
 
+  const ElfFile& elf_;
   const Arch& arch_;
+  GoFrames frames_;
   Table table_;
+  std::vector<Entry> functions_;
 };
 
 std::unique_ptr<RowSource> read_table_at(const ElfFile& elf, Address address, Bytes bytes) {
@@ -158,11 +216,17 @@ std::unique_ptr<RowSource> read_table_at(const ElfFile& elf, Address address, By
 
 std::vector<Symbol> go_function_symbols(const RowSource& table) {
   std::vector<Symbol> symbols;
-  for (const Entry& entry : table.entries()) {
-    const std::string_view name = dynamic_cast<const Gopclntab&>(table).name_of(entry);
+  const auto& go = dynamic_cast<const Gopclntab&>(table);
+  for (const Entry& entry : go.functions()) {
+    const std::string_view name = go.name_of(entry);
     if (!name.empty()) symbols.push_back({entry.range, name, Symbol::Kind::function, true});
   }
   return symbols;
+}
+
+Range go_text(const RowSource& source) {
+  if (source.entries().empty()) return {};
+  return {source.entries().front().range.begin, source.entries().back().range.end};
 }
 
 std::unique_ptr<RowSource> read_gopclntab(const ElfFile& elf) {

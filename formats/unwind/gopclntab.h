@@ -12,4 +12,7 @@ std::unique_ptr<RowSource> read_gopclntab(const ElfFile& elf);
 // The functions that the table names, by address. `table` is from read_gopclntab.
 std::vector<Symbol> go_function_symbols(const RowSource& table);
 
+// From the first function of such a source to the last.
+Range go_text(const RowSource& source);
+
 }  // namespace unspool

@@ -221,5 +221,24 @@ TEST(Cfi, ACorruptCieRefusesTheFile) {
   }
 }
 
+// As BOLT leaves a function that it has rewritten in place. lld puts only the first in its index.
+TEST(EhFrameHdr, ChoosesBetweenTwoFdesForOneAddress) {
+  const std::string path = assemble(target("x86_64"), R"(
+    f:    push %rbx
+          pop %rbx
+          ret
+          .fill 13, 1, 0xcc
+          .section .eh_frame, "a", @unwind
+    cie:  .long 20, 0
+          .byte 1, 'z', 'R', 0, 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1, 0, 0
+    new:  .long 20, new + 4 - cie, f - ., 3
+          .byte 0, 0x41, 0x0e, 16, 0x41, 0x0e, 8, 0
+    old:  .long 20, old + 4 - cie, f - ., 16
+          .byte 0, 0x45, 0x0e, 16, 0x4a, 0x0e, 8, 0)");
+  const Binary binary(map_file(path));
+  ASSERT_EQ(binary.sources()[0]->entries().size(), 1);
+  EXPECT_THAT(must_run("unspool lookup " + path + " f+1"), HasSubstr("cfa=rsp+16"));
+}
+
 }  // namespace
 }  // namespace unspool::test
