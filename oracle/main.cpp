@@ -1,8 +1,12 @@
 // The execution oracle, which docs/oracle.md explains: `record` runs a program and writes a trace,
 // and `judge` holds an unspool program to traces.
+#include <llvm/ADT/StringRef.h>
+#include <llvm/Support/Regex.h>
+
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
+#include "base/text.h"
 #include "oracle/judge/report.h"
 #include "oracle/run.h"
 
@@ -11,32 +15,37 @@ namespace {
 
 using Files = std::map<std::string, Evidence>;
 
-uint64_t weigh_trace(const std::string& path, const ProgramUnderTest& program, Files& files) {
+uint64_t weigh_trace(const std::string& path, const ProgramUnderTest& program,
+                     const llvm::Regex& only, Files& files) {
   Replay replay(map_file(path));
-  std::vector<Evidence*> evidence;
-  for (const std::string& file : replay.files())
-    in_context(file,
-               [&] { evidence.push_back(&files.try_emplace(file, file, program).first->second); });
+  std::vector<Evidence*> evidence(replay.files().size());  // null for a file that is left out
+  for (size_t i = 0; i < evidence.size(); ++i) {
+    const std::string& file = replay.files()[i];
+    if (!only.match(file)) continue;
+    in_context(file, [&] { evidence[i] = &files.try_emplace(file, file, program).first->second; });
+  }
   const std::string name = std::filesystem::path(path).stem();
   replay.for_each_state([&](const State& state) {
-    evidence[replay.sites()[state.site].file]->weigh(replay, state, name);
+    if (Evidence* file = evidence[replay.sites()[state.site].file])
+      file->weigh(replay, state, name);
   });
-  for (Evidence* file : evidence) file->forget_rows();
+  for (auto& [unused, file] : files) file.forget_rows();
   return replay.instructions();
 }
 
 bool judge_traces(const std::vector<std::string>& traces, const ProgramUnderTest& program,
-                  const ReportOptions& options) {
+                  const llvm::Regex& only, const ReportOptions& options) {
+  if (!only.isValid()) fail("--only: not a regular expression");
   Files files;
   uint64_t instructions = 0;
   for (const std::string& path : traces)
-    instructions += in_context(path, [&] { return weigh_trace(path, program, files); });
+    instructions += in_context(path, [&] { return weigh_trace(path, program, only, files); });
   if (files.empty()) fail("no instruction of any file was run");
   std::vector<const Evidence*> evidence;
   for (const auto& [path, file] : files) evidence.push_back(&file);
   const bool has_faults = print_report(evidence, options);
-  fmt::print("{} instructions in {} traces, through {} files\n", instructions, traces.size(),
-             files.size());
+  fmt::print("{} in {}, through {}\n", counted(instructions, "instruction"),
+             counted(traces.size(), "trace"), counted(files.size(), "file"));
   return has_faults;
 }
 
@@ -58,6 +67,7 @@ int run_command(int argc, char** argv) {
   std::vector<std::string> traces;
   std::string program = UNSPOOL_PROGRAM;
   std::string cache = "oracle-cache";
+  std::string only = ".";
   std::vector<std::string> shown;
   const std::vector<std::string> kinds(kKindNames.begin(), kKindNames.end());
   ReportOptions options;
@@ -65,6 +75,7 @@ int run_command(int argc, char** argv) {
   judging->add_option("traces", traces)->required();
   judging->add_option("--unspool", program, "The program under test")->capture_default_str();
   judging->add_option("--cache", cache, "A directory for its answers")->capture_default_str();
+  judging->add_option("--only", only, "A regular expression for the paths of the files to judge");
   judging->add_option("--show", shown, "The kinds to list, in place of the faults")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -86,7 +97,7 @@ int run_command(int argc, char** argv) {
     if (shown.empty() ? is_fault(kind) : std::ranges::count(shown, kinds[index]) > 0)
       options.kinds.insert(kind);
   }
-  return judge_traces(traces, ProgramUnderTest(program, cache), options) ? 1 : 0;
+  return judge_traces(traces, ProgramUnderTest(program, cache), llvm::Regex(only), options) ? 1 : 0;
 }
 
 }  // namespace

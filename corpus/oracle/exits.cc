@@ -147,7 +147,7 @@ int compare(const void* a, const void* b) {
   std::exit(0);
 }
 
-extern "C" [[noreturn]] void take_exits() {
+extern "C" int take_exits() {
   char letters[] = "unwinding";
   std::qsort(letters, sizeof letters - 1, 1, compare);
   sink = catcher(3) + lander(3) + static_cast<long>(variadic(3, 1.0, 2.0, 3.0));

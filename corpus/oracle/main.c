@@ -7,7 +7,7 @@
 #include "../programs/frames.c"
 
 int generated_main(int argc, char** argv);
-void take_exits(void);
+int take_exits(void);
 
 // A callee that needs many registers, and a caller that keeps many values across it.
 #define WITH_CONVENTION(name, ...)                                                             \
@@ -106,5 +106,5 @@ int main(void) {
   sink = total & 0;
   // Last, because a generated program may never end.
   atexit(run_generated);
-  take_exits();
+  return take_exits();
 }

@@ -15,11 +15,6 @@ Evidence::Evidence(const std::string& path, const ProgramUnderTest& program)
     entries_.emplace_back(binary_.sources().subspan(i, 1));
 }
 
-RegisterSet Evidence::registers_of(const RowSource& source) const {
-  const Arch& arch = binary_.arch();
-  return source.follows_c_abi() ? arch.callee_saved & arch.general() : RegisterSet();
-}
-
 void Evidence::weigh(const Replay& replay, const State& state, std::string_view trace) {
   const trace::Site& site = replay.sites()[state.site];
   const std::optional<Address> address = address_of(site.file_offset);
@@ -40,11 +35,7 @@ void Evidence::weigh(const Replay& replay, const State& state, std::string_view 
   visited.changed |= comparison.truth()->changed;
 
   const Arch& arch = binary_.arch();
-  RegisterSet registers = arch.callee_saved & arch.general();
-  for (size_t source = 0; source < entries_.size(); ++source) {
-    if (entry_at(looked_up, source))
-      registers = registers & registers_of(*binary_.sources()[source]);
-  }
+  const RegisterSet registers = arch.callee_saved & arch.general();
   const auto holds_now = [&](const Row& row) {
     return !row.outermost() && (state.during_call || !row.calls_only);
   };

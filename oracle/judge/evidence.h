@@ -48,9 +48,6 @@ class Evidence {
   }
   std::optional<Extent> entry_at(Address address) const { return entries_in_force_.find(address); }
 
-  // The callee-saved registers that the rows of a source speak of.
-  RegisterSet registers_of(const RowSource& source) const;
-
   // `trace` is its name, for the report.
   void weigh(const Replay& replay, const State& state, std::string_view trace);
   void forget_rows() { rows_.clear(); }
