@@ -106,5 +106,8 @@ int main(void) {
   sink = total & 0;
   // Last, because a generated program may never end.
   atexit(run_generated);
-  return take_exits();
+  // With some flags, a toolchain makes a program that no exception gets through.
+#ifndef PLAIN_RETURNS
+  take_exits();
+#endif
 }
