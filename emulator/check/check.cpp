@@ -61,7 +61,10 @@ std::vector<Fault> group_by_cause(std::vector<Finding> runs, Range function, Sou
       return have_one_cause(fault.first, run) ||
              (!fault.others.empty() && have_one_cause(fault.others.back(), run));
     });
-    if (same == recent.end()) {
+    // What goes on from another fault's stretch is listed, or that stretch would seem to end there.
+    const bool goes_on = run.is_wrong_rule() && run.reg == kCfa && !faults.empty() && faults.back().first.reg == kPc &&
+                         faults.back().first.range.end == run.range.begin;
+    if (same == recent.end() || goes_on) {
       faults.push_back({std::move(run), function, source});
       continue;
     }

@@ -22,6 +22,8 @@ size_t max_nodes_for(const Region& home) {
   return std::min<uint64_t>(FixedPoint::kMaxNodes, kSpareNodes + kNodesPerByte * home.range.size());
 }
 
+bool is_unseen_call(const Node& node) { return node.calls_out() && !node.callee->code && !node.callee->pops; }
+
 bool ends_well(const Endings& endings) {
   return endings.unbalanced.empty() && !endings.switches_stacks && !endings.breaks_abi;
 }
@@ -30,6 +32,42 @@ void downgrade(std::vector<Finding>& findings, Cause cause) {
   for (Finding& finding : findings) {
     if (finding.is_wrong_rule()) finding.cause = cause;
   }
+}
+
+// A program whose return goes astray crashes. More likely an unseen callee has done something that
+// we do not know, and then the states between the two are not certain.
+void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings) {
+  const Graph& graph = fixed_point.graph();
+  const std::vector<bool> goes_astray = blocks_that_return(graph, fixed_point.endings().unbalanced);
+  const std::vector<bool> returns = blocks_that_return(graph, fixed_point.endings().balanced);
+  std::vector<bool> follows_call(graph.nodes().size());
+  for (const uint32_t block : graph.order()) {
+    bool has_called = std::ranges::any_of(graph.edges_in(block), [&](uint32_t index) {
+      const uint32_t last = graph.block(graph.edges()[index].from).end - 1;
+      return follows_call[last] || is_unseen_call(graph.nodes()[last]);
+    });
+    for (uint32_t index = graph.block(block).first; index < graph.block(block).end; ++index) {
+      follows_call[index] = has_called;
+      has_called |= is_unseen_call(graph.nodes()[index]);
+    }
+  }
+  std::vector<Finding> doubtful;
+  for (Finding& finding : findings) {
+    if (!finding.is_wrong_rule()) continue;
+    for (uint32_t index = graph.node_at(finding.range.begin);
+         index < graph.nodes().size() && finding.range.contains(graph.nodes()[index].address); ++index) {
+      const Node& node = graph.nodes()[index];
+      if (!follows_call[index] || !goes_astray[node.block] || returns[node.block]) continue;
+      if (node.address == finding.range.begin) {
+        finding.cause = Cause::callee_pops;
+      } else {
+        doubtful.push_back({{node.address, finding.range.end}, Cause::callee_pops, node.mode});
+        finding.range.end = node.address;
+      }
+      break;
+    }
+  }
+  findings.insert(findings.end(), doubtful.begin(), doubtful.end());
 }
 
 }  // namespace
@@ -69,7 +107,8 @@ std::vector<Finding> FunctionCheck::compare_rows(Address root, bool was_screened
   // Until it switches, such a function loads another context's registers on purpose.
   if (endings.switches_stacks) downgrade(findings, Cause::stack_switch);
   if (!knows_pops_) downgrade(findings, Cause::callee_pops);
-  return findings;
+ if (!endings.unbalanced.empty()) doubt_callees(fixed_point_, findings);
+ return findings;
 }
 
 void FunctionCheck::look(const State& initial, Function& function) {
@@ -237,14 +276,22 @@ std::optional<State> FunctionCheck::stated_state(Address address) {
 Function FunctionCheck::analyse_entry(const Root& root) {
   if (root.link != kNoRegister) return analyse_from(State::at_entry(image_.arch, root.link), root);
   Function ordinary = analyse_from(entry_state_, root);
+  if (const std::optional<Register> link = fixed_point_.endings().other_link) {
+    Root linked = root;
+    linked.link = *link;
+    Function piece = analyse_from(State::at_entry(image_.arch, *link), linked);
+    if (fixed_point_.endings().uses_return_address && fixed_point_.adds_up()) return piece;
+  }
   const RangedRow* first = rows_.at(root.start.address);
   if (first == nullptr || first->row.calls_only || image_.arch.is_entry_row(first->row))
     return ordinary;
-  if (root.may_skip_caller && !image_.arch.link_register) {
+  const Location skipping_cfa = Location::value(kSp, 2 * image_.arch.entry_cfa.offset);
+ if (root.may_skip_caller && !image_.arch.link_register && first->row.cfa == skipping_cfa && ordinary.returns) {
     State called_twice = entry_state_;
-    called_twice.set(kSp, Value::cfa(-2 * image_.arch.entry_cfa.offset));
+    called_twice.set(kSp, Value::cfa(-skipping_cfa.offset));
     Function skipping = analyse_from(called_twice, root);
-    if (!is_wrong_from_start(skipping)) return skipping;
+    skipping.skips_caller = true;
+ if (!is_wrong_from_start(skipping)) return skipping;
   }
   const std::optional<State> stated = stated_state(root.start.address);
   if (!stated || first->row.outermost() || (ordinary.returns && !ordinary.is_contradicted))

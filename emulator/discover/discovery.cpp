@@ -55,7 +55,8 @@ class FunctionFinder {
     insist_on_doubted_jumps();
     analyse_unreached_entries();
     search_gaps();
-    if (scope_ != kEveryAddress) add_callees_beyond_scope();
+    forbid_skipped_callers();
+ if (scope_ != kEveryAddress) add_callees_beyond_scope();
     apply_summaries();
     drop_mistaken_entries();
     if (search_holes()) settle();
@@ -143,10 +144,8 @@ class FunctionFinder {
     llvm::DenseSet<Address> orphans;
     for (const Function& each : set_.functions) {
       for (const Address target : each.doubted_targets) {
-        const bool runs_off_end = target == image_.region_at(each.root.start.address).range.end;
-        if (!runs_off_end && !set_.is_entered(target) &&
-            image_.pointers_into({target, target + 1}).empty())
-          orphans.insert(target);
+        if (!set_.is_entered(target) && image_.pointers_into({target, target + 1}).empty())
+orphans.insert(target);
       }
     }
     if (orphans.empty()) return;
@@ -301,22 +300,22 @@ class FunctionFinder {
     return settle_conventions(image_, set_.functions);
   }
 
-  // As __morestack does, whose caller has done nothing but call it.
-  bool allow_skipped_callers() {
+  // A row may leave out a caller that does nothing after the call but return, as that of __morestack
+  // does. Within a scope, the callers may not all be seen.
+  void forbid_skipped_callers() {
     bool found = false;
     for (Function& each : set_.functions) {
       const Address start = each.root.start.address;
-      each.root.may_skip_caller = is_wrong_from_start(each) && set_.called.contains(start) &&
-                                  !set_.called_and_resumed.contains(start);
-      found |= each.root.may_skip_caller;
+      const bool has_no_caller = scope_ == kEveryAddress && !set_.called.contains(start);
+      if (!each.skips_caller || !(has_no_caller || set_.called_and_resumed.contains(start))) continue;
+      each.root.may_skip_caller = false;
+      found = true;
     }
-    return found;
+    if (found) set_.analyse_again([](const Function& each) { return !each.root.may_skip_caller; });
   }
 
   void apply_summaries() {
-    if (allow_skipped_callers())
-      set_.analyse_again([](const Function& each) { return each.root.may_skip_caller; });
-    for (unsigned round = 0;; ++round) {
+for (unsigned round = 0;; ++round) {
       Image::Summaries summaries = settle();
       llvm::DenseSet<Address> changed;
       for (const auto& [start, summary] : summaries) {

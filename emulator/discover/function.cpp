@@ -96,9 +96,12 @@ void FunctionAnalyser::describe(Function& function) {
   function.is_contradicted = !endings.unbalanced.empty() && !endings.pops;
   function.tail_calls = endings.tail_calls;
   function.rises_above_entry = endings.rises_above_entry;
-  function.doubted_targets.assign(work.guidance.barred_targets.begin(),
-                                  work.guidance.barred_targets.end());
-  function.data = work.transfer.data_in_code;
+  for (const Exit& exit : work.graph.exits()) {
+    if (exit.kind != Edge::Kind::next && work.guidance.barred_targets.contains(exit.target.address))
+      function.doubted_targets.push_back(exit.target.address);
+  }
+  sort_unique(function.doubted_targets);
+function.data = work.transfer.data_in_code;
   function.code_pointers = work.transfer.code_pointers;
   sort_unique(function.data);
   sort_unique(function.code_pointers);

@@ -105,9 +105,9 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
     apply_writes(arch_, *summary, state);
   }
   if (node.pops() == 0) return;
-  state.set(kSp, transfer_.plus(state[kSp], node.pops()));
   // A profiling hook pops the link register that was pushed for it.
-  if (node->link != kNoRegister) state.set(node->link, Value::lost());
+  if (node->link != kNoRegister && node.pops() == arch_.word_size) state.set(node->link, state.load(state[kSp]));
+  state.set(kSp, transfer_.plus(state[kSp], node.pops()));
 }
 
 }  // namespace unspool

@@ -18,6 +18,7 @@ struct Endings {
   // address.
   bool uses_return_address = false;
   bool jumps_to_import = false;
+ std::optional<Register> other_link;  // a return goes through this register, and not the usual one
 
   // Callee-saved registers without their entry values, at any ending and at a tail call.
   RegisterSet changed;

@@ -30,7 +30,7 @@ bool leads_to_own_part(Workspace& work, const Exit& exit) {
   const bool is_denied = stated != nullptr && looks_like_function;  // see bar_doubtful_targets()
   // A compiler lets the paths that cannot happen run off the end, or jump there.
   if (target == work.graph.region_of_block(exit.block).range.end) {
-    if (is_denied) return exit.kind == Edge::Kind::next && !work.graph.last_of(exit.block)->is_nop;
+    if (is_denied) return exit.kind <= Edge::Kind::taken && !work.graph.last_of(exit.block)->is_nop;
     return !looks_like_function && runs_on(work, exit, stated);
   }
   return is_denied || !looks_like_function || !work.callees.at(exit.target).never_returns;

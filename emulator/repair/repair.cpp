@@ -139,7 +139,9 @@ Repairs repair(const Program& program, Range scope) {
   for (; next_special != special.end(); ++next_special) add(next_special->range, next_special->row);
   repairs.rows = std::move(rows);
   repairs.wrong = wrong_ranges(image, found.findings);
-  return repairs;
+  repairs.starts = std::move(found.starts);
+ repairs.code = std::move(found.code);
+ return repairs;
 }
 
 }  // namespace unspool
