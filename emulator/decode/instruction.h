@@ -83,8 +83,9 @@ struct Instruction {
   Condition condition = Condition::always;  // for the effects and the flow alike
   Register target = kNoRegister;            // holds the destination, after the effects
   Register link = kNoRegister;              // gets a call's return address, unless it is pushed
-  uint8_t it_block = 0;                     // the state that Thumb's IT instruction sets up
-  uint16_t pops = 0;                        // argument bytes that a return removes
+  Register other_link = kNoRegister;  // a jump through this is a return, if the call was through it
+  uint8_t it_block = 0;               // the state that Thumb's IT instruction sets up
+  uint16_t pops = 0;                  // argument bytes that a return removes
   bool sets_flags : 1 = false;
   bool is_nop : 1 = false;
   bool switches_mode : 1 = false;  // between ARM and Thumb

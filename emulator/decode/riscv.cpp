@@ -178,6 +178,7 @@ class RiscvLifter final : public Lifter {
         // A PLT stub links to a temporary only to tell the resolver which stub it is.
         const bool calls = draft.link == link_ || draft.link == arch_.find_register("t0");
         if (!calls) draft.overwrite(draft.link);
+        if (!calls && base == arch_.find_register("t0")) draft.other_link = base;
         draft.branch_to(calls ? Flow::call : (returns ? Flow::ret : Flow::jump), value_);
         return true;
       }

@@ -269,10 +269,11 @@ void TransferFunctions::store(const Effect& effect, State& state) {
   note_store(address, effect.amount, value);
   // A program that really destroyed a save would crash, so such a path is more likely impossible: a
   // loop that the vectoriser made for lengths which never come.
+  const bool is_by_pointer = effect.a != kSp && effect.a != kFp && effect.a < arch_.general_count;
   const bool is_doubtful =
-      !is_sure_to_run && (effect.a == kSp || effect.a == kFp
-                              ? state.holds_last_copy(address, effect.amount, arch_)
-                              : state.overlaps_saved_value(address, effect.amount, arch_));
+      !is_sure_to_run && !value.is_preserved() &&
+      (is_by_pointer ? state.overlaps_saved_value(address, effect.amount, arch_)
+                     : state.holds_last_copy(address, effect.amount, arch_));
   state.erase(address, effect.amount, arch_, effect.op == Op::maybe_store || is_doubtful);
   if (is_doubtful && state.has_slot_at(address)) return;
   if (effect.b == kNoRegister) return;

@@ -67,10 +67,10 @@ void add_indirect_ending(const Workspace& work, uint32_t block, Endings& endings
   const bool has_targets =
       std::ranges::count(work.graph.edges_out(block), Edge::Kind::table, &Edge::kind) > 0;
 
-  if (last->flow == Flow::ret && arch.link_register && last->target != *arch.link_register &&
-      last->target < arch.general_count && destination.is(Kind::overwritten))
-    endings.other_link = last->target;
-  if (destination.is_return_address()) { add_return(work, block, endings);
+  if (last->other_link != kNoRegister && !destination.is_return_address())
+    endings.other_link = last->other_link;
+  if (destination.is_return_address()) {
+    add_return(work, block, endings);
   } else if (!has_targets && leaves_for_other_stack(arch, last, state)) {
     endings.switches_stacks = true;
   } else if (last->flow == Flow::jump && state.is_like_entry(arch)) {
