@@ -22,7 +22,9 @@ size_t max_nodes_for(const Region& home) {
   return std::min<uint64_t>(FixedPoint::kMaxNodes, kSpareNodes + kNodesPerByte * home.range.size());
 }
 
-bool is_unseen_call(const Node& node) { return node.calls_out() && !node.callee->code && !node.callee->pops; }
+bool is_unseen_call(const Node& node) {
+  return node.calls_out() && !node.callee->code && !node.callee->pops;
+}
 
 bool ends_well(const Endings& endings) {
   return endings.unbalanced.empty() && !endings.switches_stacks && !endings.breaks_abi;
@@ -55,7 +57,8 @@ void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings
   for (Finding& finding : findings) {
     if (!finding.is_wrong_rule()) continue;
     for (uint32_t index = graph.node_at(finding.range.begin);
-         index < graph.nodes().size() && finding.range.contains(graph.nodes()[index].address); ++index) {
+         index < graph.nodes().size() && finding.range.contains(graph.nodes()[index].address);
+         ++index) {
       const Node& node = graph.nodes()[index];
       if (!follows_call[index] || !goes_astray[node.block] || returns[node.block]) continue;
       if (node.address == finding.range.begin) {
@@ -107,8 +110,8 @@ std::vector<Finding> FunctionCheck::compare_rows(Address root, bool was_screened
   // Until it switches, such a function loads another context's registers on purpose.
   if (endings.switches_stacks) downgrade(findings, Cause::stack_switch);
   if (!knows_pops_) downgrade(findings, Cause::callee_pops);
- if (!endings.unbalanced.empty()) doubt_callees(fixed_point_, findings);
- return findings;
+  if (!endings.unbalanced.empty()) doubt_callees(fixed_point_, findings);
+  return findings;
 }
 
 void FunctionCheck::look(const State& initial, Function& function) {
@@ -286,12 +289,13 @@ Function FunctionCheck::analyse_entry(const Root& root) {
   if (first == nullptr || first->row.calls_only || image_.arch.is_entry_row(first->row))
     return ordinary;
   const Location skipping_cfa = Location::value(kSp, 2 * image_.arch.entry_cfa.offset);
- if (root.may_skip_caller && !image_.arch.link_register && first->row.cfa == skipping_cfa && ordinary.returns) {
+  if (root.may_skip_caller && !image_.arch.link_register && first->row.cfa == skipping_cfa &&
+      ordinary.returns) {
     State called_twice = entry_state_;
     called_twice.set(kSp, Value::cfa(-skipping_cfa.offset));
     Function skipping = analyse_from(called_twice, root);
     skipping.skips_caller = true;
- if (!is_wrong_from_start(skipping)) return skipping;
+    if (!has_wrong_rule(skipping.findings)) return skipping;
   }
   const std::optional<State> stated = stated_state(root.start.address);
   if (!stated || first->row.outermost() || (ordinary.returns && !ordinary.is_contradicted))

@@ -56,7 +56,7 @@ class FunctionFinder {
     analyse_unreached_entries();
     search_gaps();
     forbid_skipped_callers();
- if (scope_ != kEveryAddress) add_callees_beyond_scope();
+    if (scope_ != kEveryAddress) add_callees_beyond_scope();
     apply_summaries();
     drop_mistaken_entries();
     if (search_holes()) settle();
@@ -145,7 +145,7 @@ class FunctionFinder {
     for (const Function& each : set_.functions) {
       for (const Address target : each.doubted_targets) {
         if (!set_.is_entered(target) && image_.pointers_into({target, target + 1}).empty())
-orphans.insert(target);
+          orphans.insert(target);
       }
     }
     if (orphans.empty()) return;
@@ -300,14 +300,17 @@ orphans.insert(target);
     return settle_conventions(image_, set_.functions);
   }
 
-  // A row may leave out a caller that does nothing after the call but return, as that of __morestack
-  // does. Within a scope, the callers may not all be seen.
+  // A row may leave out a caller that does nothing after the call but return, as that of
+  // __morestack does. Within a scope, the callers may not all be seen.
   void forbid_skipped_callers() {
     bool found = false;
     for (Function& each : set_.functions) {
       const Address start = each.root.start.address;
-      const bool has_no_caller = scope_ == kEveryAddress && !set_.called.contains(start);
-      if (!each.skips_caller || !(has_no_caller || set_.called_and_resumed.contains(start))) continue;
+      if (!each.skips_caller) continue;
+      if (scope_ == kEveryAddress && !set_.called.contains(start))
+        each.findings.push_back(
+            {{start, start + 1}, Cause::unknown_entry_state, each.root.start.mode});
+      if (!set_.called_and_resumed.contains(start)) continue;
       each.root.may_skip_caller = false;
       found = true;
     }
@@ -315,7 +318,7 @@ orphans.insert(target);
   }
 
   void apply_summaries() {
-for (unsigned round = 0;; ++round) {
+    for (unsigned round = 0;; ++round) {
       Image::Summaries summaries = settle();
       llvm::DenseSet<Address> changed;
       for (const auto& [start, summary] : summaries) {

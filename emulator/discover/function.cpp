@@ -27,13 +27,6 @@ FunctionAnalyser::FunctionAnalyser(const Image& image)
       rows_(image.extents),
       fixed_point_(image, decoder_, rows_) {}
 
-bool is_wrong_from_start(const Function& function) {
-  return std::ranges::any_of(function.findings, [&](const Finding& finding) {
-    return finding.is_wrong_rule() && finding.range.begin == function.root.start.address &&
-           (finding.reg == kCfa || finding.reg == kPc);
-  });
-}
-
 void FunctionAnalyser::add_calls(Function& function) {
   // A large program has millions of calls, to far fewer callees. What has to be tried first may yet
   // be thrown away, so its calls do not count as reported.
@@ -101,7 +94,7 @@ void FunctionAnalyser::describe(Function& function) {
       function.doubted_targets.push_back(exit.target.address);
   }
   sort_unique(function.doubted_targets);
-function.data = work.transfer.data_in_code;
+  function.data = work.transfer.data_in_code;
   function.code_pointers = work.transfer.code_pointers;
   sort_unique(function.data);
   sort_unique(function.code_pointers);

@@ -21,8 +21,8 @@ struct Root {
   bool is_trial = false;         // its mode is a guess, and the result may be thrown away
   std::vector<Address> parts{};  // see Function; these are taken to be, without further evidence
 
-  bool may_skip_caller = true;  // see Function::skips_caller
-std::span<const Range> known{};  // for a block, the code that has been reached
+  bool may_skip_caller = true;     // see Function::skips_caller
+  std::span<const Range> known{};  // for a block, the code that has been reached
 };
 
 struct Call {
@@ -44,8 +44,8 @@ struct Function {
   bool returns = false;
   bool rises_above_entry = false;  // it jumps on with SP above its supposed CFA
   bool is_contradicted = false;    // some return does not find the return address
-  bool skips_caller = false;  // its rows are right for the caller of its caller
- bool is_bounded = false;         // by an FDE
+  bool skips_caller = false;       // its rows are right for the caller of its caller
+  bool is_bounded = false;         // by an FDE
   llvm::SmallVector<Range, 2> reached{};
   std::vector<Range> data{};
   Range padding{};                 // after the last of `reached`
@@ -79,9 +79,6 @@ struct Function {
   std::vector<DerivedRange> derived{};
   bool is_sound = false;  // see CheckPlan::use_states
 };
-
-// Whether its first instruction already has a wrong CFA or return address.
-bool is_wrong_from_start(const Function& function);
 
 inline std::vector<Function> only(Function function) {
   std::vector<Function> list;

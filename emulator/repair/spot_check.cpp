@@ -38,6 +38,8 @@ Verdict SpotCheck::verdict_on(Range function, unsigned worker) {
   image_.join_ranges(known);
   if (!result.doubted_targets.empty() || !image_.holes_in(function, known).empty())
     return Verdict::wrong;
+  // Without a return, only the code around it can show that this is not some function's cold part.
+  if (is_entry && !result.returns) return Verdict::wrong;
   for (const Finding& finding : result.findings) {
     const bool may_be_wrong =
         finding.cause == Cause::guessed_path || finding.cause == Cause::unknown_entry_state;
