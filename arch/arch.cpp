@@ -132,15 +132,25 @@ std::string to_string(const Arch& arch, const Location& location, Register reg) 
     case Location::Kind::undefined: return "undefined";
     case Location::Kind::opaque: return fmt::format("<{}>", name_of(location.why_opaque()));
     case Location::Kind::value:
-    case Location::Kind::memory: break;
+    case Location::Kind::memory:
+    case Location::Kind::indexed: break;
   }
   std::string text(arch.name_of(location.base));
-  const bool in_memory = location.kind == Location::Kind::memory;
+  const bool in_memory = location.kind != Location::Kind::value;
   if (in_memory || location.offset != 0) text += fmt::format("{:+}", location.offset);
   if (location.vector_granules != 0) text += fmt::format("{:+}*vg", location.vector_granules);
+  if (location.kind == Location::Kind::indexed)
+    text += fmt::format("{:+}*{}", location.scale, arch.name_of(location.index));
   if (in_memory) text = fmt::format("[{}]", text);
   if (location.addend != 0) text += fmt::format("{:+}", location.addend);
   return text;
+}
+
+std::string_view describe_signature(bool is_signed, SigningKey key) {
+  if (!is_signed) return "";
+  if (key == SigningKey::b) return " (signed with key B)";
+  return key == SigningKey::unusable ? " (signed, but not with key A or B and the CFA)"
+                                     : " (signed)";
 }
 
 std::string describe_row(const Arch& arch, const Row& row, RegisterSet shown) {
@@ -150,7 +160,7 @@ std::string describe_row(const Arch& arch, const Row& row, RegisterSet shown) {
   }
   std::string text =
       fmt::format("{}cfa={} ra={}{}", row.signal_frame ? "signal " : "", to_string(arch, row.cfa),
-                  to_string(arch, row.ra), row.signed_ra ? " (signed)" : "");
+                  to_string(arch, row.ra), describe_signature(row.signed_ra, row.key));
   for (const Register reg : row.moved() & (shown | RegisterSet::of(kSp))) {
     text += fmt::format(" {}={}", arch.name_of(reg), to_string(arch, row[reg]));
   }

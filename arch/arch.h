@@ -36,6 +36,15 @@ struct FrameRecord {
   bool ends_frame = true;  // otherwise the CFA may be anywhere above `end`
 };
 
+// Where a thread's vector length is recorded. DWARF counts it in granules, which we call VG.
+struct ScalableVectors {
+  uint8_t granule_bytes = 0;
+  std::vector<uint16_t> usual_granules{};  // that processors have, shortest first
+  uint32_t core_note = 0;                  // has the length in bytes, as 16 bits at `core_offset`
+  uint8_t core_offset = 0;
+  std::optional<uint8_t> perf_register{};  // has it in granules
+};
+
 struct RelocationTypes {
   uint32_t absolute, relative, irelative, global_data, jump_slot;
 };
@@ -66,6 +75,7 @@ struct Arch {
   std::string_view pc_name;
   uint16_t dwarf_pc;
   std::optional<uint16_t> dwarf_vector_granules{};
+  ScalableVectors scalable_vectors{};
   std::string_view link_register_name{};  // empty where a call pushes the return address
   std::string_view shadow_stack_name{};   // points to a second stack, for return addresses, if used
   std::string_view plt_base_name{};       // holds the GOT's address on entry to a PLT stub
@@ -156,6 +166,9 @@ const Arch* find_arch(uint16_t elf_machine, unsigned word_size);
 
 // As the command line writes it: "rsp+16", "[cfa-8]", "[rsp+40]+8". `reg` stands in for `same`.
 std::string to_string(const Arch& arch, const Location& location, Register reg = kNoRegister);
+
+// What follows a return address's location: " (signed)", for one.
+std::string_view describe_signature(bool is_signed, SigningKey key);
 
 // "cfa=rsp+16 ra=[cfa-8] rbp=[cfa-16]", with the rules of `shown` only.
 std::string describe_row(const Arch& arch, const Row& row, RegisterSet shown);

@@ -59,8 +59,12 @@ const Arch& arm_arch() {
       .link_register_name = "lr",
       .relocations = {R_ARM_ABS32, R_ARM_RELATIVE, R_ARM_IRELATIVE, R_ARM_GLOB_DAT,
                       R_ARM_JUMP_SLOT},
-      .padding = {"\x00\xbf"sv, "\xaf\xf3\x00\x80"sv, "\xc0\x46"sv, "\x00\xf0\x20\xe3"sv,
-                  "\x00\x00\xa0\xe1"sv, "\x00\x00"sv, "\xd4\xd4"sv},
+      .padding =
+          {"\x00\xbf"sv, "\xaf\xf3\x00\x80"sv, "\xc0\x46"sv, "\x00\xf0\x20\xe3"sv,
+           "\x00\x00\xa0\xe1"sv, "\x00\x00"sv, "\xd4\xd4"sv,
+           // What hardened code has after each return: `dsb sy; isb`, or `sb`, in each state.
+           "\x4f\xf0\x7f\xf5\x6f\xf0\x7f\xf5"sv, "\xbf\xf3\x4f\x8f\xbf\xf3\x6f\x8f"sv,
+           "\x70\xf0\x7f\xf5"sv, "\xbf\xf3\x70\x8f"sv},
       .perf_mask = 0xffff,
       .perf_registers = kernel_order,
       .core_registers_offset = 72,

@@ -12,6 +12,7 @@ namespace unspool {
 
 const Arch& riscv64_arch() {
   using namespace std::string_view_literals;
+  constexpr uint32_t kVectorNote = 0x901;  // NT_RISCV_VECTOR
   static const std::vector<std::string_view> kernel_order{
       "pc", "ra", "sp", "gp", "tp",  "t0",  "t1", "t2", "s0", "s1", "a0",
       "a1", "a2", "a3", "a4", "a5",  "a6",  "a7", "s2", "s3", "s4", "s5",
@@ -45,6 +46,7 @@ const Arch& riscv64_arch() {
       .pc_name = "pc",
       .dwarf_pc = 64,  // the "alternate frame return column"; the psABI gives the PC no number
       .dwarf_vector_granules = 0x1c22,  // vlenb
+      .scalable_vectors = {1, {16, 32, 64, 128}, kVectorNote, 32},
       .link_register_name = "ra",
       .shadow_stack_name = "gp",
       .relocations = {R_RISCV_64, R_RISCV_RELATIVE, R_RISCV_IRELATIVE, R_RISCV_64,

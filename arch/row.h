@@ -37,14 +37,17 @@ struct alignas(8) Location {
     undefined,  // the caller's value is gone
     value,      // regs[base] + offset
     memory,     // *(regs[base] + offset) + addend
-    opaque,     // stated, but not in one of the forms above
+    opaque,     // stated, but not in any of these forms
+    indexed,    // *(regs[base] + offset + regs[index] * scale) + addend, as OpenSSL finds its CFA
   };
 
   Kind kind = Kind::same;
   Register base = 0;
   int16_t vector_granules = 0;  // scalable frames add this multiple of VG to `offset`
   int32_t offset = 0;
-  int64_t addend = 0;  // within 32 bits too
+  int32_t addend = 0;
+  uint16_t index = 0;  // a Register. It is this wide so that there is no padding to compare.
+  int16_t scale = 0;
 
   static Location undefined() { return make(Kind::undefined, 0, 0, 0); }
   static Location opaque(Unsupported reason) {
@@ -57,11 +60,17 @@ struct alignas(8) Location {
     return make(Kind::memory, base, offset, addend);
   }
 
-  void assign(const Location& other) {
-    std::memcpy(static_cast<void*>(this), &other, sizeof(uint64_t));
-    addend = other.addend;
+  static Location indexed(const Location& in_memory, Register index, int16_t scale) {
+    Location location = in_memory;
+    location.kind = Kind::indexed;
+    location.index = index;
+    location.scale = scale;
+    return location;
   }
 
+  void assign(const Location& other) { copy_words(other.word(0), other.word(1)); }
+
+  // Whether it is one of the two forms with one register, which nearly all are.
   bool has_base() const { return kind == Kind::value || kind == Kind::memory; }
   Unsupported why_opaque() const { return static_cast<Unsupported>(offset); }
   bool operator==(const Location& other) const {
@@ -77,10 +86,23 @@ struct alignas(8) Location {
     const uint64_t head =
         std::to_underlying(kind) | base << 8 | static_cast<uint64_t>(offset) << 32;
     Location location;
-    std::memcpy(static_cast<void*>(&location), &head, sizeof head);
-    location.addend = addend;
+    location.copy_words(head, static_cast<uint32_t>(addend));
     return location;
   }
+  uint64_t word(size_t which) const { return std::bit_cast<std::array<uint64_t, 2>>(*this)[which]; }
+  void copy_words(uint64_t head, uint64_t tail) {
+    std::memcpy(static_cast<void*>(this), &head, sizeof head);
+    std::memcpy(reinterpret_cast<char*>(this) + sizeof head, &tail, sizeof tail);
+  }
+};
+
+// How a return address was signed. An unwinder checks a signature with the key that the CIE names,
+// and with the CFA as the modifier.
+enum class SigningKey : uint8_t {
+  a,
+  b,
+  unusable,  // with another key or modifier, which no row can describe
+  any,       // of a row that does not say, because its reader only strips the signature
 };
 
 class Row {
@@ -91,7 +113,9 @@ class Row {
   bool signal_frame = false;
   bool signed_ra = false;   // the return address carries a pointer-authentication code
   bool calls_only = false;  // holds at calls, and perhaps not between them
-  uint32_t args_size = 0;   // bytes of pushed arguments that a landing pad expects to be gone
+  SigningKey key = SigningKey::any;
+  bool signs_with_pc = false;  // as PAuth_LR does
+  uint32_t args_size = 0;      // bytes of pushed arguments that a landing pad expects to be gone
 
   // The rule for kSp is `same` where the caller's stack pointer is the CFA, as is usual.
   const Location& operator[](Register reg) const { return saved_[reg]; }

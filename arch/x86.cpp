@@ -116,7 +116,8 @@ const Arch& i386_arch() {
       // Before the long nop existed, tools padded with moves and `lea`s that change nothing.
       .padding = x86_padding({"\x8d\x76\x00"sv, "\x8d\x74\x26\x00"sv, "\x8d\xb6\x00\x00\x00\x00"sv,
                               "\x8d\xb4\x26\x00\x00\x00\x00"sv, "\x8d\xbf\x00\x00\x00\x00"sv,
-                              "\x8d\xbc\x27\x00\x00\x00\x00"sv, "\x89\xf6"sv}),
+                              "\x8d\xbc\x27\x00\x00\x00\x00"sv, "\x89\xf6"sv,
+                              "\x2e\x8d\x74\x26\x00"sv, "\x2e\x8d\xb4\x26\x00\x00\x00\x00"sv}),
       .perf_mask = 0xffff,
       .perf_registers = {"eax", "ebx", "ecx", "edx", "esi", "edi", "ebp", "esp", "eip"},
       .core_registers_offset = 72,

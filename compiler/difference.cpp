@@ -122,7 +122,7 @@ Difference compare_builds(Build old_build, Build new_build) {
   std::map<std::pair<std::string_view, uint64_t>, std::array<std::vector<CoveredCode>, 2>> groups;
   for (const size_t side : {0, 1}) {
     const std::set<std::string_view> other_names = names_in(functions[1 - side]);
-    Decoder decoder(builds[side].program.arch());
+    Decoder decoder(builds[side].program);
     for (const CoveredCode& function : functions[side]) {
       decoder.trim();
       const bool by_name = other_names.contains(function.name);

@@ -117,6 +117,12 @@ Opcodes place_opcodes(const Runs& runs) {
   return placed;
 }
 
+// Programs that know only the first version can still read every table that they could before.
+uint32_t version_needed(std::span<const uwt_move> moves) {
+  const bool has_index = std::ranges::any_of(moves, [](auto& move) { return move.index != 0; });
+  return has_index ? UWT_VERSION : UWT_FIRST_VERSION;
+}
+
 void count_rows(const Runs& runs, const std::vector<uwt_opcode>& opcodes, uwt_header& header) {
   std::vector<uint32_t> rows(opcodes.size());
   uint32_t previous = 0;
@@ -145,7 +151,6 @@ std::vector<uint8_t> assemble(uwt_header header, std::span<const Bytes> sections
   if (!std::in_range<uint32_t>(size)) fail("its table would pass the limit of 4 GiB");
 
   std::memcpy(header.magic, UWT_MAGIC, sizeof header.magic);
-  header.version = UWT_VERSION;
   header.size = size;
   header.section_count = directory.size();
   std::vector<uint8_t> file(size);
@@ -170,6 +175,7 @@ std::vector<uint8_t> encode_sidecar(const Runs& runs, uwt_header header, Section
   const Index index(runs, patterns, header.page_shift);
   const Opcodes opcodes = place_opcodes(runs);
   count_rows(runs, opcodes.opcodes, header);
+  header.version = version_needed(opcodes.moves.elements());
 
   sections[UWT_SPANS] = bytes_of(index.spans);
   sections[UWT_PAGES] = bytes_of(index.pages);

@@ -54,12 +54,33 @@ bool lower_plain(const Arch& arch, const Row& row, RegisterSet restored, uwt_opc
 std::expected<uwt_move, Unsupported> move_for(const Arch& arch, Register target,
                                               const Location& location) {
   if (location.kind == Kind::opaque) return std::unexpected(location.why_opaque());
-  if (location.vector_granules != 0) return std::unexpected(Unsupported::scalable_frame);
-  if (location.base >= arch.general_count && location.base != kCfa && location.base != kPc) {
+  const bool is_indexed = location.kind == Kind::indexed;
+  if ((location.base >= arch.general_count && location.base != kCfa && location.base != kPc) ||
+      (is_indexed && (location.index >= arch.general_count || location.index == kSp))) {
     return std::unexpected(Unsupported::register_not_general);
   }
-  return uwt_move{target, location.base, location.kind == Kind::memory, location.offset,
-                  static_cast<int32_t>(location.addend)};
+  uwt_move move{target, location.base,   location.kind != Kind::value,
+                0,      location.offset, location.addend};
+  if (!is_indexed && location.vector_granules == 0) return move;
+
+  if (!std::in_range<int16_t>(location.addend))
+    return std::unexpected(Unsupported::offset_too_large);
+  move.index = is_indexed ? location.index : uint16_t{UWT_VG};
+  const auto scale = static_cast<uint16_t>(is_indexed ? location.scale : location.vector_granules);
+  move.addend = location.addend << 16 | scale;
+  return move;
+}
+
+Location location_of(const uwt_move& move) {
+  Location location = move.load != 0
+                          ? Location::memory(move.base, move.offset, uwt_addend_of(&move))
+                          : Location::value(move.base, move.offset);
+  if (move.index == UWT_VG) {
+    location.vector_granules = uwt_scale_of(&move);
+  } else if (move.index != 0) {
+    location = Location::indexed(location, move.index, uwt_scale_of(&move));
+  }
+  return location;
 }
 
 std::expected<void, Unsupported> lower_moves(const Arch& arch, const Row& row, RegisterSet restored,
@@ -111,13 +132,20 @@ void lower(const Arch& arch, RegisterSet tracked, const Row& row, Lowered& lower
   if (row.signed_ra) opcode.flags |= UWT_SIGNED_RA;
   opcode.kept = ((tracked - row.moved()) | RegisterSet::of(kSp)).bits();
 
+  // Code that was called through another register returns to a caller which may not have saved its
+  // own return address yet.
+  const bool keeps_link = arch.link_register && is_plain(arch, row.ra, Kind::value) &&
+                          row.ra.base != *arch.link_register &&
+                          !row.moved().contains(*arch.link_register);
+  if (keeps_link) opcode.kept |= RegisterSet::of(*arch.link_register).bits();
+
   RegisterSet restored = row.moved() & (row.signal_frame ? arch.general() : tracked);
   restored.erase(kSp);
   if (row.moved().contains(kSp) && row[kSp] != row.cfa) restored.insert(kSp);
   for (const Register reg : restored) {
     if (row[reg].kind == Kind::undefined) restored.erase(reg);
   }
-  if (lower_plain(arch, row, restored, opcode)) return;
+  if (!keeps_link && lower_plain(arch, row, restored, opcode)) return;
   if (const auto result = lower_moves(arch, row, restored, lowered); !result) {
     lowered = Lowered::unsupported(result.error(), row.source);
   }
@@ -140,8 +168,7 @@ Row raise(const uwt_table& table, const uwt_opcode& opcode) {
   std::array<uwt_move, UWT_MAX_MOVES> moves{};
   for (const uwt_move& move :
        std::span(moves.data(), uwt_moves_of(&table, &opcode, moves.data()))) {
-    const Location location = move.load != 0 ? Location::memory(move.base, move.offset, move.addend)
-                                             : Location::value(move.base, move.offset);
+    const Location location = location_of(move);
     if (move.target == kCfa) {
       row.cfa = location;
     } else if (move.target == kPc) {

@@ -64,6 +64,10 @@ class Program {
   virtual Bytes build_id() const = 0;      // empty if it has none
   virtual Address image_base() const = 0;  // where the file's first byte is, once loaded
 
+  // Of the instruction set, as the file's attributes name them: RISC-V's, such as "zcmp", and
+  // "mclass" for a Cortex-M. Some give encodings other meanings.
+  std::span<const std::string> extensions() const { return extensions_; }
+
   // If so, a pointer always has a relocation. If not, any number may be an address.
   bool position_independent() const { return position_independent_; }
 
@@ -113,6 +117,7 @@ class Program {
 
   // The emulator asks for these at every instruction, so a reader fills them in once.
   const Arch* arch_ = nullptr;
+  std::vector<std::string> extensions_;
   bool position_independent_ = false;
   std::span<const Segment> segments_;
   std::span<const Segment> code_;

@@ -76,7 +76,7 @@ class Examiner {
         functions_(all_functions(diagnoses_)),
         lines_(binary),
         authors_(binary, functions_, lines_),
-        decoder_(binary.arch()),
+        decoder_(binary),
         file_{binary.file().path, binary.file().member, &binary.arch()} {}
 
   CheckedFile run() {

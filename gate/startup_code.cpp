@@ -45,7 +45,7 @@ bool is_startup_name(std::string_view name) {
 class StartupSearch {
  public:
   StartupSearch(const Binary& binary, std::span<const CheckedFunction> functions)
-      : binary_(binary), functions_(functions), decoder_(binary.arch()) {}
+      : binary_(binary), functions_(functions), decoder_(binary) {}
 
   std::vector<Range> run() {
     if (const std::optional<Address> entry = binary_.entry_point())

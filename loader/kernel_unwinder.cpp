@@ -61,6 +61,8 @@ uint32_t KernelUnwinder::set_process(uint32_t pid, const Arch& arch,
   }
   std::ranges::sort(mappings, {}, &uwt_mapping::start);
   uwt_process process = process_record(arch, kernel_arch());
+  if (arch.signs_return_addresses && !mappings.empty())
+    process.pc_mask = uwt_mask_up_to(mappings.back().start + mappings.back().size - 1);
   process.mappings = store_list(pid, bytes_of(mappings));
   process.mapping_count = mappings.size();
   return publish(pid, process);

@@ -89,7 +89,8 @@ unspool_kind unspool_lookup(const unspool_table* table, uint64_t address, unspoo
                                        [UWT_END] = UNSPOOL_END,
                                        [UWT_UNSUPPORTED] = UNSPOOL_UNSUPPORTED};
   const struct uwt_opcode* op = uwt_lookup(&table->table, address);
-  const unspool_kind kind = kinds[op->command];
+  const unspool_kind kind =
+      uwt_has_index(&table->table, op) ? UNSPOOL_UNSUPPORTED : kinds[op->command];
   if (!rule) return kind;
   // Given the size, a compiler writes a string instruction, which is slow to start.
   size_t size = sizeof *rule;

@@ -1,5 +1,6 @@
 // The registers in this machine's own ucontext_t.
 #define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier): for the names of x86's registers
+#include <sys/auxv.h>
 #include <ucontext.h>
 
 #include "runtime/unspool.h"
@@ -36,4 +37,21 @@ void unspool_registers_from_context(unspool_registers* registers, const void* uc
   registers->pc = 0;
 #endif
   registers->known = (uint32_t)(((uint64_t)1 << count) - 1);
+}
+
+// The instructions are given as numbers, since the library is built for processors without them.
+size_t unspool_vector_bytes(void) {
+#if defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_SVE) == 0) return 0;
+  register size_t bytes __asm__("x0");
+  __asm__ volatile(".inst 0x04bf5020" : "=r"(bytes));  // rdvl x0, #1
+  return bytes;
+#elif defined(__riscv)
+  if ((getauxval(AT_HWCAP) >> ('V' - 'A') & 1) == 0) return 0;
+  size_t bytes;
+  __asm__ volatile("csrr %0, 0xc22" : "=r"(bytes));  // vlenb
+  return bytes;
+#else
+  return 0;
+#endif
 }

@@ -1,10 +1,12 @@
 // A position on a stack that crosses modules: what the library's two walks share.
 #pragma once
 
+#include <elf.h>
+
 #include "runtime/host_step.h"
 #include "runtime/unspool.h"
 
-enum { UWT_CACHE_SLOTS = 2048 };
+enum { UWT_CACHE_SLOTS = 2048, UWT_MOST_ADDRESS_BITS = 52 };
 
 // See runtime/walk.c.
 struct uwt_cache {
@@ -52,6 +54,16 @@ UWT_INLINE void uwt_load_registers(struct uwt_cursor* cursor, const unspool_regi
   cursor->regs.valid = valid;
 }
 
+// The table's own mask is for addresses of 48 bits, but a kernel may give them from 36 to 52.
+UWT_INLINE void uwt_fit_mask(struct uwt_cursor* cursor, const unspool_registers* from) {
+  const struct uwt_header* header = cursor->module->table->table.header;
+  if (header->machine != EM_AARCH64) return;
+  const uint64_t last = cursor->space->modules[cursor->space->module_count - 1].end - 1;
+  const uint64_t highest = last | from->values[uwt_dwarf_number(header, UWT_SP)];
+  // A module may be given as all of memory, and a stack pointer may have a tag.
+  if (highest >> UWT_MOST_ADDRESS_BITS == 0) cursor->regs.pc_mask = uwt_mask_up_to(highest);
+}
+
 // The other registers are left unset: clearing them would take as long as several frames do.
 UWT_INLINE void uwt_start(struct uwt_cursor* cursor, const unspool_space* space,
                           const unspool_registers* from, unsigned count) {
@@ -61,10 +73,19 @@ UWT_INLINE void uwt_start(struct uwt_cursor* cursor, const unspool_space* space,
   cursor->module = module;
   cursor->memory = (struct uwt_memory){space->read, space->context};
   cursor->regs.pc_mask = has_table ? module->table->table.header->pc_mask : UINT64_MAX;
+  if (has_table) uwt_fit_mask(cursor, from);
   cursor->regs.pc = from->pc & cursor->regs.pc_mask;
+  cursor->regs.vector_granules = 0;
   cursor->regs.valid = 0;
   cursor->regs.after_call = 0;
   if (has_table) uwt_load_registers(cursor, from, count);
+}
+
+// SVE's granule is 8 bytes, and RISC-V's is one.
+UWT_INLINE void uwt_set_vector_length(struct uwt_cursor* cursor, size_t bytes) {
+  if (!cursor->module || !cursor->module->table) return;
+  const bool is_sve = cursor->module->table->table.header->machine == EM_AARCH64;
+  cursor->regs.vector_granules = is_sve ? bytes / 8 : bytes;
 }
 
 // Finds the current frame's module, and says whether a step can be tried.

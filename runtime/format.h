@@ -7,7 +7,8 @@
 #define UWT_MAGIC "\x89UWT\r\n\x1a\n"
 
 enum {
-  UWT_VERSION = 1,
+  UWT_FIRST_VERSION = 1,
+  UWT_VERSION = 2,  // only a table with an indexed move needs it
   UWT_SECTION_ALIGNMENT = 8,
   UWT_MIN_PAGE_SHIFT = 8,
   UWT_MAX_PAGE_SHIFT = 12,
@@ -18,8 +19,9 @@ enum {
   UWT_MOVE_COUNT_BITS = 6,
 };
 
-// Indices into the register file, and two names that only a move can use.
-enum { UWT_SP = 0, UWT_FP = 1, UWT_FP2 = 2, UWT_REGISTERS = 32, UWT_CFA = 61, UWT_PC = 62 };
+// Indices into the register file, and three names that only a move can use.
+enum { UWT_SP = 0, UWT_FP = 1, UWT_FP2 = 2, UWT_REGISTERS = 32 };
+enum { UWT_VG = 60, UWT_CFA = 61, UWT_PC = 62 };
 enum { UWT_MAX_MOVES = UWT_REGISTERS + 2 };
 
 enum uwt_section_kind {
@@ -120,13 +122,20 @@ struct uwt_opcode {
 
 // target = regs[base] + offset, or with `load`, *(regs[base] + offset) + addend. Every move of a
 // list reads the callee's registers. A move to UWT_CFA comes first, and overrides the opcode's CFA.
+// With an index, which is a register or UWT_VG, regs[index] * scale is added to the offset.
 struct uwt_move {
   uint8_t target;
   uint8_t base;
-  uint16_t load;
+  uint8_t load;
+  uint8_t index;  // zero for none: the stack pointer is never an index
   int32_t offset;
-  int32_t addend;
+  int32_t addend;  // with an index, the low half is the scale and the high half the addend
 };
+
+static inline int16_t uwt_scale_of(const struct uwt_move* move) { return (int16_t)move->addend; }
+static inline int32_t uwt_addend_of(const struct uwt_move* move) {
+  return move->index != 0 ? move->addend >> 16 : move->addend;
+}
 
 struct uwt_safepoint_header {
   uint8_t page_shift;  // a page is 1 << page_shift bytes

@@ -143,7 +143,9 @@ static bool opcodes_are_sound(const struct uwt_header* header) {
   bool sound = opcodes.count > 0 && op[0].command == UWT_NONE;
   for (uint32_t i = 0; i < opcodes.count; ++i) sound &= opcode_is_sound(header, &op[i]);
   for (uint32_t i = 0; i < moves.count; ++i) {
-    sound &= is_operand(header, move[i].target) && is_operand(header, move[i].base);
+    sound &= is_operand(header, move[i].target) && is_operand(header, move[i].base) &&
+             ((move[i].index < header->register_count && (move[i].load || move[i].index == 0)) ||
+              move[i].index == UWT_VG);
   }
   return sound;
 }
@@ -237,7 +239,7 @@ const char* uwt_open(struct uwt_table* table, const void* bytes, size_t size) {
     return "not a sidecar";
   }
   if (size < sizeof *header) return "damaged sidecar: it is cut short";
-  if (header->version != UWT_VERSION)
+  if (header->version < UWT_FIRST_VERSION || header->version > UWT_VERSION)
     return "the sidecar is damaged, or has a newer format version";
   if (size < header->size) return "damaged sidecar: it is cut short";
   if (size > header->size) return "damaged sidecar: it is longer than its header says";

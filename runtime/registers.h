@@ -10,7 +10,15 @@ struct uwt_registers {
   uint32_t valid;       // a bit for each of `values` that is known; UWT_SP always is
   uint32_t after_call;  // 1 if `pc` is a return address, whose row is found at pc - 1
   uint64_t values[UWT_REGISTERS];
+  uint64_t vector_granules;  // VG: SVE's vector length in 8 bytes, or RISC-V's in bytes; else zero
 };
+
+// Pointer authentication signs in the bits that addresses leave free, and how many those are is the
+// kernel's choice. Whatever it chose, they are above the highest address in use.
+static inline uint64_t uwt_mask_up_to(uint64_t highest) {
+  for (unsigned shift = 1; shift < 64; shift *= 2) highest |= highest >> shift;
+  return highest;
+}
 
 // Some threads start with a null return address in place of a rule that says so. Every walk, on the
 // host and in the kernel, asks this of the registers that a step has given it.

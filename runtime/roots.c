@@ -117,7 +117,7 @@ static void move_homes(struct walk* walk, const struct uwt_opcode* op,
     if (move->target >= UWT_REGISTERS || move->target == UWT_SP) continue;
     const bool from_register = move->base < UWT_REGISTERS;
     uint64_t base = cfa;
-    bool known = move->addend == 0 &&
+    bool known = move->addend == 0 && move->index == 0 &&
                  (from_register ? uwt_get(inner, move->base, &base) : move->base == UWT_CFA);
     if (move->load) {
       homes->slots[move->target] = (unspool_slot){.address = base + move->offset};

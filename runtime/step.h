@@ -102,13 +102,19 @@ UWT_INLINE enum uwt_status uwt_run_move(struct uwt_stepper stepper, const struct
     // An unknown register ends the stack only when a frame needs it.
     return essential ? UWT_REGISTER_UNKNOWN : UWT_OK;
   }
+  if (move->index != 0) {
+    uint64_t index = regs->vector_granules;
+    const bool known = move->index == UWT_VG ? index != 0 : uwt_get(regs, move->index, &index);
+    if (!known) return essential ? UWT_REGISTER_UNKNOWN : UWT_OK;
+    value += index * uwt_scale_of(move);
+  }
   value = uwt_add(stepper, value, move->offset);
   if (move->load && !uwt_read_word(stepper.memory, value, stepper.word_size, &value)) {
     if (essential || !uwt_already_restored(regs, value)) return UWT_STACK_TRUNCATED;
     pending->caller.valid |= regs->valid & 1U << target;
     return UWT_OK;
   }
-  value = uwt_add(stepper, value, move->addend);
+  value = uwt_add(stepper, value, uwt_addend_of(move));
 
   if (target == UWT_PC) {
     pending->caller.pc = value & regs->pc_mask;

@@ -33,18 +33,29 @@ unsigned uwt_moves_of(const struct uwt_table* table, const struct uwt_opcode* op
                       struct uwt_move moves[UWT_MAX_MOVES]) {
   unsigned count = 0;
   if (op->command == UWT_FROM_STACK || op->command == UWT_FROM_LINK) {
-    if (op->slots.fp != 0) moves[count++] = (struct uwt_move){UWT_FP, UWT_CFA, 1, -op->slots.fp, 0};
+    if (op->slots.fp != 0)
+      moves[count++] = (struct uwt_move){UWT_FP, UWT_CFA, 1, 0, -op->slots.fp, 0};
     if (op->fp2_slot != 0)
-      moves[count++] = (struct uwt_move){UWT_FP2, UWT_CFA, 1, -op->fp2_slot, 0};
+      moves[count++] = (struct uwt_move){UWT_FP2, UWT_CFA, 1, 0, -op->fp2_slot, 0};
     moves[count++] = op->command == UWT_FROM_LINK
-                         ? (struct uwt_move){UWT_PC, op->slots.ra, 0, 0, 0}
-                         : (struct uwt_move){UWT_PC, UWT_CFA, 1, -op->slots.ra, 0};
+                         ? (struct uwt_move){UWT_PC, op->slots.ra, 0, 0, 0, 0}
+                         : (struct uwt_move){UWT_PC, UWT_CFA, 1, 0, -op->slots.ra, 0};
   } else if (op->command == UWT_BY_MOVES || op->command == UWT_SIGNAL) {
     const struct uwt_move* all =
         (const struct uwt_move*)(uwt_arena_of(table).bytes + table->view.moves);
     for (; count < uwt_move_count(op); ++count) moves[count] = all[uwt_first_move(op) + count];
   }
   return count;
+}
+
+bool uwt_has_index(const struct uwt_table* table, const struct uwt_opcode* op) {
+  if (op->command != UWT_BY_MOVES && op->command != UWT_SIGNAL) return false;
+  struct uwt_move moves[UWT_MAX_MOVES];
+  const unsigned count = uwt_moves_of(table, op, moves);
+  for (unsigned i = 0; i < count; ++i) {
+    if (moves[i].index != 0) return true;
+  }
+  return false;
 }
 
 enum uwt_status uwt_step(const struct uwt_table* table, const struct uwt_opcode* opcode,

@@ -56,6 +56,7 @@ const struct uwt_opcode* uwt_lookup(const struct uwt_table* table, uint64_t addr
 // Writes what a step with this opcode restores as a list of moves, and returns how many.
 unsigned uwt_moves_of(const struct uwt_table* table, const struct uwt_opcode* op,
                       struct uwt_move moves[UWT_MAX_MOVES]);
+bool uwt_has_index(const struct uwt_table* table, const struct uwt_opcode* op);  // in any move
 
 // Without `read`, addresses are this process's own.
 struct uwt_memory {

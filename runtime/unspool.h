@@ -58,7 +58,7 @@ typedef enum unspool_kind {
   UNSPOOL_RULE,
   UNSPOOL_SIGNAL,       // a signal trampoline
   UNSPOOL_END,          // the outermost frame
-  UNSPOOL_UNSUPPORTED,  // information that a table cannot hold
+  UNSPOOL_UNSUPPORTED,  // information that a table, or an unspool_rule, cannot hold
 } unspool_kind;
 
 // Where the caller's state is.
@@ -115,6 +115,15 @@ typedef enum unspool_end {
 // Writes the PC and then each return address to `pcs`, and returns how many. `end` may be null.
 size_t unspool_walk(const unspool_space* space, const unspool_registers* registers, uint64_t* pcs,
                     size_t capacity, unspool_end* end);
+
+// The size of a frame that holds SVE or RISC-V vectors depends on the thread's vector length.
+// unspool_walk() takes the calling thread's if `space->read` is null, and otherwise ends at such a
+// frame with UNSPOOL_REGISTER_UNKNOWN. This one is told the length.
+size_t unspool_walk_scalable(const unspool_space* space, const unspool_registers* registers,
+                             size_t vector_bytes, uint64_t* pcs, size_t capacity, unspool_end* end);
+
+// The calling thread's vector length, or zero if it has no scalable vectors.
+size_t unspool_vector_bytes(void);
 
 // Where a root is at a safepoint. `derived` points into, or near, the object at `base`.
 typedef struct unspool_root_rule {

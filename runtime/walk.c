@@ -35,7 +35,7 @@ static const struct uwt_opcode* opcodes_of(const struct uwt_table* table) {
 // How far below the CFA a move loads from, in words. Zero if it does anything else.
 static uint32_t depth_of(const struct uwt_move* move) {
   const bool is_slot = move->load && move->base == UWT_CFA && move->addend == 0 &&
-                       move->offset < 0 && move->offset % WORD == 0;
+                       move->index == 0 && move->offset < 0 && move->offset % WORD == 0;
   return is_slot ? -(int64_t)move->offset / WORD : 0;
 }
 
@@ -135,11 +135,12 @@ static const struct uwt_opcode* find_opcode(const unspool_table* table, uint64_t
 }
 
 static size_t walk(const unspool_space* space, const unspool_registers* registers, uint64_t* pcs,
-                   size_t capacity, bool hurries, enum uwt_status* status) {
+                   size_t capacity, bool hurries, size_t vector_bytes, enum uwt_status* status) {
   struct uwt_cursor cursor;
   struct uwt_registers* regs = &cursor.regs;
   struct uwt_pending pending;
   uwt_start(&cursor, space, registers, UWT_FP + 1);
+  if (vector_bytes != 0) uwt_set_vector_length(&cursor, vector_bytes);
   *status = UWT_OK;
   size_t depth = 0;
   while (*status == UWT_OK && depth < capacity) {
@@ -164,12 +165,29 @@ static size_t walk(const unspool_space* space, const unspool_registers* register
   return depth;
 }
 
-size_t unspool_walk(const unspool_space* space, const unspool_registers* registers, uint64_t* pcs,
-                    size_t capacity, unspool_end* end) {
+static size_t walk_twice(const unspool_space* space, const unspool_registers* registers,
+                         const size_t* vector_bytes, uint64_t* pcs, size_t capacity,
+                         unspool_end* end) {
   enum uwt_status status;
-  size_t depth = walk(space, registers, pcs, capacity, true, &status);
+  size_t depth = walk(space, registers, pcs, capacity, true, 0, &status);
   // A shortcut forgets the other registers, which the odd frame needs.
-  if (status == UWT_REGISTER_UNKNOWN) depth = walk(space, registers, pcs, capacity, false, &status);
+  // Only the odd frame needs the vector length, too.
+  if (status == UWT_REGISTER_UNKNOWN) {
+    const size_t own_bytes = space->read ? 0 : unspool_vector_bytes();
+    depth = walk(space, registers, pcs, capacity, false, vector_bytes ? *vector_bytes : own_bytes,
+                 &status);
+  }
   if (end) *end = (unspool_end)(status == UWT_OK ? UWT_DEPTH_LIMIT : status);
   return depth;
+}
+
+size_t unspool_walk(const unspool_space* space, const unspool_registers* registers, uint64_t* pcs,
+                    size_t capacity, unspool_end* end) {
+  return walk_twice(space, registers, NULL, pcs, capacity, end);
+}
+
+size_t unspool_walk_scalable(const unspool_space* space, const unspool_registers* registers,
+                             size_t vector_bytes, uint64_t* pcs, size_t capacity,
+                             unspool_end* end) {
+  return walk_twice(space, registers, &vector_bytes, pcs, capacity, end);
 }

@@ -37,7 +37,8 @@ void SyntheticStack::begin(Range row, uint32_t opcode) {
                 sidecar_.header().pc_mask,
                 static_cast<uint32_t>(sidecar_.arch().general().bits()),
                 0,
-                {kStackBottom}};
+                {kStackBottom},
+                0};
   for (Register reg = kFp; reg < UWT_REGISTERS; ++reg)
     origins_[reg] = {Origin::Kind::innermost, reg};
   outermost_ = innermost_;

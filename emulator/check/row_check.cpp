@@ -34,7 +34,15 @@ Address start_of_context(const Graph& graph, const Node& node) {
 // What the rule for `reg` has to yield.
 Value wanted_by(const Row& row, Register reg) {
   if (reg == kCfa) return Value::cfa();
-  return reg == kPc ? Value::return_address(row.signed_ra) : Value::entry(reg);
+  return reg == kPc ? Value::return_address(row.signed_ra, row.key) : Value::entry(reg);
+}
+
+// The directive that tells an unwinder which PC a signature was made with has to stand before the
+// signing instruction, so at that instruction the row is already that of the next.
+bool may_anticipate_signing(const Node& node, const Row& row) {
+  return row.signs_with_pc && std::ranges::any_of(node->effects, [](const Effect& effect) {
+           return effect.op == Effect::Op::sign_pointer || effect.op == Effect::Op::strip_pointer;
+         });
 }
 
 bool is_missing(const Location& rule) {
@@ -99,10 +107,19 @@ void RowCheck::check_rule(const Node& node, const State& state, const Row& row, 
   const Location& rule = row.rule_for(reg);
   if (rule.kind == Location::Kind::undefined) return;
   if (rule.has_base()) relied_on_.insert(rule.base);
+  if (rule.kind == Location::Kind::indexed) {
+    relied_on_.insert(rule.base);
+    relied_on_.insert(rule.index);
+  }
   const Value wanted = wanted_by(row, reg);
   const Value got = evaluate(state, rule, reg);
 
-  if (got == wanted) {
+  if (reg == kPc && got != wanted && got.is_return_address() && may_anticipate_signing(node, row))
+    return;
+  const bool are_signed =
+      got.is(Kind::signed_return_address) && wanted.is(Kind::signed_return_address);
+  if (got == wanted ||
+      (are_signed && (got.key() == SigningKey::any || wanted.key() == SigningKey::any))) {
     if (rule.kind != Location::Kind::memory) return;
     const Value slot = evaluate(state, Location::value(rule.base, rule.offset));
     const bool is_exposed =
@@ -187,6 +204,7 @@ void RowCheck::report(const Node& node, const State& state, const Row& row, Regi
   Finding finding{
       {node.address, node.end()},   cause,         node.mode,        options_.table, reg, is_call,
       during_call && !is_for_calls, row.signed_ra, row.rule_for(reg)};
+  finding.stated_key = row.key;
   if (cause == Cause::wrong_value) finding.actual = actual_row(state, row, finding.path);
   finding.context = start_of_context(work_.graph, node);
   finding.history = error_bit(state, row, reg);
@@ -227,7 +245,7 @@ std::optional<std::vector<Finding>> check_trampoline(const Image& image, StatedR
       if (wrong == kNoRegister && differs(reg, Value::entry(reg))) wrong = reg;
     }
     if (wrong == kNoRegister) continue;
-    DerivedRow actual{truth->row.cfa, truth->row.ra, false, {}};
+    DerivedRow actual{truth->row.cfa, truth->row.ra, false, SigningKey::any, {}};
     if (wrong < kMaxRegisters) actual.saved.emplace_back(wrong, truth->row[wrong]);
     findings->push_back({.range = truth->range,
                          .cause = Cause::wrong_value,

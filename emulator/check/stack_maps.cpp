@@ -26,7 +26,7 @@ class RecordCheck {
       : image_(image),
         arch_(image.arch),
         map_(map),
-        decoder_(arch_),
+        decoder_(image.program),
         rows_(image.extents),
         fixed_point_(image, decoder_, rows_),
         pushed_by_call_(arch_.link_register ? 0 : arch_.word_size) {}

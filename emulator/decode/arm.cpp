@@ -4,27 +4,45 @@
 // Thumb, and writing it is a jump. Any instruction can be conditional, in Thumb through an IT
 // block. Each is lifted here as if it stood outside one, and the Cursor supplies the condition;
 // neither library may see an IT instruction, because both would remember it.
+//
+// LLVM packs ARM's addressing modes into operands whose layout it keeps to itself, so the operands
+// of what is modelled come from Capstone. The rest is in arm_unmodelled.cpp.
+#include "emulator/decode/arm_unmodelled.h"
 #include "emulator/decode/capstone.h"
-#include "emulator/decode/llvm_mc.h"
 
 namespace unspool {
 namespace {
 
 using Op = Effect::Op;
 
+// What a load or a store of registers moves.
+struct Transfer {
+  bool loads;
+  uint16_t size = 0;  // of each register's part, unless it is the whole register
+  bool is_signed = false;
+};
+
 std::optional<Transfer> transfer_of(unsigned id) {
   switch (id) {
+    case ARM_INS_LDRT:
     case ARM_INS_LDR:
     case ARM_INS_LDRD:
     case ARM_INS_VLDR: return Transfer{true};
+    case ARM_INS_LDRBT:
     case ARM_INS_LDRB: return Transfer{true, 1};
+    case ARM_INS_LDRHT:
     case ARM_INS_LDRH: return Transfer{true, 2};
+    case ARM_INS_LDRSBT:
     case ARM_INS_LDRSB: return Transfer{true, 1, true};
+    case ARM_INS_LDRSHT:
     case ARM_INS_LDRSH: return Transfer{true, 2, true};
+    case ARM_INS_STRT:
     case ARM_INS_STR:
     case ARM_INS_STRD:
     case ARM_INS_VSTR: return Transfer{false};
+    case ARM_INS_STRBT:
     case ARM_INS_STRB: return Transfer{false, 1};
+    case ARM_INS_STRHT:
     case ARM_INS_STRH: return Transfer{false, 2};
     default: return std::nullopt;
   }
@@ -135,17 +153,21 @@ class Lifting {
         return draft_.keeps_mode = true;
       }
       case ARM_INS_UDF:
-      case ARM_INS_TRAP:
       case ARM_INS_BKPT: draft_.flow = Flow::trap; return true;
       case ARM_INS_SVC: draft_.overwrite(map_[ARM_REG_R0]); return true;
       default: return false;
     }
   }
 
+  // Capstone forgets the sign of some offsets. In ARM state it is always bit 23, set for plus.
+  bool subtracts(const cs_arm_op& offset) const {
+    return thumb_ ? offset.subtracted : (insn_.bytes[2] & 0x80) == 0;
+  }
+
   // to = from +/- operand, for an index or an amount to step by.
   void add_register(Register to, Register from, Register index, const cs_arm_op& operand) {
     if (const auto shift = left_shift_of(operand)) {
-      draft_.emit({operand.subtracted ? Op::subtract : Op::add, to, from, index, *shift});
+      draft_.emit({subtracts(operand) ? Op::subtract : Op::add, to, from, index, *shift});
     } else {
       draft_.emit({Op::data, to});
     }
@@ -159,15 +181,25 @@ class Lifting {
       add_register(pointer_, base, map_[memory->mem.index], *memory);
     } else {
       draft_.add(pointer_, base,
-                 memory->subtracted ? -std::abs(memory->mem.disp) : memory->mem.disp);
+                 subtracts(*memory) ? -std::abs(memory->mem.disp) : memory->mem.disp);
     }
     const bool after = memory + 1 != operands_.end();
+    const bool writes_back = after || arm_.writeback;
+    const std::span registers(operands_.begin(), memory);
+    // What these do is up to the processor.
+    const bool steps_by_pc = after && memory[1].type == ARM_OP_REG && memory[1].reg == ARM_REG_PC;
+    const bool moves_base = std::ranges::count(registers, memory->mem.base, &cs_arm_op::reg) > 0;
+    if (memory->mem.index == ARM_REG_PC || steps_by_pc ||
+        (writes_back && (moves_base || memory->mem.base == ARM_REG_PC))) {
+      draft_.flow = Flow::undecodable;
+      return true;
+    }
     // An index that is also loaded counts with its old value.
     if (after && memory[1].type == ARM_OP_REG)
       add_register(base, pointer_, map_[memory[1].reg], memory[1]);
-    move_registers({operands_.begin(), memory}, transfer, base == kSp && after);
+    move_registers(registers, transfer, base == kSp && after);
     if (after && memory[1].type == ARM_OP_IMM) {
-      draft_.add(base, pointer_, memory[1].subtracted ? -std::abs(memory[1].imm) : memory[1].imm);
+      draft_.add(base, pointer_, subtracts(memory[1]) ? -std::abs(memory[1].imm) : memory[1].imm);
     } else if (!after && arm_.writeback) {
       draft_.add(base, pointer_);
     }
@@ -197,12 +229,14 @@ class Lifting {
     const int64_t lowest = (block.descends ? -size : 0) + (block.skips_a_word ? 4 : 0);
     draft_.add(pointer_, base, lowest);
     move_registers(registers, {block.loads}, true);
+    draft_.is_exotic = arm_.usermode;
     if (block.on_stack || arm_.writeback)
       draft_.add(base, pointer_, (block.descends ? -size : size) - lowest);
     return true;
   }
 
   bool lift_arithmetic() {
+    if (operands_.size() == 4 && !thumb_) return lift_rotated_sum();
     // The two-operand forms use their destination as the first source.
     const int to = operands_[0].reg;
     const cs_arm_op& left = operands_[operands_.size() - 2];
@@ -217,8 +251,8 @@ class Lifting {
     draft_.keeps_mode = thumb_;
     switch (insn_.id) {
       case ARM_INS_CMP:
-        if (*shift == 0)
-          draft_.compare(map_[to], by_constant ? kNoRegister : map_[right.reg],
+        if (*shift == 0 && to != ARM_REG_PC && (by_constant || right.reg != ARM_REG_PC))
+          draft_.compare(map_[to], by_constant ? kNoRegister : map_[right.reg], 4,
                          by_constant ? static_cast<uint32_t>(right.imm) : 0);
         return draft_.sets_flags = true;
       case ARM_INS_ADR: draft_.address(written(to), (thumb_ ? 4 : 8) + right.imm, 2); return true;
@@ -268,25 +302,31 @@ class Lifting {
     }
   }
 
-  // A register can wait in a vector register, which is mostly not followed.
+  // Capstone gives a constant's rotation apart if a smaller one would have done, as in a PLT.
+  bool lift_rotated_sum() {
+    if (insn_.id != ARM_INS_ADD || operands_[2].type != ARM_OP_IMM ||
+        operands_[3].type != ARM_OP_IMM)
+      return false;
+    const uint32_t constant = std::rotr<uint32_t>(operands_[2].imm, operands_[3].imm);
+    const Register from = read(operands_[1].reg);
+    draft_.add(written(operands_[0].reg), from, static_cast<int32_t>(constant));
+    draft_.sets_flags = arm_.update_flags;
+    return true;
+  }
+
+  // Moves to general registers are left to arm_unmodelled.cpp.
   bool lift_vector_move() {
     const cs_arm_op& to = operands_[0];
     const cs_arm_op& from = operands_.back();
-    const bool between_doubles = operands_.size() == 2 && from.type == ARM_OP_REG &&
-                                 map_.size_of(to.reg) == 8 && map_.size_of(from.reg) == 8;
-    if (between_doubles) {
-      map_[from.reg] == kNoRegister ? draft_.lose(map_[to.reg])
-                                    : draft_.add(map_[to.reg], map_[from.reg]);
-      return true;
+    if (operands_.size() != 2 || from.type != ARM_OP_REG || map_.size_of(to.reg) != 8 ||
+        map_.size_of(from.reg) != 8)
+      return false;
+    if (map_[from.reg] == kNoRegister) {
+      draft_.lose(map_[to.reg]);
+    } else {
+      draft_.add(map_[to.reg], map_[from.reg]);
     }
-    const auto is_general = [](const cs_arm_op& operand) {
-      return operand.type == ARM_OP_REG &&
-             (operand.reg == ARM_REG_LR ||
-              (operand.reg >= ARM_REG_R0 && operand.reg <= ARM_REG_R12));
-    };
-    for (const cs_arm_op& operand : operands_ | std::views::take_while(is_general))
-      draft_.lose(map_[operand.reg]);
-    return is_general(to);
+    return true;
   }
 
   const RegisterMap& map_;
@@ -302,10 +342,11 @@ class Lifting {
 
 class ArmLifter final : public Lifter {
  public:
-  explicit ArmLifter(const Arch& arch)
+  ArmLifter(const Arch& arch, Extensions extensions)
       : arch_(arch),
         capstone_{{CS_ARCH_ARM, CS_MODE_ARM}, {CS_ARCH_ARM, CS_MODE_THUMB}},
-        llvm_{{arch, false}, {arch, true}} {
+        llvm_{LlvmMc(arch), LlvmMc(arch, {}, /*thumb=*/true)} {
+    if (std::ranges::count(extensions, kCortexM) > 0) cortex_m_.emplace(arch, extensions, true);
     constexpr unsigned kDwarfD0 = 256;
     for (unsigned i = 0; i < 32; ++i) {
       map_.add(ARM_REG_D0 + i, arch.from_dwarf(kDwarfD0 + i), 8);
@@ -329,79 +370,66 @@ class ArmLifter final : public Lifter {
       draft.it_block = code[0];
       return true;
     }
-    const cs_insn* insn = capstone_[thumb].decode(code);
-    if (insn == nullptr || !Lifting(arch_, map_, *insn, thumb, draft).lift()) {
+    if (cortex_m_ && !thumb) return false;
+    const LlvmMc* llvm = cortex_m_ ? &*cortex_m_ : &llvm_[thumb];
+    auto decoded = llvm->decode(code);
+    if (!decoded && !cortex_m_) {
+      llvm = &older_llvm(thumb);
+      decoded = llvm->decode(code);
+    }
+    if (!decoded) return false;
+
+    const cs_insn* insn =
+        is_own_to_cortex_m(code, *decoded) ? nullptr : capstone_[thumb].decode(code);
+    if (insn == nullptr || decoded->name == "VLDRH" || decoded->name == "VSTRH" ||
+        !Lifting(arch_, map_, *insn, thumb, draft).lift()) {
       draft = {};
       draft.size = size;
-      if (!lift_unmodelled(code, thumb, insn, draft)) return false;
+      const uint32_t bits = ByteReader(code).sized(size);
+      if (!lift_unmodelled_arm(
+              {{thumb ? std::rotl(bits, 16) : bits}, arch_, *llvm, *decoded, thumb, draft}))
+        return false;
+      draft.sets_flags |= insn != nullptr && insn->detail->arm.update_flags;
     }
     // A Thumb branch has a condition of its own; in ARM state, everything has.
     const arm_cc code_of_condition = insn == nullptr ? ARM_CC_AL : insn->detail->arm.cc;
-    if (thumb && code_of_condition > ARM_CC_INVALID && code_of_condition < ARM_CC_AL) {
+    if (thumb && draft.flow == Flow::jump && code_of_condition > ARM_CC_INVALID &&
+        code_of_condition < ARM_CC_AL) {
       draft.condition = static_cast<Condition>(code_of_condition - ARM_CC_EQ);
     } else if (!thumb) {
       draft.condition = std::min(static_cast<Condition>(code[3] >> 4), Condition::always);
     }
     draft.is_exotic |= code[0] == 0 && code[1] == 0 && (thumb || code[3] == 0);
-    return true;
+    return draft.flow != Flow::undecodable;
   }
 
  private:
-  bool lift_unmodelled(Bytes code, bool thumb, const cs_insn* insn, Draft& draft) const {
-    const auto decoded = llvm_[thumb].decode(code);
-    const auto operands = insn == nullptr
-                              ? std::span<const cs_arm_op>()
-                              : std::span(insn->detail->arm.operands, insn->detail->arm.op_count);
-    const bool writes_pc =
-        !operands.empty() && operands[0].type == ARM_OP_REG && operands[0].reg == ARM_REG_PC;
-    if (writes_pc || (decoded && decoded->changes_flow()) || (!decoded && insn == nullptr))
-      return false;
-    if (!decoded) {
-      // An instruction for a coprocessor that ARMv8 dropped. It writes at most what it names.
-      for (const cs_arm_op& operand : operands) {
-        if (operand.type == ARM_OP_REG) draft.lose(map_[operand.reg]);
-        if (operand.type == ARM_OP_MEM && insn->detail->arm.writeback)
-          draft.lose(map_[operand.mem.base]);
-      }
-      return draft.sets_flags = draft.is_exotic = true;
-    }
-    llvm_[thumb].clobber(*decoded, draft);
-    draft.sets_flags |= insn != nullptr && insn->detail->arm.update_flags;
-    const auto memory = std::ranges::find(operands, ARM_OP_MEM, &cs_arm_op::type);
-    if (memory != operands.end() && map_[memory->mem.base] != kNoRegister) {
-      lift_vector_transfer(*decoded, {operands.begin(), memory}, *memory, draft);
-    }
-    return true;
+  // Armv8 dropped `swp` and most coprocessors.
+  const LlvmMc& older_llvm(bool thumb) {
+    if (!older_llvm_[thumb])
+      older_llvm_[thumb].emplace(arch_, std::array{std::string(kArmV7)}, thumb);
+    return *older_llvm_[thumb];
   }
 
-  // vld1, vst1 and the exclusive accesses: what they move is not followed.
-  void lift_vector_transfer(const LlvmMc::Decoded& decoded, std::span<const cs_arm_op> registers,
-                            const cs_arm_op& memory, Draft& draft) const {
-    const Register base = map_[memory.mem.base];
-    const bool whole_doubles = !registers.empty() && registers[0].type == ARM_OP_REG &&
-                               map_.size_of(registers[0].reg) == 8 &&
-                               registers[0].vector_index < 0 && !decoded.name.contains("LN") &&
-                               !decoded.name.contains("DUP");
-    const uint16_t size = whole_doubles ? registers.size() * 8 : 1;
-    if (decoded.description->mayStore() && decoded.name.contains("ST"))
-      draft.maybe_store(base, memory.mem.disp, size);
-    if (whole_doubles && decoded.description->mayLoad()) draft.load(kNoRegister, base, 0, size);
-    if (whole_doubles && decoded.name.contains("wb_fixed")) {
-      draft.add(base, base, size);
-      draft.overwrites.erase(base);
-    }
+  // Cortex-M gives new meanings to encodings that Capstone knows by their old ones.
+  bool is_own_to_cortex_m(Bytes code, const LlvmMc::Decoded& decoded) const {
+    if (!cortex_m_) return false;
+    const auto elsewhere = llvm_[1].decode(code);
+    return !elsewhere || elsewhere->name != decoded.name;
   }
 
   const Arch& arch_;
   Capstone capstone_[2];  // NOLINT(*-c-arrays,*-member-init): by mode; neither can be moved
   LlvmMc llvm_[2];        // NOLINT(*-c-arrays,*-member-init)
+  std::array<std::optional<LlvmMc>, 2> older_llvm_;
+  std::optional<LlvmMc> cortex_m_;
   RegisterMap map_{ARM_REG_ENDING};
 };
 
 }  // namespace
 
-std::unique_ptr<Lifter> make_arm_lifter(const Arch& arch) {
-  return std::make_unique<ArmLifter>(arch);
+std::unique_ptr<Lifter> make_arm_lifter(const Arch& arch, Extensions extensions) {
+  return std::make_unique<ArmLifter>(arch, extensions);
 }
 
 }  // namespace unspool

@@ -12,10 +12,7 @@ Capstone::Capstone(cs_arch arch, cs_mode mode) {
     fail("Capstone was built without this architecture");
   cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);
   instruction_ = cs_malloc(handle_);
-  for (const std::string_view sample :
-       {"\x01\xd8\x90\x90", "\xec\x90\x90\x90", "\x20\x04\x40\x91", "\x04\x10\x81\xe2"}) {
-    decode(bytes_of(sample));
-  }
+  decode(bytes_of(std::string_view("\x04\x10\x81\xe2")));  // an instruction in either state
 }
 
 Capstone::~Capstone() {

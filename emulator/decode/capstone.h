@@ -2,7 +2,6 @@
 
 #include <capstone/capstone.h>
 
-#include <algorithm>
 #include <vector>
 
 #include "arch/arch.h"
@@ -24,10 +23,6 @@ class Capstone {
   csh handle_ = 0;
   cs_insn* instruction_ = nullptr;
 };
-
-inline bool in_group(const cs_insn& insn, uint8_t group) {
-  return std::ranges::count(std::span(insn.detail->groups, insn.detail->groups_count), group) > 0;
-}
 
 // Capstone's register numbers to ours.
 class RegisterMap {

@@ -11,21 +11,21 @@ constexpr size_t kInstructionsInCpuCache = 10'000;
 constexpr size_t kMaxPrefetchedBytes = 16 << 10;
 constexpr size_t kMeasuredBytes = 32;  // what a lifter may read to measure an instruction
 
-std::unique_ptr<Lifter> make_lifter(const Arch& arch) {
+std::unique_ptr<Lifter> make_lifter(const Arch& arch, Extensions extensions) {
   switch (arch.elf_machine) {
     case EM_X86_64:
     case EM_386: return make_x86_lifter(arch);
     case EM_AARCH64: return make_aarch64_lifter(arch);
-    case EM_ARM: return make_arm_lifter(arch);
-    case EM_RISCV: return make_riscv_lifter(arch);
+    case EM_ARM: return make_arm_lifter(arch, extensions);
+    case EM_RISCV: return make_riscv_lifter(arch, extensions);
     default: fail("there is no decoder for {}", arch.name);
   }
 }
 
 }  // namespace
 
-Decoder::Decoder(const Arch& arch)
-    : arch_(arch), lifter_(make_lifter(arch)), slots_(kInitialSlots) {
+Decoder::Decoder(const Arch& arch, Extensions extensions)
+    : arch_(arch), lifter_(make_lifter(arch, extensions)), slots_(kInitialSlots) {
   undecodable_.size = arch.instruction_alignment;
   undecodable_.flow = Flow::undecodable;
 }

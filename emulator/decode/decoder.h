@@ -10,7 +10,8 @@ namespace unspool {
 // Lifts each distinct encoding once. Not for sharing between threads.
 class Decoder {
  public:
-  explicit Decoder(const Arch& arch);
+  Decoder(const Arch& arch, Extensions extensions);
+  explicit Decoder(const Program& program) : Decoder(program.arch(), program.extensions()) {}
 
   // Bytes that are no instruction give Flow::undecodable.
   Located decode(Bytes code, CodeAddress at);

@@ -40,6 +40,7 @@ struct Effect {
   enum class Op : uint8_t {
     add,          // to = a + (b << amount) + constant
     subtract,     // to = a - (b << amount)
+    multiply,     // to = a * b
     add_vectors,  // to = a + constant * VG
     address,      // to = (the instruction's address, less its low `amount` bits) + constant
     mask,         // to = a & constant
@@ -51,15 +52,20 @@ struct Effect {
     load,  // to = `amount` bytes at a + constant
     load_signed,
     store,           // `amount` bytes at a + constant = b, or other data if there is no b
-    maybe_store,     // any of `amount` bytes at a + constant may change
+    maybe_store,     // any of `amount` bytes at a + constant may change; with b, b times as many
     select,          // to = a or b
     data,            // `to` gets unrelated data
     lose,            // `to` gets a value that may matter, from somewhere that is not followed
-    compare,         // the flags describe a - b, or a - constant
+    compare,         // the flags describe a - b, or a - constant, in `amount` bytes
     compare_memory,  // the flags describe (what is at a + constant) - amount
-    sign_pointer,    // `to` gains a pointer-authentication code
-    strip_pointer,   // or loses it
+    // `to` gains a pointer-authentication code, made with the Key `amount` and the modifier a. If
+    // `constant` is 1, there is a second modifier: as a rule, the signing instruction's address.
+    sign_pointer,
+    strip_pointer,  // `to` loses its code, which must have been made that way
   };
+
+  enum Key : uint16_t { kKeyA, kKeyB, kDataKey, kAnyKey };  // NOLINT(performance-enum-size)
+  static constexpr uint16_t kUnbounded = UINT16_MAX;        // for a store that has no known end
 
   Effect(Op kind, Register result, Register left = kNoRegister, Register right = kNoRegister,
          uint16_t size = 0, int64_t number = 0)

@@ -10,7 +10,10 @@
 
 namespace unspool {
 
-// Two more registers than the descriptor has, for use within one instruction.
+// What a file's attributes say that its code uses; see Program::extensions().
+using Extensions = std::span<const std::string>;
+
+// Two more registers than the descriptor has. A value lasts in one to the end of its block at most.
 constexpr unsigned kTemporaries = 2;
 inline Register temporary(const Arch& arch, unsigned index) {
   return arch.registers.size() + index;
@@ -67,9 +70,21 @@ struct Draft : Instruction {
   void maybe_store(Register base, int64_t offset, uint16_t bytes) {
     emit({Op::maybe_store, kNoRegister, base, kNoRegister, bytes, offset});
   }
+  void maybe_store_each(Register base, uint16_t element_bytes, Register count) {
+    emit({Op::maybe_store, kNoRegister, base, count, element_bytes});
+  }
+  // At addresses that data chooses, as a scatter's are.
+  void store_somewhere(Register spare) {
+    lose(spare);
+    maybe_store(spare, 0, 1);
+  }
   void lose(Register to) { emit({Op::lose, to}); }
-  void compare(Register a, Register b, int64_t constant = 0) {
-    emit({Op::compare, kNoRegister, a, b, 0, constant});
+  void lose_instead(RegisterSet registers) {
+    for (const Register reg : registers) lose(reg);
+    overwrites = overwrites - registers;
+  }
+  void compare(Register a, Register b, uint16_t bytes, int64_t constant = 0) {
+    emit({Op::compare, kNoRegister, a, b, bytes, constant});
   }
   void overwrite(Register reg) {
     if (reg != kNoRegister) overwrites.insert(reg);
@@ -100,14 +115,7 @@ class Lifter {
 
 std::unique_ptr<Lifter> make_x86_lifter(const Arch& arch);
 std::unique_ptr<Lifter> make_aarch64_lifter(const Arch& arch);
-std::unique_ptr<Lifter> make_arm_lifter(const Arch& arch);
-std::unique_ptr<Lifter> make_riscv_lifter(const Arch& arch);
-
-// What a load or a store of registers moves.
-struct Transfer {
-  bool loads;
-  uint16_t size = 0;  // of each register's part, unless it is the whole register
-  bool is_signed = false;
-};
+std::unique_ptr<Lifter> make_arm_lifter(const Arch& arch, Extensions extensions);
+std::unique_ptr<Lifter> make_riscv_lifter(const Arch& arch, Extensions extensions);
 
 }  // namespace unspool

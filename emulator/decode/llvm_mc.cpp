@@ -1,5 +1,6 @@
 #include "emulator/decode/llvm_mc.h"
 
+#include <llvm/Config/llvm-config.h>
 #include <llvm/MC/MCAsmInfo.h>
 #include <llvm/MC/MCContext.h>
 #include <llvm/MC/MCDisassembler/MCDisassembler.h>
@@ -18,7 +19,27 @@
 namespace unspool {
 namespace {
 
-const llvm::Target& find_target(const std::string& triple) {
+#if LLVM_VERSION_MAJOR >= 22
+using TripleArgument = llvm::Triple;
+#else
+using TripleArgument = std::string;
+#endif
+
+// An extension that cannot simply be added to the descriptor's.
+struct Variant {
+  std::string_view extension;
+  std::string_view triple;  // if it has its own, the descriptor's features do not apply
+  std::string_view features;
+};
+
+constexpr std::array kVariants{
+    Variant{kCortexM, "thumbv8.1m.main-none-eabi", "+mve.fp,+fp64,+pacbti,+8msecext"},
+    Variant{kArmV7, "armv7a-linux-gnueabihf", "+mp,+trustzone,+virtualization"},
+    Variant{"zcmp", "", ",-c,-zcd,+zca"},
+    Variant{"zcmt", "", ",-c,-zcd,+zca"},
+};
+
+const llvm::Target& find_target(const TripleArgument& triple) {
   static std::once_flag registered;
   std::call_once(registered, [] {
 #define UNSPOOL_REGISTER(name)        \
@@ -37,20 +58,57 @@ const llvm::Target& find_target(const std::string& triple) {
   return *target;
 }
 
+std::string trimmed_line(std::string text) {
+  std::ranges::replace(text, '\t', ' ');
+  return std::string(trimmed(text));
+}
+
+// Calls `visit` with LLVM's number for each register that it lists as written.
+template <class Visit>
+void for_each_written(const LlvmMc::Decoded& decoded, Visit visit) {
+  const llvm::MCInstrDesc& description = *decoded.description;
+  for (unsigned i = 0; i < decoded.inst.getNumOperands(); ++i) {
+    const bool written =
+        i >= description.getNumOperands()
+            ? description.variadicOpsAreDefs()
+            : i < description.getNumDefs() || description.operands()[i].isOptionalDef();
+    if (written && decoded.inst.getOperand(i).isReg()) visit(decoded.inst.getOperand(i).getReg());
+  }
+  for (const unsigned number : description.implicit_defs()) visit(number);
+}
+
 }  // namespace
 
 struct LlvmMc::Parts {
-  Parts(const std::string& triple, const std::string& features)
+  Parts(const TripleArgument& triple, const std::string& features, Extensions extensions)
       : target(find_target(triple)),
         registers(target.createMCRegInfo(triple)),
         syntax(target.createMCAsmInfo(*registers, triple, {})),
         subtarget(target.createMCSubtargetInfo(triple, "", features)),
         instructions(target.createMCInstrInfo()),
         context(llvm::Triple(triple), syntax.get(), registers.get(), subtarget.get()),
-        disassembler(target.createMCDisassembler(*subtarget, context)),
-        printer(target.createMCInstPrinter(llvm::Triple(triple), 0, *syntax, *instructions,
-                                           *registers)) {
+        printer(make_printer(0)) {
+    // A file may name extensions that this LLVM has never heard of.
+    for (const llvm::SubtargetFeatureKV& feature : subtarget->getAllProcessorFeatures()) {
+      llvm::StringRef name = feature.Key;
+      name.consume_front("experimental-");
+      if (std::ranges::count(extensions, name.str()) > 0)
+        subtarget->ApplyFeatureFlag(std::string("+") + feature.Key);
+    }
+    disassembler.reset(target.createMCDisassembler(*subtarget, context));
     printer->setPrintBranchImmAsAddress(true);
+  }
+
+  std::unique_ptr<llvm::MCInstPrinter> make_printer(unsigned dialect) const {
+    return std::unique_ptr<llvm::MCInstPrinter>(target.createMCInstPrinter(
+        subtarget->getTargetTriple(), dialect, *syntax, *instructions, *registers));
+  }
+
+  std::string print(llvm::MCInstPrinter& with, const llvm::MCInst& inst, Address address) const {
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    with.printInst(&inst, address, "", *subtarget, stream);
+    return trimmed_line(text);
   }
 
   const llvm::Target& target;
@@ -63,10 +121,20 @@ struct LlvmMc::Parts {
   std::unique_ptr<llvm::MCInstPrinter> printer;
 };
 
-LlvmMc::LlvmMc(const Arch& arch, bool thumb)
-    : parts_(std::make_unique<Parts>(
-          std::string(arch.llvm_triple),
-          std::string(arch.llvm_features) + (thumb ? ",+thumb-mode" : ""))) {
+LlvmMc::LlvmMc(const Arch& arch, Extensions extensions, bool thumb) : arch_(arch) {
+  std::string triple(arch.llvm_triple);
+  std::string features(arch.llvm_features);
+  for (const Variant& variant : kVariants) {
+    if (std::ranges::count(extensions, variant.extension) == 0) continue;
+    if (!variant.triple.empty()) {
+      triple = variant.triple;
+      features.clear();
+    }
+    features += variant.features;
+  }
+  if (thumb) features += ",+thumb-mode";
+  parts_ = std::make_unique<Parts>(TripleArgument(triple), features, extensions);
+
   const llvm::MCRegisterInfo& info = *parts_->registers;
   overlaps_.resize(info.getNumRegs());
   for (const Register reg : arch.all()) {
@@ -85,24 +153,34 @@ LlvmMc::LlvmMc(const Arch& arch, bool thumb)
 LlvmMc::~LlvmMc() = default;
 
 std::optional<LlvmMc::Decoded> LlvmMc::decode(Bytes code) const {
-  llvm::MCInst inst;
+  std::optional<Decoded> decoded(std::in_place);
   uint64_t size = 0;
-  const auto status = parts_->disassembler->getInstruction(inst, size, {code.data(), code.size()},
-                                                           0, llvm::nulls());
-  if (status == llvm::MCDisassembler::Fail) return std::nullopt;
-  return Decoded{inst, static_cast<uint8_t>(size), &parts_->instructions->get(inst.getOpcode()),
-                 parts_->instructions->getName(inst.getOpcode())};
+  const auto status = parts_->disassembler->getInstruction(
+      decoded->inst, size, {code.data(), code.size()}, 0, llvm::nulls());
+  if (status == llvm::MCDisassembler::Fail) {
+    decoded.reset();
+    return decoded;
+  }
+  decoded->size = size;
+  decoded->description = &parts_->instructions->get(decoded->inst.getOpcode());
+  decoded->name = parts_->instructions->getName(decoded->inst.getOpcode());
+  decoded->is_unpredictable = status == llvm::MCDisassembler::SoftFail;
+  return decoded;
 }
 
 std::string LlvmMc::print(const Decoded& decoded, Address address) const {
   // On x86, LLVM counts a branch from the next instruction, and wants to be told where that is.
-  if (llvm::Triple(parts_->subtarget->getTargetTriple()).isX86()) address += decoded.size;
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  parts_->printer->printInst(&decoded.inst, address, "", *parts_->subtarget, stream);
-  std::ranges::replace(text, '\t', ' ');
-  return std::string(trimmed(text));
+  if (parts_->subtarget->getTargetTriple().isX86()) address += decoded.size;
+  return parts_->print(*parts_->printer, decoded.inst, address);
 }
+
+std::string LlvmMc::print_in_intel_syntax(const Decoded& decoded) const {
+  return parts_->print(*parts_->make_printer(1), decoded.inst, 0);
+}
+
+unsigned LlvmMc::opcode_count() const { return parts_->instructions->getNumOpcodes(); }
+
+const llvm::MCRegisterInfo& LlvmMc::registers() const { return *parts_->registers; }
 
 Register LlvmMc::register_in(const llvm::MCOperand& operand) const {
   return operand.isReg() && !overlaps_[operand.getReg()].empty() ? *overlaps_[operand.getReg()]
@@ -110,24 +188,34 @@ Register LlvmMc::register_in(const llvm::MCOperand& operand) const {
 }
 
 void LlvmMc::clobber(const Decoded& decoded, Draft& draft) const {
-  const llvm::MCInstrDesc& description = *decoded.description;
-  const auto write = [&](unsigned number) {
+  for_each_written(decoded, [&](unsigned number) {
     draft.overwrites |= overlaps_[number];
     draft.sets_flags |= number != 0 && number == flags_register_;
-  };
-  for (unsigned i = 0; i < decoded.inst.getNumOperands(); ++i) {
-    const bool written =
-        i >= description.getNumOperands()
-            ? description.variadicOpsAreDefs()
-            : i < description.getNumDefs() || description.operands()[i].isOptionalDef();
-    if (written && decoded.inst.getOperand(i).isReg()) write(decoded.inst.getOperand(i).getReg());
+  });
+}
+
+bool LlvmMc::writes(const Decoded& decoded, std::string_view register_name) const {
+  bool found = false;
+  for_each_written(decoded,
+                   [&](unsigned number) { found |= registers().getName(number) == register_name; });
+  return found;
+}
+
+void LlvmMc::store_near_operands(const Decoded& decoded, uint16_t farthest_offset,
+                                 Draft& draft) const {
+  constexpr uint16_t kWidestStore = 64;
+  for (const llvm::MCOperand& operand : decoded.inst) {
+    const Register reg = register_in(operand);
+    if (reg < arch_.general_count)
+      draft.maybe_store(reg, -farthest_offset, 2 * farthest_offset + kWidestStore);
   }
-  for (const unsigned number : description.implicit_defs()) write(number);
+  draft.store_somewhere(temporary(arch_, 0));
 }
 
 std::string Disassembler::text_of(Bytes code, const Located& located) {
   auto& llvm_mc = by_mode_[std::to_underlying(located.mode)];
-  if (!llvm_mc) llvm_mc = std::make_unique<LlvmMc>(arch_, located.mode == Mode::alternate);
+  if (!llvm_mc)
+    llvm_mc = std::make_unique<LlvmMc>(arch_, extensions_, located.mode == Mode::alternate);
   // LLVM remembers an IT block whose instructions were not all shown, until it has seen four more.
   if (located.mode == Mode::alternate && !located.is_conditional() &&
       std::exchange(in_it_block_, false)) {

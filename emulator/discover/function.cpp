@@ -23,7 +23,7 @@ bool overlaps_another(const Graph& graph, const Node& node) {
 
 FunctionAnalyser::FunctionAnalyser(const Image& image)
     : image_(image),
-      decoder_(image.arch),
+      decoder_(image.program),
       rows_(image.extents),
       fixed_point_(image, decoder_, rows_) {}
 

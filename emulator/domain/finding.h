@@ -61,7 +61,8 @@ struct Finding {
   DerivedRow actual{};
   Address context = 0;   // of an instruction shortly before
   uint64_t history = 0;  // a bit for each way in which the rule is wrong over the whole range
-  Address path = 0;      // if only one path is wrong, an instruction on it
+  SigningKey stated_key = SigningKey::any;
+  Address path = 0;  // if only one path is wrong, an instruction on it
 
   bool is_wrong_rule() const { return cause == Cause::wrong_value; }
 };

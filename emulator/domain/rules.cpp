@@ -124,9 +124,12 @@ RegisterSet values_held(const State& state) {
 
 Value evaluate(const State& state, const Location& location, Register reg) {
   if (location.kind == Location::Kind::same) return state[reg];
-  if (!location.has_base() || location.base == kPc) return Value::lost();
+  const bool is_indexed =
+      location.kind == Location::Kind::indexed && state[location.index].is_number();
+  if ((!location.has_base() && !is_indexed) || location.base == kPc) return Value::lost();
   const Value base = location.base == kCfa ? Value::cfa() : state[location.base];
-  const Value sum = offset_by(base, location.offset, location.vector_granules);
+  const int64_t scaled = is_indexed ? state[location.index].offset() * location.scale : 0;
+  const Value sum = offset_by(base, location.offset + scaled, location.vector_granules);
   if (location.kind == Location::Kind::value || sum.is(Kind::lost)) return sum;
   return sum.is_stack() ? offset_by(state.load(sum), location.addend) : state.load_untracked();
 }
@@ -134,8 +137,9 @@ Value evaluate(const State& state, const Location& location, Register reg) {
 bool row_fits(const State& state, const Row& row, RegisterSet registers) {
   if (row.outermost() || row.calls_only || row.moved().contains(kSp) || !row.cfa.has_base())
     return true;
-  if (evaluate(state, row.cfa) != Value::cfa() ||
-      evaluate(state, row.ra) != Value::return_address(row.signed_ra))
+  const Value ra = evaluate(state, row.ra);
+  if (evaluate(state, row.cfa) != Value::cfa() || !ra.is_return_address() ||
+      ra.is(Kind::signed_return_address) != row.signed_ra)
     return false;
   for (const Register reg : registers) {
     const bool has_rule = row[reg].kind == Location::Kind::same || row[reg].has_base();
@@ -168,6 +172,7 @@ Row DerivedRow::to_row() const {
   if (cfa.has_base()) row.cfa = cfa;
   if (ra.has_base()) row.ra = ra;
   row.signed_ra = signed_ra;
+  row.key = key;
   for (const auto& [reg, location] : saved) row.set(reg, location);
   return row;
 }
@@ -175,13 +180,16 @@ Row DerivedRow::to_row() const {
 DerivedRow derive_row(const Arch& arch, const State& state, bool trusts_sp) {
   DerivedRow row;
   row.cfa = locate_cfa(arch, state, trusts_sp);
-  for (const bool is_signed : {false, true}) {
-    const Location ra = locate(arch, state, Value::return_address(is_signed),
-                               arch.link_register.value_or(kNoRegister));
+  const Register link = arch.link_register.value_or(kNoRegister);
+  row.ra = locate(arch, state, Value::return_address(), link);
+  using enum SigningKey;
+  for (const SigningKey key : {a, b, unusable, any}) {
+    if (!arch.signs_return_addresses) break;
+    const Location ra = locate(arch, state, Value::return_address(true, key), link);
     if (!ra.has_base() || (row.ra.has_base() && ra.kind != Location::Kind::memory)) continue;
     row.ra = ra;
-    row.signed_ra = is_signed;
-    if (!arch.signs_return_addresses) break;
+    row.signed_ra = true;
+    row.key = key;
   }
   for (const Register reg : arch.callee_saved) {
     const Location location = locate(arch, state, Value::entry(reg), reg);

@@ -19,6 +19,7 @@ struct DerivedRow {
   Location cfa = Location::undefined();
   Location ra = Location::undefined();
   bool signed_ra = false;
+  SigningKey key = SigningKey::any;
   std::vector<std::pair<Register, Location>> saved;
 
   bool is_complete() const { return cfa.has_base() && ra.has_base(); }

@@ -64,7 +64,7 @@ std::optional<State> State::stated_by(const Arch& arch, const Row& row) {
   }
   state.registers_[kSp] = unknown_pointer(kSp);
   state.place(arch, row.cfa, Value::cfa());
-  state.place(arch, row.ra, Value::return_address(row.signed_ra));
+  state.place(arch, row.ra, Value::return_address(row.signed_ra, row.key));
   for (const Register reg : row.moved() & arch.callee_saved)
     state.place(arch, row[reg], Value::entry(reg));
   return state;

@@ -34,6 +34,29 @@ Value shifted_right(Value value, unsigned bits) {
   return {Kind::index, range.id(), 0};
 }
 
+// RISC-V code sizes a frame of vectors by multiplying the vector length.
+Value product(Value a, Value b) {
+  if (!b.is_number()) std::swap(a, b);
+  if (!a.is(Kind::constant) || !b.is_number() || !std::in_range<int16_t>(b.offset())) return {};
+  const int64_t granules = a.granules() * b.offset();
+  if (sign_extend(granules, Value::kIdBits) != granules) return {};
+  return Value(Kind::constant, granules, 0).with_offset(a.offset() * b.offset());
+}
+
+SigningKey key_of(const Effect& signing, Value modifier) {
+  if (modifier.is(Kind::lost) || modifier.is(Kind::foreign)) return SigningKey::any;
+  if (modifier != Value::cfa() || signing.amount == Effect::kDataKey) return SigningKey::unusable;
+  return signing.amount == Effect::kKeyB ? SigningKey::b : SigningKey::a;
+}
+
+// A run whose length is data is taken to stay within the object in which it starts.
+unsigned bytes_stored(const Effect& effect, const State& state) {
+  if (effect.op == Op::store || effect.b == kNoRegister || !state[effect.b].is_number())
+    return effect.amount;
+  constexpr uint64_t kMostElements = 1 << 20;
+  return effect.amount * std::min<uint64_t>(state[effect.b].offset(), kMostElements);
+}
+
 Comparison comparison_of(const Effect& effect, const State& state) {
   using enum Comparison::Kind;
   if (effect.op == Op::compare_memory) {
@@ -264,19 +287,19 @@ void TransferFunctions::store(const Effect& effect, State& state) {
     return;
   }
   // A string's pointer, for one, is redirected when it outgrows its buffer in the frame.
-  if (state.is_hearsay(effect.a) && state.overlaps_saved_value(address, effect.amount, arch_))
+  const unsigned size = bytes_stored(effect, state);
+  if (size == 0 || (state.is_hearsay(effect.a) && state.overlaps_saved_value(address, size, arch_)))
     return;
-  note_store(address, effect.amount, value);
+  note_store(address, size, value);
   // A program that really destroyed a save would crash, so such a path is more likely impossible: a
   // loop that the vectoriser made for lengths which never come.
   const bool is_by_pointer = effect.a != kSp && effect.a != kFp && effect.a < arch_.general_count;
-  const bool is_doubtful =
-      !is_sure_to_run && !value.is_preserved() &&
-      (is_by_pointer ? state.overlaps_saved_value(address, effect.amount, arch_)
-                     : state.holds_last_copy(address, effect.amount, arch_));
-  state.erase(address, effect.amount, arch_, effect.op == Op::maybe_store || is_doubtful);
+  const bool is_doubtful = !is_sure_to_run && !value.is_preserved() &&
+                           (is_by_pointer ? state.overlaps_saved_value(address, size, arch_)
+                                          : state.holds_last_copy(address, size, arch_));
+  state.erase(address, size, arch_, effect.op == Op::maybe_store || is_doubtful);
   if (is_doubtful && state.has_slot_at(address)) return;
-  if (effect.b == kNoRegister) return;
+  if (effect.b == kNoRegister || effect.op == Op::maybe_store) return;
 
   // Numbers are not kept: a callee may change a local whose address it was given.
 
@@ -295,6 +318,7 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
           effect.b == kNoRegister ? a : sum(a, shifted(state[effect.b], effect.amount), name),
           effect.constant);
     case Op::subtract: return difference(a, shifted(read(state, effect.b), effect.amount), name);
+    case Op::multiply: return product(a, read(state, effect.b));
     case Op::add_vectors:
       return sum(a, {Kind::constant, static_cast<uint32_t>(effect.constant), 0}, name);
     case Op::address:
@@ -318,8 +342,9 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
     case Op::select: return join(a, read(state, effect.b));
     case Op::lose: return Value::lost();
     case Op::sign_pointer:
-      return state[effect.to] == Value::return_address() ? Value::return_address(true)
-                                                         : join(state[effect.to], Value());
+      return state[effect.to] == Value::return_address()
+                 ? Value::return_address(true, key_of(effect, a))
+                 : join(state[effect.to], Value());
     case Op::strip_pointer:
       return state[effect.to].is_return_address() ? Value::return_address() : state[effect.to];
     default: return {};

@@ -17,7 +17,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "arch/register.h"
+#include "arch/row.h"
 #include "base/bytes.h"
 
 namespace unspool {
@@ -33,10 +33,10 @@ class Value {
     merged,       // a stack address that varies with the path, named by id, + offset
     foreign,      // a stack address from an unknown source, named by id, + offset
     entry,        // what register id held on entry, + offset; with kPc, the return address
-    signed_return_address,
-    stale_link,   // the link register after the call that is node id
-    constant,     // offset + id * VG, with a signed id
-    address,      // in this file, at offset from the image's origin
+    signed_return_address,  // with the SigningKey id
+    stale_link,             // the link register after the call that is node id
+    constant,               // offset + id * VG, with a signed id
+    address,                // in this file, at offset from the image's origin
     external,     // the pointer in the writable word at offset from the origin, such as an import
     index,        // offset + one of the multiples that id, an IndexRange, allows
     table,        // an address + such a multiple
@@ -55,8 +55,8 @@ class Value {
   static constexpr Value lost() { return {Kind::lost, 0, 0}; }
   static constexpr Value cfa(int64_t offset = 0) { return {Kind::stack, 0, offset}; }
   static constexpr Value entry(Register reg) { return {Kind::entry, reg, 0}; }
-  static constexpr Value return_address(bool is_signed = false) {
-    return is_signed ? Value(Kind::signed_return_address, 0, 0) : entry(kPc);
+  static constexpr Value return_address(bool is_signed = false, SigningKey key = SigningKey::any) {
+    return is_signed ? Value(Kind::signed_return_address, std::to_underlying(key), 0) : entry(kPc);
   }
   static constexpr Value constant(int64_t number) {
     return fits(number) ? Value(Kind::constant, 0, number) : Value();
@@ -73,8 +73,9 @@ class Value {
     return low_bits(bits_, 4 + kIdBits) == static_cast<uint64_t>(Kind::constant);
   }
   constexpr bool is_return_address() const {
-    return *this == return_address() || *this == return_address(true);
+    return *this == return_address() || is(Kind::signed_return_address);
   }
+  constexpr SigningKey key() const { return static_cast<SigningKey>(id()); }
 
   // Whether an unwinder needs it: the entry value of a callee-saved register, or the return
   // address.

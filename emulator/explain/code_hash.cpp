@@ -1,5 +1,5 @@
-// Baselines store this hash, so that it must not change from release to release. It takes in what
-// each instruction does to registers, and only those constants that involve the stack pointer.
+// Baselines store this hash, so it should not change when a decoder comes to model an instruction
+// better. It takes in only which registers each instruction writes, and how far it moves the stack.
 #include "emulator/explain/code_hash.h"
 
 #include "base/hash.h"
@@ -27,13 +27,14 @@ uint64_t code_hash(Decoder& decoder, const Program& program, Range function, Mod
         data = std::min(data, pool & ~Address{3});
       continue;
     }
-    facts.push_back(located->overwrites.bits() << 8 | std::to_underlying(located->flow));
+    RegisterSet written = located->overwrites;
     for (const Effect& effect : located->effects) {
-      facts.push_back(std::to_underlying(effect.op) | effect.to << 8 | effect.a << 16 |
-                      effect.b << 24);
-      if (effect.to == kSp || effect.a == kSp)
+      written.insert(effect.to);
+      if (effect.to == kSp)
         facts.push_back(effect.constant + (effect.is_displaced ? located.displacement : 0));
     }
+    facts.push_back((written & program.arch().all()).bits() << 8 |
+                    std::to_underlying(located->flow));
   }
   return hash_bytes(bytes_of(facts));
 }

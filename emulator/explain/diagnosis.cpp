@@ -14,8 +14,8 @@ class Diagnoser {
   Diagnoser(const Program& program, const RowSource* table)
       : program_(program),
         sources_(program.sources().begin(), program.sources().end()),
-        decoder_(program.arch()),
-        disassembler_(program.arch()) {
+        decoder_(program),
+        disassembler_(program.arch(), program.extensions()) {
     if (table != nullptr) sources_.assign({table});
   }
 

@@ -61,6 +61,8 @@ std::vector<Directive> directives_for(const Arch& arch, const Row& stated, const
     directives.push_back(for_register(arch, reg, actual.rule_for(reg), actual.cfa));
   };
   for (const Register reg : wrong) {
+    // The key is the CIE's, so no directive at one instruction can put it right.
+    if (reg == kPc && stated.signed_ra && actual.signed_ra && stated.ra == actual.ra) return {};
     if (reg == kPc && stated.signed_ra != actual.signed_ra) {
       directives.push_back({Named::negate_ra_state});
       if (stated.ra == actual.ra) continue;

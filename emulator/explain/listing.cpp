@@ -17,8 +17,8 @@ void list_instructions(const Program& program, Range range,
   Discovery found = discover(image, checking(image, plan), scope);
   const std::vector<Range> wrong = wrong_ranges(image, found.findings);
 
-  Decoder decoder(program.arch());
-  Disassembler disassembler(program.arch());
+  Decoder decoder(program);
+  Disassembler disassembler(program.arch(), program.extensions());
   StatedRows rows(image.extents);
   std::vector<DerivedRange> derived;
   for (Function& function : found.functions)

@@ -58,7 +58,8 @@ static void on_crash(int number, siginfo_t* info, void* context) {
   unspool_registers_from_context(&registers, context);
   uint64_t pcs[MAX_FRAMES];
   unspool_end end;
-  const size_t depth = unspool_walk(&space, &registers, pcs, MAX_FRAMES, &end);
+  const size_t depth =
+      unspool_walk_scalable(&space, &registers, unspool_vector_bytes(), pcs, MAX_FRAMES, &end);
   for (size_t i = 0; i < depth; ++i) {
     char line[] = "0x0000000000000000\n";
     for (int digit = 0; digit < 16; ++digit)

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "formats/elf/attributes.h"
 #include "formats/elf/symbol_finder.h"
 #include "formats/unwind/cfi.h"
 #include "formats/unwind/exidx.h"
@@ -90,6 +91,7 @@ std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const DebugSearch& 
 Binary::Binary(File file, const DebugSearch& search)
     : elf_(std::move(file)), debug_file_(find_debug_file(elf_, search)) {
   arch_ = &elf_.arch();
+  extensions_ = read_extensions(elf_);
   position_independent_ = elf_.position_independent();
   segments_ = elf_.loaded_segments();
   code_ = elf_.code();

@@ -109,6 +109,12 @@ void read_contents(Core& core) {
   uint32_t pid = 0;
   in_context("notes", [&] {
     for_each_note(elf, [&](std::string_view owner, uint32_t type, Bytes note) {
+      // A thread's other notes follow its registers.
+      const ScalableVectors& vectors = core.arch->scalable_vectors;
+      if (owner == "LINUX" && type == vectors.core_note && type != 0 && !core.threads.empty()) {
+        core.threads.back().vector_granules =
+            ByteReader(note, vectors.core_offset).u16() / vectors.granule_bytes;
+      }
       if (owner != "CORE") return;
       if (type == NT_PRSTATUS) core.threads.push_back(read_thread(*core.arch, note));
       if (type == NT_PRPSINFO) pid = read_process_id(note);
@@ -134,7 +140,8 @@ std::optional<FirstPage> describe_first_page(Bytes bytes) {
         page->code.push_back({segment.p_vaddr, uint64_t{segment.p_vaddr} + segment.p_memsz});
     }
     for_each_note(elf, [&](std::string_view owner, uint32_t type, Bytes note) {
-      if (owner == "GNU" && type == NT_GNU_BUILD_ID) page->build_id.assign(note.begin(), note.end());
+      if (owner == "GNU" && type == NT_GNU_BUILD_ID)
+        page->build_id.assign(note.begin(), note.end());
       if (owner.starts_with("Go") && type == kGoBuildIdNote)
         page->go_build_id.assign(note.begin(), note.end());
     });
@@ -157,7 +164,9 @@ std::optional<uint64_t> Core::auxiliary_value(uint64_t type) const {
   return found == auxiliary_vector.end() ? std::nullopt : std::optional(found->second);
 }
 
-Bytes Core::first_page_at(Address address) const { return first_page_of(memory().bytes_at(address)); }
+Bytes Core::first_page_at(Address address) const {
+  return first_page_of(memory().bytes_at(address));
+}
 
 std::optional<FirstPage> read_first_page(Bytes bytes) {
   bytes = first_page_of(bytes);

@@ -198,6 +198,7 @@ ThreadState state_of(const Event& event, const Arch* kernel) {
   for (uint64_t mask = sample.register_mask; mask != 0; mask &= mask - 1) {
     const size_t index = std::countr_zero(mask);
     const uint64_t value = reader.u64();
+    if (index == state.arch->scalable_vectors.perf_register) state.vector_granules = value;
     if (index < state.arch->perf_order.size()) {
       state.set(state.arch->perf_order[index], value);
     } else if (index < kernel->perf_order.size() && kernel->perf_order[index] == kPc) {

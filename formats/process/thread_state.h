@@ -13,6 +13,7 @@ struct ThreadState {
   std::optional<uint64_t> pc{};
   RegisterSet known{};
   std::array<uint64_t, kMaxGeneralRegisters> values{};
+  uint16_t vector_granules = 0;  // zero unless it was recorded
 
   // Also takes kPc, and ignores kNoRegister.
   void set(Register reg, uint64_t value) {

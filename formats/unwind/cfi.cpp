@@ -140,8 +140,10 @@ class CfiSection final : public RowSource {
     for (const char letter : letters.substr(cie.has_augmentation_data ? 1 : 0)) {
       if (letter == 'S') {
         cie.initial.row.signal_frame = true;
-      } else if (letter == 'B' || letter == 'G') {
-        continue;  // the signing key and stack tagging do not change where anything is
+      } else if (letter == 'B') {
+        cie.initial.row.key = SigningKey::b;
+      } else if (letter == 'G') {
+        continue;  // stack tagging does not change where anything is
       } else if (!cie.has_augmentation_data) {
         fail("unknown augmentation \"{}\"", letters);
       } else if (letter == 'R') {

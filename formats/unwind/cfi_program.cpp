@@ -11,6 +11,8 @@ namespace {
 using namespace llvm::dwarf;
 
 constexpr size_t kMaxRememberedStates = 4096;
+constexpr uint64_t kRaSignStateColumn = 34;
+constexpr uint8_t kSetRaState = 0x2b;
 constexpr uint8_t kNegateRaStateWithPc = 0x2c;
 constexpr uint8_t kNegativeOffsetExtended = 0x2f;
 
@@ -79,7 +81,12 @@ class Interpreter {
       case DW_CFA_AARCH64_negate_ra_state:
       case kNegateRaStateWithPc:
         if (!arch_.signs_return_addresses) break;
-        state_.row.signed_ra = !state_.row.signed_ra;
+        state_.row.signs_with_pc = op == kNegateRaStateWithPc;
+        return set_signed(!state_.row.signed_ra);
+      case kSetRaState:
+        if (!arch_.signs_return_addresses) break;
+        set_signed(program_.uleb() != 0);
+        program_.sleb();  // where the signing instruction is
         return;
       case DW_CFA_offset_extended:
       case DW_CFA_offset_extended_sf:
@@ -92,6 +99,7 @@ class Interpreter {
       case DW_CFA_expression:
       case DW_CFA_val_expression: {
         const uint64_t column = program_.uleb();
+        if (is_sign_state(column)) return read_sign_state(op);
         return set(column, read_rule(op));
       }
       default: break;
@@ -112,6 +120,25 @@ class Interpreter {
       case DW_CFA_val_expression: return reduce_rule(ExpressionUse::value);
       default: return {};
     }
+  }
+
+  bool is_sign_state(uint64_t column) const {
+    return arch_.signs_return_addresses && column == kRaSignStateColumn;
+  }
+
+  void set_signed(bool is_signed) {
+    state_.row.signed_ra = is_signed;
+    if (is_signed && state_.row.key == SigningKey::any) state_.row.key = SigningKey::a;
+    if (!is_signed) state_.row.key = cie_.initial.row.key;
+  }
+
+  // A function may state it as a constant, in place of negating it.
+  void read_sign_state(uint8_t op) {
+    if (op == DW_CFA_undefined || op == DW_CFA_same_value) return set_signed(false);
+    const std::optional<uint64_t> state =
+        op == DW_CFA_val_expression ? reduce_to_constant(arch_, read_block()) : std::nullopt;
+    if (!state) fail("RA_SIGN_STATE has a rule that is not a constant");
+    set_signed(*state != 0);
   }
 
   Bytes read_block() { return program_.bytes(program_.uleb()); }
@@ -150,6 +177,7 @@ class Interpreter {
   }
 
   void restore(uint64_t column) {
+    if (is_sign_state(column)) set_signed(cie_.initial.row.signed_ra);
     if (column == cie_.return_column) {
       state_.row.ra = cie_.initial.row.ra;
     } else if (const Register reg = register_in(column); reg < kMaxRegisters) {

@@ -10,15 +10,19 @@ using namespace llvm::dwarf;
 
 constexpr unsigned kMaxSteps = 256;
 
-// constant + granules * VG, plus regs[base] or the word in memory at regs[base] + slot.
+// sum = regs[base] + regs[index] * scale + granules * VG, where any part may be absent. The term is
+// sum + constant, or once it is `loaded`, *(sum + slot) + constant.
 struct Term {
   uint64_t constant = 0;
   Register base = kNoRegister;
   uint64_t granules = 0;
   bool loaded = false;
   uint64_t slot = 0;
+  Register index = kNoRegister;
+  uint64_t scale = 0;
 
-  bool is_constant() const { return base == kNoRegister && granules == 0; }
+  bool is_constant() const { return base == kNoRegister && index == kNoRegister && granules == 0; }
+  bool is_plain_register() const { return base < kMaxRegisters && index == kNoRegister && !loaded; }
 };
 
 std::optional<uint64_t> fold(uint8_t op, int64_t a, int64_t b, unsigned bits) {
@@ -49,18 +53,27 @@ class Reducer {
   Reducer(const Arch& arch, Bytes expression, Address address)
       : arch_(arch), expression_(expression), reader_(expression), address_(address) {}
 
+  std::optional<uint64_t> run_to_constant() {
+    push({.base = kCfa});
+    if (!run_all() || !peek(0).is_constant()) return std::nullopt;
+    return pop().constant;
+  }
+
   ReducedExpression run(ExpressionUse use) {
     if (use != ExpressionUse::cfa) push({.base = kCfa});
-    bool reducible = true;
-    for (unsigned steps = 0; reducible && !reader_.done(); ++steps) {
-      reducible = steps < kMaxSteps && step(reader_.u8());
-    }
-    reducible = reducible && (use != ExpressionUse::address || load());
+    const bool reducible = run_all() && (use != ExpressionUse::address || load());
     return {reducible ? location_of(pop()) : Location::opaque(Unsupported::expression),
             depends_on_address_};
   }
 
  private:
+  bool run_all() {
+    for (unsigned steps = 0; !reader_.done(); ++steps) {
+      if (steps == kMaxSteps || !step(reader_.u8())) return false;
+    }
+    return true;
+  }
+
   int64_t as_signed(uint64_t value) const { return sign_extend(value, arch_.word_size * 8); }
 
   Location location_of(const Term& term) const {
@@ -71,8 +84,12 @@ class Reducer {
     if (!std::in_range<int16_t>(as_signed(term.granules))) {
       return Location::opaque(Unsupported::scalable_frame);
     }
+    if (!location.has_base()) return location;
     location.vector_granules = static_cast<int16_t>(term.granules);
-    return location;
+    if (term.index == kNoRegister) return location;
+    if (!term.loaded || term.granules != 0 || !std::in_range<int16_t>(as_signed(term.scale)))
+      return Location::opaque(Unsupported::expression);
+    return Location::indexed(location, term.index, static_cast<int16_t>(term.scale));
   }
 
   bool push(Term term) {
@@ -101,21 +118,41 @@ class Reducer {
   bool load() {
     const Term address = pop();
     return address.base != kNoRegister && !address.loaded &&
-           push({0, address.base, address.granules, true, address.constant});
+           push({0, address.base, address.granules, true, address.constant, address.index,
+                 address.scale});
   }
 
   bool add(Term a, Term b) {
-    if (b.base != kNoRegister) std::swap(a, b);
-    if (b.base != kNoRegister || (a.loaded && b.granules != 0)) return false;
+    if (a.base == kNoRegister || (b.base != kNoRegister && !b.is_plain_register())) std::swap(a, b);
+    if (b.base == kSp) std::swap(a, b);  // it is never the index
+    if (b.is_plain_register()) b = times(b, 1);
+    if (b.base != kNoRegister || (a.loaded && !b.is_constant())) return false;
+    if (b.index != kNoRegister) {
+      if (a.index != kNoRegister) return false;
+      a.index = b.index;
+      a.scale = b.scale;
+    }
     a.constant += b.constant;
     a.granules += b.granules;
     return push(a);
   }
 
+  // A register that is multiplied becomes the index.
+  static Term times(Term term, uint64_t factor) {
+    if (term.is_plain_register()) {
+      term.index = std::exchange(term.base, kNoRegister);
+      term.scale = 1;
+    }
+    term.constant *= factor;
+    term.granules *= factor;
+    term.scale *= factor;
+    return term;
+  }
+
   bool multiply(Term a, Term b) {
     if (!b.is_constant()) std::swap(a, b);
-    return a.base == kNoRegister && b.is_constant() &&
-           push({.constant = a.constant * b.constant, .granules = a.granules * b.constant});
+    return (a.base == kNoRegister || a.is_plain_register()) && b.is_constant() &&
+           push(times(a, b.constant));
   }
 
   bool binary(uint8_t op) {
@@ -124,8 +161,11 @@ class Reducer {
     if (op == DW_OP_plus) return add(a, b);
     if (op == DW_OP_minus) return multiply(b, {.constant = ~uint64_t{0}}) && add(a, pop());
     if (op == DW_OP_mul) return multiply(a, b);
+    if (op == DW_OP_shl && !a.is_constant() && b.is_constant() && b.constant < 16)
+      return multiply(a, {.constant = uint64_t{1} << b.constant});
     if (op == DW_OP_and && b.base == kPc) std::swap(a, b);
-    if (op == DW_OP_and && a.base == kPc && !a.loaded && b.constant < kPcBitsPeriod) {
+    if (op == DW_OP_and && a.base == kPc && !a.loaded && a.index == kNoRegister &&
+        b.constant < kPcBitsPeriod) {
       a = {.constant = address_ + a.constant, .granules = a.granules};
       depends_on_address_ = true;
     }
@@ -207,6 +247,10 @@ class Reducer {
 ReducedExpression reduce_expression(const Arch& arch, Bytes expression, ExpressionUse use,
                                     Address address) {
   return Reducer(arch, expression, address).run(use);
+}
+
+std::optional<uint64_t> reduce_to_constant(const Arch& arch, Bytes expression) {
+  return Reducer(arch, expression, 0).run_to_constant();
 }
 
 }  // namespace unspool

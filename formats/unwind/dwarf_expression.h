@@ -24,4 +24,7 @@ struct ReducedExpression {
 ReducedExpression reduce_expression(const Arch& arch, Bytes expression, ExpressionUse use,
                                     Address address);
 
+// Nothing if its value depends on a register.
+std::optional<uint64_t> reduce_to_constant(const Arch& arch, Bytes expression);
+
 }  // namespace unspool

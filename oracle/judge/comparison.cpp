@@ -120,6 +120,7 @@ Outcome Comparison::of_step(const uwt_table& table, const uwt_opcode& opcode, ui
   regs.pc = pc;
   regs.pc_mask = table.header->pc_mask;
   regs.valid = static_cast<uint32_t>(state_.valid.bits());
+  regs.vector_granules = replay_.machine().vector_granules;
   regs.after_call = state_.during_call ? 1 : 0;
   std::ranges::copy(state_.values, regs.values);
   uwt_memory memory{[](void* context, uint64_t address, void* buffer, size_t size) {

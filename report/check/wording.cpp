@@ -63,8 +63,9 @@ std::string what_is(const Arch& arch, Register reg) {
   return reg == kPc ? "return address" : std::string(arch.name_of(reg));
 }
 
-std::string rule_text(const Arch& arch, const Location& rule, Register reg, bool is_signed) {
-  return to_string(arch, rule, reg) + (reg == kPc && is_signed ? " (signed)" : "");
+std::string rule_text(const Arch& arch, const Location& rule, Register reg, bool is_signed,
+                      SigningKey key) {
+  return to_string(arch, rule, reg).append(describe_signature(reg == kPc && is_signed, key));
 }
 
 std::string consequence_of(const Finding& finding, const Arch& arch) {
@@ -190,17 +191,19 @@ void explain_rule(const Arch& arch, const Diagnosis& diagnosis, Explanation& exp
   const Finding& finding = diagnosis.fault.first;
   const Register reg = finding.reg;
   explanation.reg = rule_name(arch, reg);
-  explanation.stated = rule_text(arch, finding.stated, reg, finding.stated_signed);
+  explanation.stated =
+      rule_text(arch, finding.stated, reg, finding.stated_signed, finding.stated_key);
   explanation.instruction_count = diagnosis.instruction_count;
   for (const ListedInstruction& line : diagnosis.listing) {
     const std::string rule =
-        line.stated ? rule_text(arch, *line.stated, reg, line.stated_signed) : "";
+        line.stated ? rule_text(arch, *line.stated, reg, line.stated_signed, finding.stated_key)
+                    : "";
     explanation.listing.push_back({line.address, line.text, rule, line.is_first_affected});
   }
   if (!finding.is_wrong_rule()) return;
 
   const Location actual = finding.actual.rule_for(reg);
-  explanation.actual = rule_text(arch, actual, reg, finding.actual.signed_ra);
+  explanation.actual = rule_text(arch, actual, reg, finding.actual.signed_ra, finding.actual.key);
   explanation.headline =
       reg == kCfa ? "wrong CFA"
                   : "wrong rule for " + (reg == kPc ? "the return address" : explanation.reg);

@@ -21,18 +21,26 @@ std::string register_name(const Arch& arch, Register reg) {
 std::string postfix(const Arch& arch, const Location& location) {
   std::string text = register_name(arch, location.base);
   if (location.offset != 0 || location.base == kSp) text += fmt::format(" {} +", location.offset);
-  if (location.kind == Location::Kind::memory) text += " ^";
+  if (location.kind == Location::Kind::indexed)
+    text += fmt::format(" {} {} * +", register_name(arch, location.index), location.scale);
+  if (location.kind != Location::Kind::value) text += " ^";
   return location.addend == 0 ? text : text + fmt::format(" {} +", location.addend);
+}
+
+// Breakpad has no name for the vector length.
+bool can_say(const Location& location) {
+  return (location.has_base() || location.kind == Location::Kind::indexed) &&
+         location.vector_granules == 0;
 }
 
 Rules rules_of(const Arch& arch, const Row& row) {
   // Readers stop at a null return address.
   if (row.outermost())
     return {{".cfa", postfix(arch, Location::value(kSp, arch.word_size))}, {".ra", "0"}};
-  if (!row.cfa.has_base()) return {};
+  if (!can_say(row.cfa) || !can_say(row.ra)) return {};
   Rules rules{{".cfa", postfix(arch, row.cfa)}, {".ra", postfix(arch, row.ra)}};
   for (const Register reg : row.moved()) {
-    if (row[reg].has_base()) rules.emplace_back(register_name(arch, reg), postfix(arch, row[reg]));
+    if (can_say(row[reg])) rules.emplace_back(register_name(arch, reg), postfix(arch, row[reg]));
   }
   return rules;
 }
@@ -131,7 +139,8 @@ BreakpadExport export_breakpad(const Sidecar& sidecar, const Binary* binary,
   return result;
 }
 
-std::string as_json(const std::string& input, const std::string& output, const BreakpadExport& result) {
+std::string as_json(const std::string& input, const std::string& output,
+                    const BreakpadExport& result) {
   return json_line([&](Json& json) {
     json.attribute("file", json_text(input));
     json.attribute("output", json_text(output));

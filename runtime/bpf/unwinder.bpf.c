@@ -225,7 +225,9 @@ UWT_INLINE bool read_user_registers(struct uwt_workspace* work, const struct uwt
   }
   work->regs.valid = ((uint64_t)1 << count % 64) - 1;
   work->regs.pc_mask = process->pc_mask;
-  work->regs.pc = kernel_register(work, process->pc_offset, word_size) & process->pc_mask;
+  if (word_size == 8) work->regs.pc_mask |= uwt_mask_up_to(work->regs.values[UWT_SP]);
+  work->regs.pc = kernel_register(work, process->pc_offset, word_size) & work->regs.pc_mask;
+  work->regs.vector_granules = process->vector_granules;
   work->regs.after_call = 0;
   return work->regs.values[UWT_SP] != 0;
 }

@@ -42,6 +42,7 @@ struct uwt_mapping {
 // The value of the `processes` map, whose key is the process id. All that differs between
 // architectures is in here, so one program serves them all, and 32-bit processes too.
 struct uwt_process {
+  // Turns a return address into a code address. A 64-bit walk widens it to cover the stack pointer.
   uint64_t pc_mask;
   // Cached rules belong to a generation. Use a new one, never zero, for each new list of mappings.
   uint32_t generation;
@@ -53,6 +54,7 @@ struct uwt_process {
   uint16_t kernel_registers_size;
   uint16_t pc_offset;
   uint16_t register_offsets[UWT_REGISTERS];
+  uint16_t vector_granules;  // as in struct uwt_registers
 };
 
 // A record in the `stacks` ring buffer. It is cut off after `depth` frames.

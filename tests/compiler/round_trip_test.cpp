@@ -56,12 +56,24 @@ class RandomRows final : public RowSource {
     }
   }
 
+  // By the vector length, or by a register.
+  Location with_index(Location location) {
+    const auto scale = static_cast<int16_t>(below(2) == 0 ? 1 + below(300) : -8);
+    location.addend %= 1 << 15;
+    if (location.kind == Location::Kind::memory && below(2) == 0)
+      return Location::indexed(location, kFp + below(arch_.general_count - 1), scale);
+    location.vector_granules = scale;
+    return location;
+  }
+
   Row make_row() {
     Row row;
     row.source = kind_;
     row.cfa = below(8) == 0 ? Location::memory(any_register(), any_offset(), any_offset())
                             : Location::value(below(3) == 0 ? any_register() : kSp, any_offset());
+    if (below(16) == 0) row.cfa = with_index(row.cfa);
     row.ra = any_location();
+    if (below(16) == 0 && row.ra.has_base()) row.ra = with_index(row.ra);
     row.signed_ra = arch_.signs_return_addresses && below(4) == 0;
     row.calls_only = below(8) == 0;
     row.signal_frame = below(30) == 0;
@@ -84,7 +96,9 @@ uint64_t word_at(const Arch& arch, uint64_t address) {
 uint64_t value_of(const Arch& arch, const Location& location, const uwt_registers& regs,
                   uint64_t cfa) {
   const uint64_t sum =
-      low_bits((location.base == kCfa ? cfa : regs.values[location.base]) + location.offset,
+      low_bits((location.base == kCfa ? cfa : regs.values[location.base]) + location.offset +
+                   location.vector_granules * regs.vector_granules +
+                   location.scale * regs.values[location.index],
                arch.word_size * 8);
   return location.kind == Location::Kind::value
              ? sum
@@ -94,7 +108,7 @@ uint64_t value_of(const Arch& arch, const Location& location, const uwt_register
 void expect_step_follows(const Sidecar& sidecar, Address address, const Row& row) {
   const Arch& arch = sidecar.arch();
   uwt_registers before{
-      address, arch.code_address_mask, static_cast<uint32_t>(arch.general().bits()), 0, {}};
+      address, arch.code_address_mask, static_cast<uint32_t>(arch.general().bits()), 0, {}, 6};
   for (const Register reg : arch.general()) before.values[reg] = 0x10000000 + reg * 0x1000000;
   uwt_memory memory{[](void* context, uint64_t at, void* buffer, size_t size) {
                       const uint64_t word = word_at(*static_cast<const Arch*>(context), at);
@@ -112,7 +126,10 @@ void expect_step_follows(const Sidecar& sidecar, Address address, const Row& row
   ASSERT_EQ(after.values[kSp], row[kSp].has_base() ? value_of(arch, row[kSp], before, cfa) : cfa);
   ASSERT_EQ(after.after_call, !row.signal_frame);
   for (const Register reg : arch.general() - RegisterSet::of(kSp)) {
-    const bool is_tracked = sidecar.tracked().contains(reg);
+    const bool is_other_link = row.ra == Location::value(row.ra.base, row.ra.offset) &&
+                               row.ra.base < arch.general_count && row.ra.base != reg;
+    const bool is_tracked = sidecar.tracked().contains(reg) ||
+                            (reg == arch.link_register && is_other_link && row[reg] == Location());
     const bool is_known =
         row[reg].has_base() ? is_tracked || row.signal_frame : is_tracked && row[reg] == Location();
     ASSERT_EQ((after.valid >> reg & 1) != 0, is_known) << arch.name_of(reg);

@@ -36,7 +36,7 @@ std::string changes_by(const std::string& arch_name, const std::string& code) {
   const Binary binary(map_file(assemble(target(arch_name), "from: " + code + "\nto: nop")));
   const Arch& arch = binary.arch();
   const Image image(binary);
-  Decoder decoder(arch);
+  Decoder decoder(arch, {});
   TransferFunctions transfer(image);
   const State entry = State::at_entry(arch);
   State state = entry;

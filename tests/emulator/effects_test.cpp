@@ -1,152 +1,261 @@
-// Each decoder's effects against Unicorn, on instructions from real libraries.
-#include <random>
-#include <set>
+// Each decoder's effects against execution, opcode by opcode: whatever an instruction changes must
+// be within what we say it may, and what we model must be exact.
+//
+// This is a slice. With UNSPOOL_EVERY_OPCODE set, as by scripts/sweep-instructions, it is the
+// whole.
+#include <unicorn/unicorn.h>
 
+#include <filesystem>
+
+#include "base/text.h"
 #include "emulator/decode/decoder.h"
-#include "emulator/decode/llvm_mc.h"
-#include "tests/support/cpu.h"
+#include "tests/support/encodings.h"
+#include "tests/support/prediction.h"
+#include "tests/support/tools.h"
 
 namespace unspool::test {
 namespace {
 
-using Op = Effect::Op;
-using Number = std::optional<uint64_t>;  // nothing where the effects do not claim a value
+struct Processor {
+  std::string name;
+  std::string target;
+  std::string command;  // that runs the runner; see also run_on_cortex_m()
+  Mode mode = Mode::standard;
+  std::vector<std::string> extensions{};
 
-struct Prediction {
-  std::array<Number, kNoRegister + 1> registers;
-  std::vector<std::pair<Range, Number>> stores;
+  friend std::ostream& operator<<(std::ostream& out, const Processor& processor) {
+    return out << processor.name;
+  }
 };
 
-// The plain meaning of an effect, on numbers.
-Number result_of(const Effect& effect, Address address, Number a, Number b, const Cpu& cpu) {
-  if (!a || !b) return std::nullopt;
-  const unsigned bits = effect.amount * 8;
-  switch (effect.op) {
-    case Op::add: return *a + (*b << effect.amount) + effect.constant;
-    case Op::subtract: return *a - (*b << effect.amount);
-    case Op::address: return (address >> effect.amount << effect.amount) + effect.constant;
-    case Op::mask: return *a & effect.constant;
-    case Op::mark_thumb: return *a | 1;
-    case Op::shift_right: return *a >> effect.amount;
-    case Op::insert:
-      return (*a & ~(uint64_t{0xffff} << effect.amount)) | effect.constant << effect.amount;
-    case Op::zero_extend: return low_bits(*a, bits);
-    case Op::sign_extend: return sign_extend(*a, bits);
-    case Op::load: return cpu.read_number(*a + effect.constant, effect.amount);
-    case Op::load_signed:
-      return sign_extend(cpu.read_number(*a + effect.constant, effect.amount), bits);
-    default: return std::nullopt;
+// x86 runs natively: qemu has no AVX-512, and takes some encodings for others.
+const std::vector<Processor> kProcessors{
+    {"x86_64", "x86_64", ""},
+    {"i386", "i386", ""},
+    {"aarch64", "aarch64", "qemu-aarch64 -cpu max,pauth-impdef=on,sve-default-vector-length=32"},
+    {"arm", "arm", "qemu-arm -cpu max"},
+    {"thumb", "arm", "qemu-arm -cpu max", Mode::alternate},
+    {"cortex_m", "arm", "", Mode::alternate, {"mclass"}},
+    {"riscv64", "riscv64",
+     "qemu-riscv64 -cpu $(qemu-riscv64 -cpu help | grep -ow max || echo "
+     "rv64,v=on,vext_spec=v1.0,Zfh=on,zk=on,zks=on),vlen=256"},
+};
+
+// These would ask something of the system, wait for it, or stop the runner from going on.
+bool must_not_run(llvm::StringRef opcode, const Located& located) {
+  if (!opcode.consume_front("t2")) opcode.consume_front("t");
+  for (const char* start :
+       {"SYS",    "INT",    "SVC",  "ECALL", "HVC",    "SMC",      "VMCALL", "VMMCALL",
+        "VMFUNC", "TDCALL", "SEAM", "ENCL",  "GETSEC", "SENDUIPI", "IN8",    "IN16",
+        "IN32",   "INSB",   "INSW", "INSL",  "OUT",    "RDMSR",    "WRMSR",  "MWAIT",
+        "UMWAIT", "TPAUSE", "WFI",  "WRS_",  "WRPKRU", "XRSTOR",   "SETEND"}) {
+    if (opcode.starts_with(start)) return true;
   }
+  // Unicorn's Cortex-M is older than MVE, and takes some of that for other instructions.
+  return located->flow >= Flow::trap || opcode.starts_with("MVE_");
 }
 
-Prediction predict(const Arch& arch, const Located& located, const Cpu& cpu) {
-  Prediction prediction;
-  auto& regs = prediction.registers;
-  const auto wrapped = [&](uint64_t value) { return low_bits(value, arch.word_size * 8); };
-  for (const Register reg : arch.general()) regs[reg] = cpu.get(reg);
-  for (Effect effect : located->effects) {
-    regs[kNoRegister] = 0;
-    if (effect.is_displaced) effect.constant += located.displacement;
-    if ((effect.op == Op::store || effect.op == Op::maybe_store) && regs[effect.a]) {
-      const uint64_t address = wrapped(*regs[effect.a] + effect.constant);
-      prediction.stores.emplace_back(Range{address, address + effect.amount},
-                                     effect.b == kNoRegister ? Number() : regs[effect.b]);
-    }
-    const Number result = result_of(effect, located.address, regs[effect.a], regs[effect.b], cpu);
-    regs[effect.to] = result ? Number(wrapped(*result)) : result;
-  }
-  for (const Register reg : located->overwrites) regs[reg].reset();
-  return prediction;
+// One memory is full of pointers into itself, for returns to go to, and the other is noise.
+trial_memories make_memories(const Arch& arch, std::mt19937_64& random) {
+  trial_memories memories{};
+  const auto pointer = [&] { return TRIAL_DATA + random() % (TRIAL_DATA_SIZE / 8) * 8; };
+  for (uint64_t& word : memories.words[0])
+    word = pointer() | (arch.word_size == 4 ? pointer() << 32 : 0);
+  for (uint64_t& word : memories.words[1]) word = random();
+  return memories;
 }
 
-// Empty if Unicorn did what was predicted.
-std::string compare(const Arch& arch, const Located& located, const Prediction& prediction,
-                    const Cpu& cpu, uint64_t sp) {
-  const bool is_call = located->flow == Flow::call;
-  for (const Register reg : arch.general()) {
-    if (is_call && reg == (arch.link_register ? located->link : kSp)) continue;
-    if (prediction.registers[reg] && *prediction.registers[reg] != cpu.get(reg))
-      return std::string(arch.name_of(reg));
+// An address needs a pointer, and perhaps a small index. Arithmetic is tried better with any bits.
+trial_registers draw_registers(const Arch& arch, unsigned round, std::mt19937_64& random) {
+  trial_registers registers{};
+  for (const Register reg : arch.all()) {
+    const uint64_t pointer = TRIAL_DATA + TRIAL_DATA_SIZE / 4 + random() % 128 * 64;
+    const uint64_t small = random() % 48;
+    const uint64_t noise = low_bits(random(), arch.size_of(reg) * 8);
+    uint64_t value = pointer;
+    if (round % 4 != 0 && reg != kSp && random() % 2 == 0) value = small;
+    if ((round % 4 == 3 && reg != kSp && random() % 4 != 0) || reg >= arch.general_count)
+      value = noise;
+    value_of(arch, registers, reg) = value;
   }
-  for (const auto& [range, value] : prediction.stores) {
-    if (value && low_bits(*value, range.size() * 8) != cpu.read_number(range.begin, range.size()))
-      return "stored value";
-  }
-  for (const Range store : cpu.stores) {
-    const bool is_covered = std::ranges::any_of(
-        prediction.stores, [&](const auto& each) { return each.first.contains(store.begin); });
-    const bool is_in_frame = store.begin - (sp - 0x1000) < 0x2000;
-    if (is_in_frame && !is_covered && !is_call) return "a store to the frame";
-  }
-  const Number destination = located->flow == Flow::next ? located.end()
-                             : located->is_direct()      ? located.destination().address
-                                                         : prediction.registers[located->target];
-  const bool may_repeat = cpu.get(kPc) == located.address;
-  return destination && (*destination & ~uint64_t{1}) != (cpu.get(kPc) & ~uint64_t{1}) &&
-                 !may_repeat
-             ? "pc"
-             : "";
+  registers.flags = random() % 16;
+  return registers;
 }
 
-// At most a few of each shape, from the starts of functions and on to their first returns.
-std::vector<Located> sample_instructions(const Binary& binary, Decoder& decoder) {
-  std::map<std::string, int> seen;
-  Disassembler disassembler(binary.arch());
-  std::vector<Located> sample;
-  for (const Symbol& symbol : binary.symbols()) {
-    if (symbol.kind != Symbol::Kind::function) continue;
-    Cursor cursor(decoder, binary, symbol.start());
-    for (int count = 0; count < 60 && cursor.position().address < symbol.range.end; ++count) {
-      const Located located = cursor.next();
-      if (located->flow >= Flow::trap) break;
-      if (located.is_conditional() || located->it_block != 0) continue;
-      std::string shape = disassembler.text_of(binary.code_at(located.address), located);
-      const std::string mnemonic = shape.substr(0, shape.find(' '));
-      // Unicorn mistakes these for older instructions.
-      if (mnemonic.starts_with('k') || mnemonic == "xabort") continue;
-      std::erase_if(shape, [](char letter) { return std::isxdigit(letter) != 0; });
-      if (++seen[mnemonic + shape] <= 3) sample.push_back(located);
-      if (located->flow != Flow::next && located->flow != Flow::call) break;
+void run_on_cortex_m(const trial_memories& memories, std::vector<trial>& trials) {
+  uc_engine* engine = nullptr;
+  uc_context* fresh = nullptr;
+  ASSERT_EQ(uc_open(UC_ARCH_ARM, static_cast<uc_mode>(UC_MODE_THUMB | UC_MODE_MCLASS), &engine), 0);
+  uc_mem_map(engine, TRIAL_DATA, TRIAL_DATA_SIZE, UC_PROT_READ | UC_PROT_WRITE);
+  uc_mem_map(engine, TRIAL_THUMB_CODE, TRIAL_CODE_SIZE, UC_PROT_ALL);
+  uc_context_alloc(engine, &fresh);
+  uc_context_save(engine, fresh);
+  const auto each_register = [&](trial_registers& registers, auto access) {
+    for (int i = 0; i < 13; ++i) access(engine, UC_ARM_REG_R0 + i, &registers.general[i]);
+    access(engine, UC_ARM_REG_SP, &registers.general[13]);
+    access(engine, UC_ARM_REG_LR, &registers.general[14]);
+    for (int i = 0; i < 16; ++i) access(engine, UC_ARM_REG_D0 + i, &registers.floating[i]);
+    registers.flags <<= 28;
+    access(engine, UC_ARM_REG_APSR_NZCV, &registers.flags);
+    registers.flags >>= 28;
+  };
+  std::vector<uint64_t> data(TRIAL_DATA_SIZE / 8);
+  for (trial& each : trials) {
+    const uint64_t start = each.before.pc;
+    const uint64_t* original = memories.words[each.memory];
+    uc_context_restore(engine, fresh);
+    uc_mem_write(engine, TRIAL_DATA, original, TRIAL_DATA_SIZE);
+    uc_mem_write(engine, start, each.code, each.size);
+    uc_ctl_remove_cache(engine, start, start + each.size);
+    each_register(each.before, uc_reg_write);
+    const bool ran = uc_emu_start(engine, start | 1, start + each.size, 0, 1) == UC_ERR_OK;
+    each_register(each.after, uc_reg_read);
+    uc_reg_read(engine, UC_ARM_REG_PC, &each.after.pc);
+    if (!ran) each.after.pc = start;
+    uc_mem_read(engine, TRIAL_DATA, data.data(), TRIAL_DATA_SIZE);
+    if (std::memcmp(data.data(), original, TRIAL_DATA_SIZE) == 0) continue;
+    for (size_t i = 0; i < data.size() && each.change_count < TRIAL_CHANGES; ++i) {
+      if (data[i] != original[i]) each.changes[each.change_count++] = {i * 8, data[i]};
     }
   }
-  return sample;
+  uc_context_free(fresh);
+  uc_close(engine);
 }
 
-class Effects : public OnTarget {};
-INSTANTIATE_TEST_SUITE_P(All, Effects, each_target(), target_name);
+class Effects : public testing::TestWithParam<Processor> {
+ protected:
+  struct Tally {
+    size_t ran = 0;
+    size_t unconfirmed_widths = 0;
+    bool is_width_confirmed = false;
+    std::string mistake;
+  };
 
-TEST_P(Effects, MatchUnicorn) {
-  const Arch& arch = GetParam().arch();
-  std::mt19937 random(7);
-  size_t compared = 0;
-  std::vector<std::string> mistakes;
-  for (const char* library : {"libc.so.6", "libm.so.6", "libstdc++.so.6"}) {
-    const Binary binary(map_file(GetParam().libraries + library));
-    Decoder decoder(arch);
-    Disassembler disassembler(arch);
-    Cpu cpu(binary.elf());
-    // Registers are small, and so is what they point to, so that sums of them are mapped too.
-    constexpr uint64_t kData = 0x1000'0000;
-    std::vector<uint32_t> data(1 << 16);
-    for (size_t i = 0; i < data.size(); i += arch.word_size / 4)
-      data[i] = kData + random() % 0x1000 * 16;
-    for (const Located& located : sample_instructions(binary, decoder)) {
-      for (const Register reg : arch.general())
-        cpu.set(reg, kData + 0x10000 + random() % 0x1000 * 16);
-      const uint64_t sp = kData + 0x30000;
-      cpu.set(kSp, sp);
-      cpu.write(kData, bytes_of(data));
-      const Prediction prediction = predict(arch, located, cpu);
-      if (!cpu.step(Arch::pointer_to({located.address, located.mode}))) continue;
-      ++compared;
-      const std::string mistake = compare(arch, located, prediction, cpu, sp);
-      if (!mistake.empty())
-        mistakes.push_back(disassembler.text_of(binary.code_at(located.address), located) + ": " +
-                           mistake);
+  Located decode(const trial& each) {
+    return decoder_.decode({each.code, each.size}, {each.before.pc, GetParam().mode});
+  }
+  Prediction predict(const trial& each) {
+    return {arch_, decode(each), each, bytes_of(memories_.words[each.memory])};
+  }
+
+  void add_trials(const std::string& opcode, const Code& code, unsigned rounds) {
+    const Address area = is_thumb_ ? TRIAL_THUMB_CODE : TRIAL_CODE;
+    const Range traps{area, area + TRIAL_CODE_SIZE};
+    const Address start = area + TRIAL_CODE_SIZE / 2;
+    const Located located = decoder_.decode(code, {start, GetParam().mode});
+    if (located->flow == Flow::undecodable) refused_[opcode] = to_hex(code);
+    if (must_not_run(opcode, located)) return;
+    for (unsigned round = 0; round < rounds; ++round) {
+      trial each{};
+      std::copy_n(code.begin(), located.size, each.code);
+      each.size = located.size;
+      each.alternate = is_thumb_ || (arch_.name == "aarch64" && random_() % 3 == 0);
+      each.memory = located->flow == Flow::next ? 1 : 0;
+      each.before = draw_registers(arch_, round, random_);
+      each.before.pc = start;
+      // It must leave the traps alone, and come down on one as that was meant to be read.
+      const Prediction prediction = predict(each);
+      const uint64_t to = prediction.destination().value_or(0);
+      const bool changes_mode =
+          located->switches_mode ||
+          (arch_.has_thumb && to != located.end() &&
+           (is_thumb_ ? !located->is_direct() && !located->keeps_mode : to % 4 != 0));
+      if (prediction.writes(traps) || Range{start - 16, located.end()}.contains(to) ||
+          (changes_mode && traps.contains(to)))
+        continue;
+      each.number = trials_.size();
+      trials_.push_back(each);
+      opcodes_.push_back(&tallies_[opcode]);
     }
   }
-  EXPECT_GT(compared, 500);
-  EXPECT_THAT(mistakes, testing::IsEmpty());
+
+  void run_in_runner() {
+    if (!std::filesystem::exists(scratch("runner"))) {
+      must_run(fmt::format("{}gcc -O1 -static -fno-pic -fno-stack-protector {} {} -o runner",
+                           target(GetParam().target).gnu,
+                           arch_.has_thumb ? "-marm" : "-Wl,--no-relax",
+                           source_path("corpus/effects/runner.c")));
+    }
+    write_file("memories", as_text(bytes_of(std::span(&memories_, 1))));
+    write_file("trials", as_text(bytes_of(trials_)));
+    must_run(fmt::format(
+        "ulimit -c 0; (for start in $(seq 1000); do {} ./runner memories && exit; done; false) "
+        "<trials >results",
+        GetParam().command));
+    const std::string results = read_file("results");
+    trials_.resize(results.size() / sizeof(trial));
+    std::memcpy(trials_.data(), results.data(), bytes_of(trials_).size());
+  }
+
+  void run_trials() {
+    if (GetParam().extensions.empty()) {
+      run_in_runner();
+    } else {
+      run_on_cortex_m(memories_, trials_);
+    }
+    for (const trial& each : trials_) {
+      if (each.after.pc == each.before.pc) continue;  // it faulted
+      Tally& tally = *opcodes_.at(each.number);
+      ++tally.ran;
+      const Prediction prediction = predict(each);
+      if (const std::optional<bool> is_confirmed = prediction.is_width_confirmed(each)) {
+        tally.is_width_confirmed |= *is_confirmed;
+        ++tally.unconfirmed_widths;
+      }
+      if (const std::string mistake = prediction.mistake_in(each); !mistake.empty()) {
+        const Bytes code(each.code, each.size);
+        tally.mistake = fmt::format("{} ({}): {}", disassembler_.text_of(code, decode(each)),
+                                    to_hex(code), mistake);
+      }
+    }
+    trials_.clear();
+    opcodes_.clear();
+    decoder_.trim();
+  }
+
+  const Arch& arch_ = target(GetParam().target).arch();
+  const bool is_thumb_ = GetParam().mode == Mode::alternate;
+  std::mt19937_64 random_{7};
+  Decoder decoder_{arch_, GetParam().extensions};
+  Disassembler disassembler_{arch_, GetParam().extensions};
+  trial_memories memories_ = make_memories(arch_, random_);
+  std::vector<trial> trials_;
+  std::vector<Tally*> opcodes_;  // of each trial
+  std::map<std::string, Tally> tallies_;
+  std::map<std::string, std::string> refused_;  // an encoding that LLVM decodes, and we do not
+};
+INSTANTIATE_TEST_SUITE_P(All, Effects, testing::ValuesIn(kProcessors),
+                         [](const auto& each) { return each.param.name; });
+
+TEST_P(Effects, CoverWhatEachOpcodeReallyDoes) {
+  constexpr size_t kTrialsAtOnce = 20'000;
+  const bool is_whole = std::getenv("UNSPOOL_EVERY_OPCODE") != nullptr;
+  const EncodingSearch search =
+      is_whole ? EncodingSearch{3'000'000, 12, true} : EncodingSearch{40'000, 1, false};
+  const LlvmMc llvm(arch_, GetParam().extensions, is_thumb_);
+  const auto encodings = find_encodings(arch_, llvm, is_thumb_, search, random_);
+  for (const auto& [opcode, codes] : encodings) {
+    for (const Code& code : codes) add_trials(opcode, code, is_whole ? 4 : 2);
+    if (trials_.size() >= kTrialsAtOnce) run_trials();
+  }
+  run_trials();
+
+  size_t opcodes_run = 0;
+  size_t trials_run = 0;
+  for (const auto& [opcode, tally] : tallies_) {
+    opcodes_run += tally.ran > 0 ? 1 : 0;
+    trials_run += tally.ran;
+    EXPECT_TRUE(tally.mistake.empty()) << opcode << ": " << tally.mistake;
+    // One store in 256 happens to leave its last byte as it was.
+    EXPECT_TRUE(tally.is_width_confirmed || tally.unconfirmed_widths < 3)
+        << opcode << ": it stores less than we say";
+  }
+  fmt::print("figure: instructions on {}: {} opcodes found, {} ran, in {} trials; {} refused\n",
+             GetParam().name, encodings.size(), opcodes_run, trials_run, refused_.size());
+  for (const auto& [opcode, code] : refused_) {
+    if (is_whole) fmt::print("refused: {} ({})\n", opcode, code);
+  }
+  EXPECT_GT(opcodes_run, 200);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ class ShadowStack {
  private:
   uwt_registers registers(uint64_t pc) const {
     uwt_registers regs{
-        pc, arch_.code_address_mask, static_cast<uint32_t>(arch_.general().bits()), 0, {}};
+        pc, arch_.code_address_mask, static_cast<uint32_t>(arch_.general().bits()), 0, {}, 0};
     for (const Register reg : arch_.general()) regs.values[reg] = cpu_.get(reg);
     return regs;
   }

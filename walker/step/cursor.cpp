@@ -12,7 +12,8 @@ StackCursor::StackCursor(const ThreadState& thread, const AddressSpace& code, Me
            .pc_mask = arch.code_address_mask,
            .valid = static_cast<uint32_t>(thread.known.bits()),
            .after_call = 0,
-           .values = {}} {
+           .values = {},
+           .vector_granules = thread.vector_granules} {
   std::ranges::copy(thread.values, regs.values);
   // A signature takes the bits that addresses leave free, and a sample does not say how many.
   if (arch.signs_return_addresses) regs.pc_mask = space.address_mask(sp());
@@ -76,7 +77,9 @@ void StackCursor::recover_stack_pointer(const uwt_table& table, const uwt_opcode
   std::array<uwt_move, UWT_MAX_MOVES> moves{};
   for (const uwt_move& move :
        std::span(moves.data(), uwt_moves_of(&table, &opcode, moves.data()))) {
-    if (move.target != arch.frame_record.pointer || move.base != kCfa || move.load == 0) continue;
+    if (move.target != arch.frame_record.pointer || move.base != kCfa || move.load == 0 ||
+        move.index != 0)
+      continue;
     const uint64_t cfa = *frame_pointer() + arch.frame_record.link * arch.word_size - move.offset;
     set(kSp, std::max(sp(), cfa - opcode.offset));
   }
@@ -87,16 +90,50 @@ uwt_status StackCursor::step_by_rule(const Rule& rule) {
   // If a proved row names a scratch register at a call, the proof showed that no callee writes it.
   if (regs.after_call == 0) interrupted_ = regs.valid;
   if (rule.is_proved) regs.valid |= interrupted_ & ~arch.callee_saved.bits();
+  return run(rule, regs);
+}
+
+uwt_status StackCursor::run(const Rule& rule, uwt_registers& on) {
   uwt_memory reader{[](void* self, uint64_t address, void* buffer, size_t size) {
                       const auto word = static_cast<StackCursor*>(self)->read(address, size);
                       if (word) *static_cast<uint64_t*>(buffer) = *word;
                       return word.has_value();
                     },
                     this};
-  const uwt_status status = uwt_step(rule.table, rule.opcode, &regs, &reader);
+  const uwt_status status = uwt_step(rule.table, rule.opcode, &on, &reader);
   if (status == UWT_STACK_TRUNCATED) return failure(status);
   unreadable_.reset();
   return status;
+}
+
+bool StackCursor::lacks_vector_length(const Rule& rule) const {
+  return regs.vector_granules == 0 && !arch.scalable_vectors.usual_granules.empty() &&
+         uwt_has_index(rule.table, rule.opcode);
+}
+
+// Tries each length. It settles nothing in a frame whose return address is below its vectors.
+bool StackCursor::find_vector_length(const Rule& rule) {
+  std::vector<uint16_t> possible;
+  for (const uint16_t granules : arch.scalable_vectors.usual_granules) {
+    uwt_registers caller = regs;
+    caller.vector_granules = granules;
+    if (is_sp_exact_ && run(rule, caller) == UWT_OK && is_return_address(caller.pc))
+      possible.push_back(granules);
+  }
+  unreadable_.reset();
+  if (possible.size() == 1) regs.vector_granules = possible[0];
+  return possible.size() == 1;
+}
+
+bool StackCursor::step_by_own_record(const Rule& rule) {
+  if (!frame_pointer()) return false;
+  // If the frame pointer is still a caller's, the record that it points to is not this frame's.
+  uwt_registers caller = regs;
+  caller.vector_granules = arch.scalable_vectors.usual_granules.front();
+  const FrameRecord& record = arch.frame_record;
+  const auto pc = read(*frame_pointer() + record.return_address * arch.word_size, arch.word_size);
+  return pc && run(rule, caller) == UWT_OK && caller.pc == (*pc & regs.pc_mask) &&
+         caller.values[record.pointer] != *frame_pointer() && step_by_frame_pointer();
 }
 
 std::optional<uint64_t> StackCursor::saved_by_signal(const SignalTrampoline& trampoline,

@@ -43,6 +43,12 @@ class StackCursor {
   uwt_status step_by_rule(const Rule& rule);
   uwt_status step_signal(const SignalTrampoline& trampoline);
 
+  // For the rule of a scalable frame, in a recording or a core that does not have the vector
+  // length.
+  bool lacks_vector_length(const Rule& rule) const;
+  bool find_vector_length(const Rule& rule);
+  bool step_by_own_record(const Rule& rule);
+
   // These guess, so each does nothing and returns false unless it comes to mapped code.
   bool step_unseen_signal();
   bool step_by_frame_pointer();
@@ -54,6 +60,7 @@ class StackCursor {
 
  private:
   std::optional<uint64_t> saved_by_signal(const SignalTrampoline& trampoline, Register reg);
+  uwt_status run(const Rule& rule, uwt_registers& on);
   void recover_stack_pointer(const uwt_table& table, const uwt_opcode& opcode);
 
   const Mapping* latest_mapping_ = nullptr;

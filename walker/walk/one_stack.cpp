@@ -2,8 +2,9 @@
 // runtime's layout, the kernel's signal frame, a table's rule, and last the frame pointer. It ends
 // when a step says so, at a frame that it has been at before, or at kMaxDepth.
 //
-// It believes stated rows that nobody has doubted, so on its own it can be misled by a wrong one. It
-// leaves a Trail of what it relied on, from which walker/walk/check_queue.h decides what to doubt.
+// It believes stated rows that nobody has doubted, so on its own it can be misled by a wrong one.
+// It leaves a Trail of what it relied on, from which walker/walk/check_queue.h decides what to
+// doubt.
 #include "walker/walk/one_stack.h"
 
 #include <llvm/ADT/SmallVector.h>
@@ -124,6 +125,11 @@ class Walk {
     }
     if (rule.exists()) {
       trail_.steps.back().rule = rule;
+      if (cursor_.lacks_vector_length(rule) && !cursor_.find_vector_length(rule) &&
+          cursor_.step_by_own_record(rule)) {
+        frame.method = Method::frame_pointer;
+        return UWT_OK;
+      }
       return cursor_.step_by_rule(rule);
     }
     if (site != nullptr && site->end_without_rule == UWT_ROOT) return UWT_ROOT;
