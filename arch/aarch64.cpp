@@ -29,6 +29,7 @@ const Arch& aarch64_arch() {
       .stack_alignment = 16,
       .code_address_mask = (uint64_t{1} << 48) - 1,
       .signs_return_addresses = true,
+      .sframe_abi = 2,
       .registers = {{"sp", 31},        {"x29", 29, true}, {"x0", 0},         {"x1", 1},
                     {"x2", 2},         {"x3", 3},         {"x4", 4},         {"x5", 5},
                     {"x6", 6},         {"x7", 7},         {"x8", 8},         {"x9", 9},

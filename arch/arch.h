@@ -65,6 +65,8 @@ struct Arch {
   bool has_thumb = false;      // Mode::alternate exists, and bit 0 of a pointer to code selects it
   bool has_literal_pools = false;  // compilers put data among a function's instructions
   bool signs_return_addresses = false;
+  bool throws_by_exidx = false;  // rather than by .eh_frame
+  uint8_t sframe_abi = 0;        // its number in an SFrame header, if it has one
 
   // The stack pointer, the frame pointer, the other general registers, then the floating-point
   // registers that are callee-saved.

@@ -28,6 +28,7 @@ const Arch& arm_arch() {
       .code_address_mask = 0xfffffffe,
       .has_thumb = true,
       .has_literal_pools = true,
+      .throws_by_exidx = true,
       .registers = {{"sp", 13},
                     {"r7", 7, true},
                     {"r11", 11, true},

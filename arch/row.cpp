@@ -9,6 +9,7 @@ std::string_view name_of(Source source) {
     case Source::debug_frame: return "debug_frame";
     case Source::gopclntab: return "gopclntab";
     case Source::exidx: return "exidx";
+    case Source::sframe: return "sframe";
   }
   return "unknown";
 }

@@ -13,8 +13,8 @@
 
 namespace unspool {
 
-// Where a row came from, most precise first. Sidecars store these numbers.
-enum class Source : uint8_t { repaired, eh_frame, debug_frame, gopclntab, exidx };
+// Where a row came from. Sidecars store these numbers.
+enum class Source : uint8_t { repaired, eh_frame, debug_frame, gopclntab, exidx, sframe };
 
 // Why a table cannot hold a row. Sidecars store these numbers.
 enum class Unsupported : uint8_t {

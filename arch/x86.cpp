@@ -48,6 +48,7 @@ const Arch& x86_64_arch() {
       .stack_alignment = 16,
       .red_zone = 128,
       .code_address_mask = ~uint64_t{0},
+      .sframe_abi = 3,
       .registers = {{"rsp", 7},
                     {"rbp", 6, true},
                     {"rax", 0},
