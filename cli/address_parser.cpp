@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "formats/object/linked_objects.h"
 
 namespace unspool::cli {
 namespace {
@@ -38,7 +39,8 @@ constexpr std::array kPastedForms{
     // perf script: 7f3a1139 main+0x1d (/bin/a.out)
     PastedForm{R"(^([0-9a-f]+) (.+\+0x[0-9a-f]+) \((.+)\)$)", 3, 2, 1},
     // An address with something round it: #1  0x401139 in main (), *0x401139, [<00401139>]
-    PastedForm{R"(^(=>|#[0-9]+|[[<*"'`(]*) *(0x[0-9a-f]+|[0-9a-f]{8,})([]>,;:"'`) 	].*)?$)", 0, 0, 2},
+    PastedForm{R"(^(=>|#[0-9]+|[[<*"'`(]*) *(0x[0-9a-f]+|[0-9a-f]{8,})([]>,;:"'`) 	].*)?$)", 0,
+               0, 2},
     // objdump: 1139:	55	push %rbp
     PastedForm{R"(^([0-9a-f]+)(:([ 	].*)?|,)$)", 0, 0, 1},
 };
@@ -126,7 +128,11 @@ std::optional<Address> AddressParser::parse_symbol_and_offset(std::string_view t
   std::optional<Address> start = find_symbol(name);
   // objdump gives a version even to a symbol that has none.
   if (!start && name.contains("@@")) start = find_symbol(name.substr(0, name.find("@@")));
-  return start ? std::optional(*start + offset.value_or(0)) : std::nullopt;
+  if (!start) return std::nullopt;
+  const uint64_t distance = offset ? *offset : 0;
+  if (binary_->objects() != nullptr && distance > binary_->bytes_at(*start).size())
+    fail("\"{}\" is past the end of its section", text);
+  return *start + distance;
 }
 
 std::optional<Address> AddressParser::find_symbol(std::string_view name) {
@@ -134,7 +140,7 @@ std::optional<Address> AddressParser::find_symbol(std::string_view name) {
   if (const auto known = known_symbols_.find(std::string(name)); known != known_symbols_.end())
     return known->second;
   const std::vector<Symbol> symbols = symbols_->find(name);
-  if (symbols.empty()) return std::nullopt;
+  if (symbols.empty()) return find_section(name);
   const auto global = std::ranges::find(symbols, true, &Symbol::global);
   if (symbols.size() > 1 && global == symbols.end()) {
     fail("\"{}\" names {} local symbols, such as {:#x} and {:#x}; give an address", name,
@@ -144,6 +150,29 @@ std::optional<Address> AddressParser::find_symbol(std::string_view name) {
   return known_symbols_[std::string(name)] = meant.range.begin;
 }
 
+// In an object file, ".text.f", or in an archive "f.o:.text".
+std::optional<Address> AddressParser::find_section(std::string_view name) const {
+  if (binary_->objects() == nullptr) return std::nullopt;
+  const size_t colon = name.find(':');
+  const std::vector<Range> sections =
+      colon == std::string_view::npos
+          ? binary_->objects()->code_sections("", name)
+          : binary_->objects()->code_sections(name.substr(0, colon), name.substr(colon + 1));
+  if (sections.size() > 1)
+    fail("\"{}\" names {} sections; give MEMBER:SECTION, or a symbol", name, sections.size());
+  return sections.empty() ? std::nullopt : std::optional(sections[0].begin);
+}
+
+// A bare number is an offset into an object's only section of code, or else into its .text.
+Address AddressParser::from_offset(Address offset) const {
+  std::vector<Range> sections = binary_->objects()->code_sections();
+  if (sections.size() > 1) sections = binary_->objects()->code_sections("", ".text");
+  if (sections.size() != 1)
+    fail("{:#x} could be in any section; give SECTION+OFFSET or SYMBOL+OFFSET", offset);
+  if (offset > sections[0].size()) fail("{:#x} is past the end of its section", offset);
+  return sections[0].begin + offset;
+}
+
 void AddressParser::require_this_module(std::string_view module) const {
   if (stem_of(module) == stem_of(module_)) return;
   fail("that address is in {}, not in {}; if they are one file, give the address alone", module,
@@ -151,6 +180,7 @@ void AddressParser::require_this_module(std::string_view module) const {
 }
 
 Address AddressParser::noting_if_outside(Address address) {
+  if (binary_ != nullptr && binary_->objects() != nullptr) return from_offset(address);
   if (binary_ == nullptr || has_met_outside_address_) return address;
   const auto& segments = binary_->elf().loaded_segments();
   if (segments.empty() || address <= segments.back().range.end) return address;

@@ -23,6 +23,8 @@ class AddressParser {
   std::optional<Address> parse_pasted(std::string_view text);
   std::optional<Address> parse_symbol_and_offset(std::string_view text);
   std::optional<Address> find_symbol(std::string_view name);
+  std::optional<Address> find_section(std::string_view name) const;
+  Address from_offset(Address offset) const;
   void require_this_module(std::string_view module) const;
   Address noting_if_outside(Address address);
 

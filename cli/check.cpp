@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "compiler/safepoint_table.h"
 #include "compiler/sidecar_rows.h"
+#include "formats/object/linked_objects.h"
 #include "gate/baseline.h"
 #include "gate/examine.h"
 #include "gate/gate.h"
@@ -84,9 +85,14 @@ class Check {
 
   Exit run() {
     const auto work = [&](const File& input) {
-      return Outcome{.text = "", .then = [this, file = examine_file(input)]() mutable {
-                       add(std::move(file));
-                     }};
+      const Binary binary = open_binary(
+          input, options_.table.debug, options_.sidecar.empty() ? Accept::objects : Accept::linked);
+      Outcome outcome{.text = "", .then = [this, files = examine_binary(binary)]() mutable {
+                        for (CheckedFile& file : files) add(std::move(file));
+                      }};
+      if (binary.objects() != nullptr)
+        outcome.unread.assign(binary.objects()->unread().begin(), binary.objects()->unread().end());
+      return outcome;
     };
     for_each_input(options_.inputs, work,
                    {.names_all_skipped = options_.shows_all,
@@ -102,8 +108,7 @@ class Check {
   }
 
  private:
-  CheckedFile examine_file(const File& file) {
-    const Binary binary = open_binary(file, options_.table.debug);
+  std::vector<CheckedFile> examine_binary(const Binary& binary) {
     CheckOptions how{.calls_only = options_.precision == "calls"};
     std::unique_ptr<RowSource> table;
     if (!options_.sidecar.empty()) {
@@ -194,7 +199,12 @@ Command check_command() {
       .formats = {"text", "json", "sarif"},
       .options =
           std::vector<Option>{
-              {"ELF", &options->inputs, "Binaries, packages or directories", "", {}, true},
+              {"ELF",
+               &options->inputs,
+               "Binaries, objects, archives, packages or directories",
+               "",
+               {},
+               true},
               {"--precision",
                &options->precision,
                "Where rows have to hold",

@@ -3,8 +3,9 @@
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "cli/row_input.h"
-#include "report/tables/rows.h"
+#include "formats/object/linked_objects.h"
 #include "report/tables/listing.h"
+#include "report/tables/rows.h"
 #include "report/tables/stats.h"
 
 namespace unspool::cli {
@@ -30,7 +31,9 @@ std::vector<Range> ranges_to_dump(const Options& options, const RowInput& input)
     if (range.empty()) fail("--range {} does not end after it starts", options.range);
     return {range};
   }
-  if (options.function.empty()) return {kEveryAddress};
+  if (options.function.empty())
+    return input.objects() == nullptr ? std::vector{kEveryAddress}
+                                      : input.objects()->code_sections();
   if (input.binary() == nullptr)
     fail("a sidecar has no symbols; use --range, or pass the ELF file");
   std::vector<Range> ranges;
@@ -54,13 +57,14 @@ Exit run(const Options& options, const std::string& format) {
        in_context(options.input, [&] { return ranges_to_dump(options, input); })) {
     if (options.disassemble) {
       in_context(options.input, [&] {
-        if (input.binary() == nullptr) fail("a sidecar has no code to disassemble; pass the ELF file");
+        if (input.binary() == nullptr)
+          fail("a sidecar has no code to disassemble; pass the ELF file");
         print_listing(*input.binary(), range, format == "json", print);
       });
       continue;
     }
     const Sidecar& table = input.table_for(range);
-    RowPrinter printer(table, format == "json", print);
+    RowPrinter printer(table, format == "json", print, input.objects());
     table.for_each_row(range,
                        [&](Range row, uint32_t opcode) { printer.print_range(row, opcode); });
     printer.flush();

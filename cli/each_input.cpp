@@ -133,6 +133,14 @@ class Runner {
     }
     for (const std::string& warning : job.outcome.warnings)
       print_warning(file.name() + ": " + warning);
+    for (const UnreadMember& member : job.outcome.unread) {
+      if (options_.excludes_member && options_.excludes_member(member.name)) continue;
+      if (member.is_foreign) {
+        omissions_.skipped.push_back({file.path, member.name, member.cause});
+      } else {
+        report_unread({file.path, member.name, member.cause});
+      }
+    }
     print(job.outcome.text);
     if (job.outcome.then) job.outcome.then();
     exit_ = std::max(exit_, job.outcome.exit);

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "formats/inputs/search.h"
+#include "formats/object/archive.h"
 
 namespace unspool::cli {
 
@@ -11,7 +12,8 @@ struct Outcome {
   std::string text;
   std::vector<std::string> warnings{};
   Exit exit = Exit::ok;
-  std::function<void()> then{};  // runs in the order of the inputs, one at a time
+  std::function<void()> then{};        // runs in the order of the inputs, one at a time
+  std::vector<UnreadMember> unread{};  // of a static library
 };
 
 struct InputOptions {

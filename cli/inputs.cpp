@@ -34,9 +34,9 @@ TableInput open_table(const std::string& path, const TableOptions& options) {
   return input;
 }
 
-Binary open_binary(const File& file, const DebugSearch& debug) {
+Binary open_binary(const File& file, const DebugSearch& debug, Accept accept) {
   if (has_sidecar_magic(file.bytes)) fail("is a sidecar; pass the ELF file that it was made from");
-  return Binary(file, debug);
+  return Binary(file, debug, accept);
 }
 
 std::vector<std::string> describe_damage(const std::vector<Damage>& damage) {

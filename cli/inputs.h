@@ -36,7 +36,7 @@ class TableInput {
 TableInput open_table(const std::string& path, const TableOptions& options);
 
 // For commands that need the code itself, and have no use for a sidecar.
-Binary open_binary(const File& file, const DebugSearch& debug);
+Binary open_binary(const File& file, const DebugSearch& debug, Accept accept = Accept::linked);
 
 std::vector<std::string> describe_damage(const std::vector<Damage>& damage);
 

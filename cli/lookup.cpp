@@ -19,7 +19,8 @@ Exit run(const Options& options, const std::string& format) {
   const auto look_up = [&](Address address) {
     if (!printer || !input.has_whole_table()) {
       if (printer) printer->flush();
-      printer.emplace(input.table_for({address, address + 1}), format == "json", print);
+      printer.emplace(input.table_for({address, address + 1}), format == "json", print,
+                      input.objects());
     }
     printer->print_address(address);
   };

@@ -1,6 +1,7 @@
 #include "cli/row_input.h"
 
 #include "cli/output.h"
+#include "formats/object/linked_objects.h"
 
 namespace unspool::cli {
 
@@ -12,7 +13,11 @@ RowInput::RowInput(std::string path, const TableOptions& options)
     if (is_whole_) {
       table_.emplace(file);
     } else {
-      binary_.emplace(file, options.debug);
+      binary_.emplace(file, options.debug, Accept::objects);
+      if (objects() == nullptr) return;
+      for (const UnreadMember& member : objects()->unread())
+        print_warning(
+            fmt::format("skipped {}: {}", name_of_input(path_, member.name), member.cause));
     }
   });
 }

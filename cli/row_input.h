@@ -12,6 +12,7 @@ class RowInput {
   RowInput(std::string path, const TableOptions& options);
 
   const Binary* binary() const { return binary_ ? &*binary_ : nullptr; }
+  const LinkedObjects* objects() const { return binary_ ? binary_->objects() : nullptr; }
 
   // A table that is right within `scope`. It lasts until the next call. Prints each warning once.
   const Sidecar& table_for(Range scope);

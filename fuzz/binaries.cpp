@@ -72,7 +72,7 @@ void run_elf(Bytes input) {
 
 void run_emulator(Bytes input) {
   const Binary binary = open_alone(unpack(input));
-  const std::array files{examine(binary, {.check = {.calls_only = input.size() % 8 == 0}})};
+  const auto files = examine(binary, {.check = {.calls_only = input.size() % 8 == 0}});
   const std::string baseline = write_baseline(files);
   for (const std::string& text : {as_text(files[0], {.detail = TextStyle::Detail::all}), baseline})
     require_harmless(text);

@@ -1,9 +1,11 @@
 // Targets for what comes with the code: debug information, and the packages around it.
 #include "formats/elf/source_lines.h"
 #include "formats/inputs/package.h"
+#include "formats/object/linked_objects.h"
 #include "fuzz/elf_builder.h"
 #include "fuzz/packed.h"
 #include "fuzz/target.h"
+#include "gate/examine.h"
 
 namespace unspool::fuzz {
 namespace {
@@ -40,13 +42,29 @@ void run_package(Bytes input) {
 }
 
 Seeds package_seeds(const File& sample) {
-  return classify_contents(sample.path, sample.bytes) == Contents::package ? whole(sample) : Seeds();
+  return classify_contents(sample.path, sample.bytes) == Contents::package ? whole(sample)
+                                                                           : Seeds();
+}
+
+void run_objects(Bytes input) {
+  // A member of a package cannot be a thin archive, which would lead to this machine's files.
+  File file = file_in_memory(as_text(input));
+  file.member = "input";
+  const Binary binary(file, {.file = "", .roots = {}}, Accept::objects);
+  if (binary.objects() == nullptr) return;
+  require(examine(binary).size() == binary.objects()->members().size(), "each member has a result");
+}
+
+Seeds object_seeds(const File& sample) {
+  return sample.path.ends_with(".rel") || sample.path.ends_with(".a") ? whole(sample) : Seeds();
 }
 
 }  // namespace
 
 std::vector<Target> input_targets() {
-  return {{"debug-info", run_debug_info, debug_info_seeds}, {"package", run_package, package_seeds}};
+  return {{"debug-info", run_debug_info, debug_info_seeds},
+          {"package", run_package, package_seeds},
+          {"objects", run_objects, object_seeds}};
 }
 
 }  // namespace unspool::fuzz

@@ -20,7 +20,7 @@ const Binary& small_binary() {
 }
 
 void read_baseline(std::string_view text) try {
-  static const CheckedFile checked = examine(small_binary());
+  static const CheckedFile checked = examine(small_binary())[0];
   std::array files{checked};
   Baseline(text).apply(files);
   require_harmless(as_text(files[0], {}));
@@ -49,7 +49,7 @@ Seeds text_seeds(const File& sample) {
   constexpr size_t kLargestSample = 64 << 10;
   if (sample.bytes.size() > kLargestSample) return {};
   const Binary binary(sample);
-  Seeds seeds{write_baseline(std::array{examine(binary)})};
+  Seeds seeds{write_baseline(examine(binary))};
   for (const Symbol& symbol : binary.symbols()) {
     if (symbol.kind == Symbol::Kind::function)
       seeds.push_back(fmt::format("{0}\n{0}+0x1\n{1:#x}\n", symbol.name, symbol.range.size()));

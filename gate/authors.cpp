@@ -1,9 +1,11 @@
 #include "gate/authors.h"
 
+#include <elf.h>
 #include <fnmatch.h>
 
 #include <filesystem>
 
+#include "formats/object/linked_objects.h"
 #include "gate/startup_code.h"
 
 namespace unspool {
@@ -40,6 +42,19 @@ std::string compiler_in(std::string_view producer) {
 
 bool overlaps(std::span<const Range> ranges, Range function) {
   return std::ranges::any_of(ranges, [&](Range each) { return each.contains(function.begin); });
+}
+
+// A compiler names its source in the symbol table, and CMake and Meson in the object's name.
+std::optional<Author> author_of_object(const ObjectFile& object, const std::string& compiler) {
+  const auto file = std::ranges::find(object.symbols(), STT_FILE, &ObjectSymbol::type);
+  const std::string name = file == object.symbols().end() ? "" : std::string(file->name);
+  if (is_startup_file(name)) return Author{Origin::startup, "", name};
+  if (is_assembly_file(name)) return Author{Origin::assembly, "", name};
+  if (is_compiled_file(name)) return Author{Origin::compiler, compiler, name};
+  if (matches_any(object.file().member.empty() ? object.file().path : object.file().member,
+                  {"*.[sS].o", "*.asm.o"}))
+    return Author{Origin::assembly};
+  return std::nullopt;
 }
 
 }  // namespace
@@ -82,6 +97,11 @@ std::optional<Author> Authors::from_debug_information(Range function) {
 }
 
 std::optional<Author> Authors::from_file_symbol(Range function) {
+  if (const LinkedObjects* objects = binary_.objects()) {
+    const std::optional<LinkedObjects::Place> place = objects->place_of(function.begin);
+    return place ? author_of_object(objects->members()[place->member].object, only_compiler_)
+                 : std::nullopt;
+  }
   if (!locals_) {
     locals_ = read_local_symbols(binary_.elf());
     if (locals_->empty() && binary_.debug_file() != nullptr)

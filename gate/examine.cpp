@@ -6,6 +6,7 @@
 #include "emulator/explain/code_hash.h"
 #include "gate/authors.h"
 #include "gate/fingerprint.h"
+#include "gate/object_places.h"
 
 namespace unspool {
 namespace {
@@ -76,29 +77,101 @@ class Examiner {
         functions_(all_functions(diagnoses_)),
         lines_(binary),
         authors_(binary, functions_, lines_),
-        decoder_(binary),
-        file_{binary.file().path, binary.file().member, &binary.arch()} {}
+        decoder_(binary) {}
 
-  CheckedFile run() {
-    for (const Segment& code : binary_.code()) file_.code.push_back(code.range);
-    file_.is_selected = selects_everything();
-    file_.has_rows = false;
-    std::ranges::for_each(functions_, [&](const CheckedFunction& each) { count(each); });
+  std::vector<CheckedFile> run() {
+    make_parts();
+    for (const CheckedFunction& function : functions_) {
+      if (enter_part_at(function.range.begin)) count(function);
+    }
     merge_go_faults(diagnoses_.faults);
-    file_.faults.reserve(diagnoses_.faults.size());
-    for (Diagnosis& diagnosis : diagnoses_.faults) add(std::move(diagnosis));
+    count_records();
+    for (Diagnosis& diagnosis : diagnoses_.faults) {
+      if (enter_part_at(diagnosis.fault.function.begin)) add(std::move(diagnosis));
+    }
 
-    file_.summary.records = diagnoses_.summary.records;
-    file_.summary.wrong_records = diagnoses_.summary.wrong_records;
-    file_.summary.unproven_records = diagnoses_.summary.unproven_records;
-    Coverage& coverage = file_.coverage;
-    coverage.bytes = bytes_covered(std::move(counted_code_));
-    coverage.unwindable_bytes =
-        coverage.bytes - std::min(coverage.bytes, bytes_covered(std::move(lost_code_)));
-    return std::move(file_);
+    // The members of an archive end up in one program.
+    const bool has_rows =
+        std::ranges::any_of(parts_, [](const Part& each) { return each.file.has_rows; });
+    std::vector<CheckedFile> files;
+    for (Part& part : parts_) {
+      Coverage& coverage = part.file.coverage;
+      coverage.bytes = bytes_covered(std::move(part.counted_code));
+      coverage.unwindable_bytes =
+          coverage.bytes - std::min(coverage.bytes, bytes_covered(std::move(part.lost_code)));
+      part.file.has_rows = has_rows;
+      files.push_back(std::move(part.file));
+    }
+    return files;
   }
 
  private:
+  // The file, or one member of it.
+  struct Part {
+    CheckedFile file;
+    std::vector<Range> counted_code{};
+    std::vector<Range> lost_code{};
+  };
+
+  void make_parts() {
+    const auto add_part = [&](const File& file) -> CheckedFile& {
+      parts_.push_back({{file.path, file.member, &binary_.arch()}});
+      parts_.back().file.is_selected = selects_everything();
+      parts_.back().file.has_rows = false;
+      return parts_.back().file;
+    };
+    if (binary_.objects() == nullptr) {
+      CheckedFile& file = add_part(binary_.file());
+      for (const Segment& code : binary_.code()) file.code.push_back(code.range);
+      return;
+    }
+    for (const LinkedObjects::Member& member : binary_.objects()->members()) {
+      Range offsets;
+      for (const ObjectSection& section : member.object.sections()) {
+        if (section.is_code()) offsets.end = std::max(offsets.end, section.range.end);
+      }
+      add_part(member.object.file()).code = {offsets};
+    }
+  }
+
+  // Returns false for the stubs that were made up for an object's imports.
+  bool enter_part_at(Address address) {
+    part_ = parts_.data();
+    if (binary_.objects() == nullptr) return true;
+    const std::optional<LinkedObjects::Place> place = binary_.objects()->place_of(address);
+    if (place) part_ = &parts_[place->member];
+    return place || binary_.code_at(address).empty();
+  }
+
+  void count_records() {
+    const CheckSummary& all = diagnoses_.summary;
+    if (parts_.size() == 1) {
+      parts_[0].file.summary.records = all.records;
+      parts_[0].file.summary.wrong_records = all.wrong_records;
+      parts_[0].file.summary.unproven_records = all.unproven_records;
+    }
+    if (parts_.size() == 1 || all.records == 0) return;
+    std::map<Address, Verdict> verdicts;
+    for (const Diagnosis& each : diagnoses_.faults) {
+      if (!is_about_stack_map(each.fault.first.cause)) continue;
+      const auto lower = [&](const Finding& finding) {
+        Verdict& known = verdicts.try_emplace(finding.range.begin, Verdict::unproven).first->second;
+        known = std::min(known, each.fault.verdict());
+      };
+      lower(each.fault.first);
+      std::ranges::for_each(each.fault.others, lower);
+    }
+    // A return address may be just past its section.
+    for (const auto& record : read_stack_map(binary_).records) {
+      if (enter_part_at(record.address - 1)) ++part_->file.summary.records;
+    }
+    for (const auto& [address, verdict] : verdicts) {
+      if (!enter_part_at(address) && !enter_part_at(address - 1)) continue;
+      CheckSummary& summary = part_->file.summary;
+      ++(verdict == Verdict::wrong ? summary.wrong_records : summary.unproven_records);
+    }
+  }
+
   bool selects_everything() const {
     return options_.selection == nullptr || options_.selection->is_everything();
   }
@@ -123,7 +196,7 @@ class Examiner {
     if (selection.has_patterns()) {
       for (const Symbol& alias : symbols_at(symbol))
         Selection::add_spellings_of_name(alias.name, spellings);
-      selection.add_spellings_of_path(file_.member, spellings);
+      selection.add_spellings_of_path(part_->file.member, spellings);
       selection.add_spellings_of_path(author.source, spellings);
       if (const auto unit = lines_.unit_at(function.begin))
         selection.add_spellings_of_path(unit->name, spellings);
@@ -132,7 +205,7 @@ class Examiner {
       }
     }
     const bool selects = selection.selects(spellings, author.origin);
-    file_.is_selected |= selects;
+    part_->file.is_selected |= selects;
     return selects;
   }
 
@@ -148,21 +221,21 @@ class Examiner {
     // A linker describes its stubs whatever it is given, and some crtbegin.o have rows. A program
     // whose entry point has rows was built without its own, as some compilers do by default.
     const std::optional<Address> entry = binary_.entry_point();
-    file_.has_rows |= has_rows && (!exempt || (entry && function.range.contains(*entry)));
+    part_->file.has_rows |= has_rows && (!exempt || (entry && function.range.contains(*entry)));
     if (!selects_everything() &&
         !is_selected(function.range, binary_.function_at(function.range.begin), std::nullopt)) {
       return;
     }
     if (has_rows) {
-      file_.summary.add_function(function.verdict);
+      part_->file.summary.add_function(function.verdict);
     } else {
-      ++file_.summary.no_cfi;
+      ++part_->file.summary.no_cfi;
     }
     if (exempt) return;
-    ++file_.coverage.functions;
+    ++part_->file.coverage.functions;
     const bool is_proved = function.verdict == Verdict::proved || function.verdict == Verdict::note;
-    if (is_proved) ++file_.coverage.proved_functions;
-    counted_code_.push_back(function.range);
+    if (is_proved) ++part_->file.coverage.proved_functions;
+    part_->counted_code.push_back(function.range);
   }
 
   bool makes_a_call(const Finding& finding, const Symbol* symbol) {
@@ -213,15 +286,16 @@ class Examiner {
     const bool is_placeless = binary_.code_at(fault.function.begin).empty();
     const bool selected =
         is_placeless || is_selected(fault.function, symbol, reported.explanation.line);
-    file_.is_selected |= selected;
+    part_->file.is_selected |= selected;
     const bool is_lost = verdict == Verdict::no_cfi ||
                          (verdict == Verdict::wrong && !is_about_stack_map(fault.first.cause));
     if (selected && is_lost && !exempt) {
-      lost_code_.push_back(fault.first.range);
-      for (const Finding& other : fault.others) lost_code_.push_back(other.range);
+      part_->lost_code.push_back(fault.first.range);
+      for (const Finding& other : fault.others) part_->lost_code.push_back(other.range);
     }
     reported.fault = std::move(fault);
-    (selected ? file_.faults : file_.unselected).push_back(std::move(reported));
+    if (binary_.objects() != nullptr) restate_in_section(*binary_.objects(), reported);
+    (selected ? part_->file.faults : part_->file.unselected).push_back(std::move(reported));
   }
 
   const Binary& binary_;
@@ -232,14 +306,13 @@ class Examiner {
   Authors authors_;
   Decoder decoder_;
   std::map<std::pair<Range, Mode>, uint64_t> code_hashes_;
-  std::vector<Range> counted_code_;
-  std::vector<Range> lost_code_;
-  CheckedFile file_;
+  std::vector<Part> parts_;
+  Part* part_ = nullptr;  // the one in hand
 };
 
 }  // namespace
 
-CheckedFile examine(const Binary& binary, const ExamineOptions& options) {
+std::vector<CheckedFile> examine(const Binary& binary, const ExamineOptions& options) {
   return Examiner(binary, options).run();
 }
 

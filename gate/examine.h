@@ -11,6 +11,7 @@ struct ExamineOptions {
 };
 
 // Checks a binary, names each finding and its author, and counts what is selected.
-CheckedFile examine(const Binary& binary, const ExamineOptions& options = {});
+// There is one result, or one for each member of an archive.
+std::vector<CheckedFile> examine(const Binary& binary, const ExamineOptions& options = {});
 
 }  // namespace unspool

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "formats/elf/attributes.h"
 #include "formats/elf/symbol_finder.h"
+#include "formats/object/linked_objects.h"
 #include "formats/unwind/cfi.h"
 #include "formats/unwind/exidx.h"
 #include "formats/unwind/gopclntab.h"
@@ -86,10 +87,19 @@ std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const DebugSearch& 
   return nullptr;
 }
 
+ElfFile open_elf(File file, Accept accept, std::shared_ptr<const LinkedObjects>& objects) {
+  if (accept == Accept::linked || !(is_object_file(file.bytes) || is_static_library(file.bytes)))
+    return ElfFile(std::move(file));
+  ElfFile::Parts parts;
+  objects = std::make_shared<LinkedObjects>(file, parts);
+  return ElfFile(std::move(parts));
+}
+
 }  // namespace
 
-Binary::Binary(File file, const DebugSearch& search)
-    : elf_(std::move(file)), debug_file_(find_debug_file(elf_, search)) {
+Binary::Binary(File file, const DebugSearch& search, Accept accept)
+    : elf_(open_elf(std::move(file), accept, objects_)),
+      debug_file_(find_debug_file(elf_, search)) {
   arch_ = &elf_.arch();
   extensions_ = read_extensions(elf_);
   position_independent_ = elf_.position_independent();
@@ -105,9 +115,24 @@ Binary::Binary(File file, const DebugSearch& search)
   add_source(std::move(debug_frame));
   add_source(read_gopclntab(elf_));
   add_source(read_exidx(elf_));
+  if (accept == Accept::objects && sources().empty() &&
+      elf_.find_section(".orc_unwind") != nullptr) {
+    throw NotABinary(
+        "is kernel code that has ORC tables in place of CFI; objtool made and checked those. For "
+        "CFI too, build the kernel with CONFIG_DEBUG_INFO, and pass the file before it is "
+        "stripped");
+  }
+}
+
+void Binary::add_symbols(std::span<const Symbol> more) {
+  std::vector<Symbol> all = symbols();
+  all.insert(all.end(), more.begin(), more.end());
+  std::ranges::stable_sort(all, {}, [](const Symbol& each) { return each.range.begin; });
+  with_added_symbols_ = std::move(all);
 }
 
 const std::vector<Symbol>& Binary::symbols() const {
+  if (!with_added_symbols_.empty()) return with_added_symbols_;
   // Go's own table still has its names after stripping.
   const auto go = std::ranges::find(sources(), Source::gopclntab, &RowSource::kind);
   const bool is_stripped_go = go != sources().end() && elf_.find_section(".symtab") == nullptr;

@@ -5,6 +5,8 @@
 
 namespace unspool {
 
+class LinkedObjects;
+
 // Where to look for a separate debug file.
 struct DebugSearch {
   std::string file;  // this one, and no other
@@ -12,13 +14,20 @@ struct DebugSearch {
   File (*open)(const std::string& path) = map_file;
 };
 
+// Object files and static libraries have no addresses of their own, so not every job can use them.
+enum class Accept : uint8_t { linked, objects };
+
 // A program or library, with its separate debug file and every source of rows in the two.
 class Binary final : public Program {
  public:
-  explicit Binary(File file, const DebugSearch& search = {});
+  explicit Binary(File file, const DebugSearch& search = {}, Accept accept = Accept::linked);
 
   const ElfFile& elf() const { return elf_; }
   const ElfFile* debug_file() const { return debug_file_.get(); }
+  const LinkedObjects* objects() const { return objects_.get(); }  // null for a linked file
+
+  // Adds to symbols(), which no other thread may be using.
+  void add_symbols(std::span<const Symbol> more);
 
   // The symbols with this name, with or without a version, mangled or not.
   std::vector<Symbol> find_symbols(std::string_view name) const;
@@ -41,10 +50,12 @@ class Binary final : public Program {
   std::vector<Segment> stack_map_sections() const override;
 
  private:
+  std::shared_ptr<const LinkedObjects> objects_;
   ElfFile elf_;
   std::unique_ptr<ElfFile> debug_file_;
   mutable std::once_flag symbols_merged_;
   mutable std::vector<Symbol> merged_symbols_;
+  std::vector<Symbol> with_added_symbols_;
 };
 
 // The contents of `path`. "[vdso]" names the image that the kernel mapped into this process.

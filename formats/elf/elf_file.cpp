@@ -23,6 +23,11 @@ constexpr size_t kMaxSections = 1 << 16;
   if (magic == llvm::file_magic::archive) {
     refuse("is an archive of object files; pass the program or shared library linked from it");
   }
+  if (magic == llvm::file_magic::bitcode) {
+    refuse(
+        "is LLVM bitcode, without machine code; pass the program or shared library linked from "
+        "it, or compile with -ffat-lto-objects or without -flto");
+  }
   if (magic >= llvm::file_magic::macho_object && magic <= llvm::file_magic::macho_file_set) {
     refuse("is a Mach-O file; pass the ELF build for Linux");
   }
@@ -82,17 +87,40 @@ Bytes find_note(Bytes notes, std::string_view owner, uint32_t type) {
 
 bool has_elf_magic(Bytes bytes) { return as_text(bytes).starts_with(ElfMagic); }
 
-ElfFile::ElfFile(File file, Role role) : file_(std::move(file)) {
-  if (!has_elf_magic(file_.bytes)) refuse_other_format(file_.bytes);
-  const Bytes ident = slice(file_.bytes, 0, EI_NIDENT);
+unsigned word_size_of_elf(Bytes bytes) {
+  if (!has_elf_magic(bytes)) refuse_other_format(bytes);
+  const Bytes ident = slice(bytes, 0, EI_NIDENT);
   if (ident[EI_DATA] != ELFDATA2LSB) refuse("unsupported architecture: it is not little-endian");
-  if (ident[EI_CLASS] == ELFCLASS32) {
-    read_headers<llvm::object::ELF32LE>(role);
-  } else if (ident[EI_CLASS] == ELFCLASS64) {
-    read_headers<llvm::object::ELF64LE>(role);
-  } else {
+  if (ident[EI_CLASS] != ELFCLASS32 && ident[EI_CLASS] != ELFCLASS64)
     fail("damaged ELF file: unknown class {}", ident[EI_CLASS]);
+  return ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
+}
+
+const Arch& arch_of_elf(uint16_t machine, unsigned word_size) {
+  if (const Arch* arch = find_arch(machine, word_size)) return *arch;
+  refuse(fmt::format("unsupported architecture: {}-bit ELF machine {} ({})", word_size * 8, machine,
+                     convertEMachineToArchName(machine).str()));
+}
+
+ElfFile::ElfFile(File file, Role role) : file_(std::move(file)) {
+  if (word_size_of_elf(file_.bytes) == 4) {
+    read_headers<llvm::object::ELF32LE>(role);
+  } else {
+    read_headers<llvm::object::ELF64LE>(role);
   }
+}
+
+ElfFile::ElfFile(Parts parts)
+    : file_(std::move(parts.file)),
+      arch_(parts.arch),
+      sections_(std::move(parts.sections)),
+      read_unloaded_(std::move(parts.read_unloaded)) {
+  for (const Segment& segment : parts.segments)
+    (segment.type == PT_LOAD ? loaded_ : other_segments_).push_back(segment);
+  make_disjoint(loaded_);
+  find_code(Role::binary);
+  std::call_once(symbols_read_, [&] { symbols_ = std::move(parts.symbols); });
+  std::call_once(relocations_read_, [&] { relocations_ = std::move(parts.relocations); });
 }
 
 template <class Layout>
@@ -101,12 +129,7 @@ void ElfFile::read_headers(Role role) {
   const auto& header = elf.getHeader();
   const unsigned word_size = sizeof(typename Layout::uint);
   refuse_unlinked(header.e_type);
-  arch_ = find_arch(header.e_machine, word_size);
-  if (arch_ == nullptr) {
-    refuse(fmt::format("unsupported architecture: {}-bit ELF machine {} ({})", word_size * 8,
-                       uint16_t{header.e_machine},
-                       convertEMachineToArchName(header.e_machine).str()));
-  }
+  arch_ = &arch_of_elf(header.e_machine, word_size);
   entry_ = header.e_entry;
   position_independent_ = header.e_type == ET_DYN;
 
@@ -192,12 +215,18 @@ const Section* ElfFile::find_section(std::string_view name) const {
 }
 
 File ElfFile::contents_of(const Section& section) const {
+  if (!read_unloaded_) return decompressed(file_, section, arch_->word_size);
+  if ((section.flags & SHF_ALLOC) == 0) return read_unloaded_(section);
+  return {file_.path, section.bytes, file_.owner};
+}
+
+File decompressed(const File& file, const Section& section, unsigned word_size) {
   const bool gnu_style = section.name.starts_with(".zdebug");
   if ((section.flags & SHF_COMPRESSED) == 0 && !gnu_style) {
-    return {file_.path, section.bytes, file_.owner};
+    return {file.path, section.bytes, file.owner};
   }
   const auto inflate = [&](uint64_t size, auto&& into) {
-    if (size > std::min(kMaxDecompressedSize, kMaxExpansion * file_.bytes.size())) {
+    if (size > std::min(kMaxDecompressedSize, kMaxExpansion * file.bytes.size())) {
       fail("{} would decompress to {} bytes; the limit is 1 GiB, or {} times the file's size",
            section.name, size, kMaxExpansion);
     }
@@ -207,7 +236,7 @@ File ElfFile::contents_of(const Section& section) const {
     if (llvm::Error error = into(buffer.get(), size)) {
       fail("cannot decompress {}: {}", section.name, toString(std::move(error)));
     }
-    return File{file_.path, {buffer.get(), size}, buffer};
+    return File{file.path, {buffer.get(), size}, buffer};
   };
   if (gnu_style) {
     ByteReader reader(section.bytes, std::string_view("ZLIB").size());
@@ -217,7 +246,7 @@ File ElfFile::contents_of(const Section& section) const {
     });
   }
   auto decompressor = value_or_fail(llvm::object::Decompressor::create(
-      section.name, as_text(section.bytes), /*IsLE=*/true, arch_->word_size == 8));
+      section.name, as_text(section.bytes), /*IsLE=*/true, word_size == 8));
   return inflate(decompressor.getDecompressedSize(), [&](uint8_t* buffer, size_t size) {
     return decompressor.decompress({buffer, size});
   });

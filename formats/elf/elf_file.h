@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -36,6 +37,18 @@ class ElfFile {
  public:
   enum class Role : uint8_t { binary, debug_file };
   explicit ElfFile(File file, Role role = Role::binary);
+
+  // Object files that were linked in memory, and so have no headers to read.
+  struct Parts {
+    File file;
+    const Arch* arch = nullptr;
+    std::vector<Section> sections;
+    std::vector<Segment> segments;
+    std::vector<Symbol> symbols;
+    std::vector<Relocation> relocations;
+    std::function<File(const Section&)> read_unloaded;  // for contents_of
+  };
+  explicit ElfFile(Parts parts);
 
   const File& file() const { return file_; }
   const Arch& arch() const { return *arch_; }
@@ -89,6 +102,7 @@ class ElfFile {
   std::vector<Segment> code_;
   std::vector<Section> sections_;
   Range relro_;
+  std::function<File(const Section&)> read_unloaded_;
 
   mutable std::once_flag symbols_read_;
   mutable std::once_flag relocations_read_;

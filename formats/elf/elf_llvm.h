@@ -3,9 +3,27 @@
 
 #include <llvm/Object/ELF.h>
 
-#include "base/bytes.h"
+#include "formats/elf/elf_file.h"
 
 namespace unspool {
+
+// Both throw NotABinary, with what to pass instead, unless the file is ELF of a kind that we know.
+unsigned word_size_of_elf(Bytes bytes);
+const Arch& arch_of_elf(uint16_t machine, unsigned word_size);
+
+// The contents of a section of `file`.
+File decompressed(const File& file, const Section& section, unsigned word_size);
+
+struct ElfSymbol {
+  std::string_view name;
+  uint64_t value;
+  uint64_t size;
+  uint8_t type;
+  uint8_t binding;
+};
+
+// Adds a defined symbol, unless it is of no interest.
+void add_symbol(const Arch& arch, const ElfSymbol& symbol, std::vector<Symbol>& symbols);
 
 template <class T>
 T value_or_fail(llvm::Expected<T> result) {

@@ -57,27 +57,10 @@ template <class Layout>
 void add_symbols(const Arch& arch, const SymbolTable<Layout>& table, std::vector<Symbol>& symbols) {
   for (const auto& entry : table.entries) {
     if (entry.isUndefined() || entry.isAbsolute()) continue;
-    const std::string_view name = table.name_of(entry);
-    Symbol::Kind kind = name.starts_with('$') ? Symbol::Kind::mapping : Symbol::Kind::label;
-    if (entry.getType() == STT_FUNC || entry.getType() == STT_GNU_IFUNC) {
-      kind = Symbol::Kind::function;
-    } else if (entry.getType() == STT_OBJECT) {
-      kind = Symbol::Kind::object;
-    } else if (entry.getType() != STT_NOTYPE || name.empty() || name.starts_with(".L")) {
-      continue;
-    }
-    CodeAddress start{entry.st_value};
-    if (kind == Symbol::Kind::function) start = arch.code_address(entry.st_value);
-    // "$d" starts data; "$a", "$t" and "$x" start code.
-    const bool is_mapping = kind == Symbol::Kind::mapping;
-    if (is_mapping && arch.has_thumb && name.starts_with("$t")) start.mode = Mode::alternate;
-    const uint64_t size = std::min<uint64_t>(entry.st_size, ~start.address);
-    symbols.push_back({{start.address, start.address + size},
-                       name,
-                       kind,
-                       entry.getBinding() != STB_LOCAL,
-                       start.mode,
-                       is_mapping && name.starts_with("$d")});
+    add_symbol(
+        arch,
+        {table.name_of(entry), entry.st_value, entry.st_size, entry.getType(), entry.getBinding()},
+        symbols);
   }
 }
 
@@ -150,6 +133,30 @@ class RelocationReader {
 };
 
 }  // namespace
+
+void add_symbol(const Arch& arch, const ElfSymbol& symbol, std::vector<Symbol>& symbols) {
+  const std::string_view name = symbol.name;
+  Symbol::Kind kind = name.starts_with('$') ? Symbol::Kind::mapping : Symbol::Kind::label;
+  if (symbol.type == STT_FUNC || symbol.type == STT_GNU_IFUNC) {
+    kind = Symbol::Kind::function;
+  } else if (symbol.type == STT_OBJECT) {
+    kind = Symbol::Kind::object;
+  } else if (symbol.type != STT_NOTYPE || name.empty() || name.starts_with(".L")) {
+    return;
+  }
+  CodeAddress start{symbol.value};
+  if (kind == Symbol::Kind::function) start = arch.code_address(symbol.value);
+  // "$d" starts data; "$a", "$t" and "$x" start code.
+  const bool is_mapping = kind == Symbol::Kind::mapping;
+  if (is_mapping && arch.has_thumb && name.starts_with("$t")) start.mode = Mode::alternate;
+  const uint64_t size = std::min<uint64_t>(symbol.size, ~start.address);
+  symbols.push_back({{start.address, start.address + size},
+                     name,
+                     kind,
+                     symbol.binding != STB_LOCAL,
+                     start.mode,
+                     is_mapping && name.starts_with("$d")});
+}
 
 template <class Layout>
 void ElfFile::read_symbols() const {

@@ -8,7 +8,7 @@ namespace unspool {
 
 std::string ReportedFault::place() const {
   const Address address = fault.first.range.begin;
-  if (!function) return hex(address);
+  if (!function) return section.empty() ? hex(address) : section + "+" + hex(address);
   return demangled(*function) +
          (address == function_address ? "" : "+" + hex(address - function_address));
 }

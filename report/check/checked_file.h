@@ -35,6 +35,7 @@ struct ReportedFault {
   Explanation explanation;
   std::optional<std::string> function;  // its symbol
   Address function_address = 0;         // of that symbol
+  std::string section{};  // in an object file, where every address is an offset into it
   Author author{};
   uint64_t fingerprint = 0;       // see gate/fingerprint.h
   uint64_t code_fingerprint = 0;  // only where a baseline is read or written

@@ -14,6 +14,7 @@ void write_fault(Json& json, const CheckedFile& file, const ReportedFault& repor
   const Fault& fault = reported.fault;
   const Explanation& explanation = reported.explanation;
   json.attribute("verdict", json_text(name_of(fault.verdict())));
+  if (!reported.section.empty()) json.attribute("section", json_text(reported.section));
   json.attribute("address", hex(fault.first.range.begin));
   json.attribute("end", hex(fault.first.range.end));
   json.attribute("function", text_or_null(reported.function.value_or("")));

@@ -3,10 +3,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "emulator/explain/listing.h"
+#include "formats/object/linked_objects.h"
 
 namespace unspool {
 
-void print_listing(const Program& program, Range range, bool json, const Sink& print) {
+void print_listing(const Binary& program, Range range, bool json, const Sink& print) {
   const Arch& arch = program.arch();
   const auto describe = [&](const std::optional<Row>& row) {
     return row ? describe_row(arch, *row, arch.callee_saved) : "none";
@@ -15,11 +16,18 @@ void print_listing(const Program& program, Range range, bool json, const Sink& p
   std::string last_derived;
   if (!json)
     print(fmt::format("  {:<10}{:<42}{:<52}{}\n", "address", "instruction", "stated", "derived"));
-  list_instructions(program, range, [&](const ListingLine& line) {
+  list_instructions(program, range, [&](ListingLine line) {
+    const LinkedObjects* objects = program.objects();
+    const auto place = objects == nullptr ? std::nullopt : objects->place_of(line.range.begin);
+    if (place) {
+      line.text = objects->with_own_addresses(line.text, line.range.begin);
+      line.range = {place->offset, place->offset + line.range.size()};
+    }
     const std::string stated = describe(line.stated);
     const std::string derived = describe(line.derived);
     if (json) {
       return print(json_line([&](Json& out) {
+        if (place) out.attribute("section", json_text(objects->section_at(*place).name));
         out.attribute("address", hex(line.range.begin));
         out.attribute("end", hex(line.range.end));
         out.attribute("instruction", json_text(line.text));

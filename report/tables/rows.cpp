@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "formats/object/linked_objects.h"
 
 namespace unspool {
 namespace {
@@ -55,20 +56,49 @@ void append_hex(std::string& text, Address address) {
 
 }  // namespace
 
-RowPrinter::RowPrinter(const Sidecar& sidecar, bool json, Sink sink)
-    : sidecar_(sidecar), json_(json), sink_(std::move(sink)), descriptions_(sidecar.opcodes().size()) {}
+RowPrinter::RowPrinter(const Sidecar& sidecar, bool json, Sink sink, const LinkedObjects* objects)
+    : sidecar_(sidecar),
+      json_(json),
+      sink_(std::move(sink)),
+      objects_(objects),
+      descriptions_(sidecar.opcodes().size()) {}
+
+Address RowPrinter::start_line(Address address) {
+  auto place = objects_ == nullptr ? std::nullopt : objects_->place_of(address);
+  // A return address may be just past its section.
+  if (objects_ != nullptr && !place) {
+    place = objects_->place_of(address - 1);
+    if (place) ++place->offset;
+  }
+  if (!place) {
+    if (json_) buffer_ += R"({"address":")";
+    append_hex(buffer_, address);
+    return 0;
+  }
+  const std::string& member = objects_->members()[place->member].object.file().member;
+  const std::string_view section = objects_->section_at(*place).name;
+  if (json_) {
+    const std::string object = json_line([&](Json& json) {
+      if (!member.empty()) json.attribute("member", json_text(member));
+      json.attribute("section", json_text(section));
+    });
+    buffer_ += object.substr(0, object.rfind('}')) + R"(,"address":")";
+  } else {
+    buffer_ += printable(fmt::format("{}{}{}+", member, member.empty() ? "" : ":", section));
+  }
+  append_hex(buffer_, place->offset);
+  return address - place->offset;
+}
 
 void RowPrinter::print_address(Address address) {
-  if (json_) buffer_ += R"({"address":")";
-  append_hex(buffer_, address);
+  start_line(address);
   finish_line(sidecar_.lookup(address));
 }
 
 void RowPrinter::print_range(Range range, uint32_t opcode) {
-  if (json_) buffer_ += R"({"address":")";
-  append_hex(buffer_, range.begin);
+  const Address base = start_line(range.begin);
   buffer_ += json_ ? R"(","end":")" : "-";
-  append_hex(buffer_, range.end);
+  append_hex(buffer_, range.end - base);
   finish_line(opcode);
 }
 
