@@ -109,7 +109,8 @@ char* demangle_rust(std::string_view symbol) {
     if (body.substr(end).starts_with('_') && offset < at)
       size_before.back() += size_before[at] - size_before[offset];
     // The bound is loose, by about this much for a real name.
-    if (size_before.back() > 16 * kLongestReadableName) return nullptr;
+    constexpr uint64_t kSlack = 16;
+    if (size_before.back() > kSlack * kLongestReadableName) return nullptr;
   }
   return llvm::rustDemangle(symbol);
 }

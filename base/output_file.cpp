@@ -79,7 +79,9 @@ std::optional<Status> check_replaceable(const fs::path& path, Output kind) {
   if (S_ISDIR(status.st_mode)) fail("it is a directory");
   if (!S_ISREG(status.st_mode)) fail("it is not a regular file");
   if (kind == Output::in_place) return status;
-  if (is_input(path)) fail("it is an input");
+  // `compile *` names the sidecars of the last run among its inputs, and reads none of them.
+  const bool renews_sidecar = kind == Output::sidecar && path.extension() == ".uwt";
+  if (is_input(path) && !renews_sidecar) fail("it is an input");
   if (access(path.c_str(), W_OK) != 0) fail_with_errno();
   if (kind != Output::binary && status.st_size > 0) refuse_to_replace_valuable(path, kind);
   return status;

@@ -1,3 +1,6 @@
+// Threads take indices from one counter until it runs out. They are started for each loop, since
+// most runs have few loops. A failure stops the taking, and every lower index has been taken by
+// then, so the error that is thrown does not depend on the number of threads.
 #include "base/parallel.h"
 
 #include <llvm/Support/Parallel.h>

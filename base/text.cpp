@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <fnmatch.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/JSON.h>
@@ -37,6 +38,12 @@ std::string counted(uint64_t count, std::string_view noun) {
   llvm::raw_string_ostream stream(digits);
   llvm::write_integer(stream, count, 0, llvm::IntegerStyle::Number);
   return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
+}
+
+bool matches_any(std::string_view text, std::initializer_list<const char*> patterns) {
+  const std::string terminated(text);
+  return std::ranges::any_of(
+      patterns, [&](const char* pattern) { return fnmatch(pattern, terminated.c_str(), 0) == 0; });
 }
 
 std::string shell_word(std::string_view text) {

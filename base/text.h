@@ -22,6 +22,9 @@ std::string hex(Address address);
 // "1,234 rows", or "1 row".
 std::string counted(uint64_t count, std::string_view noun);
 
+// Whether `text` fits one of the shell's `patterns`, in which "*" also matches "/".
+bool matches_any(std::string_view text, std::initializer_list<const char*> patterns);
+
 // `text` as one word of a shell command, in quotes if it needs them.
 std::string shell_word(std::string_view text);
 

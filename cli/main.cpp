@@ -103,9 +103,10 @@ void add_option(CLI::App& app, const Option& option) {
 void prepare_heap() {
   constexpr size_t kHugePage = 2 << 20;
   constexpr size_t kHugeSize = 8 * kHugePage;
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
-  mallopt(M_TOP_PAD, 4 << 20);
+  constexpr int kLargestHeapBlock = 32 << 20;  // glibc allows no more
+  mallopt(M_MMAP_THRESHOLD, kLargestHeapBlock);
+  mallopt(M_TRIM_THRESHOLD, 2 * kLargestHeapBlock);
+  mallopt(M_TOP_PAD, 2 * kHugePage);
   char* top = static_cast<char*>(std::malloc(kHugeSize + kHugePage));
   if (top == nullptr) return;
   const size_t skipped = -reinterpret_cast<uintptr_t>(top) % kHugePage;
@@ -142,8 +143,9 @@ Exit run(const std::vector<const char*>& arguments) {
       ->type_name("N");
   app.add_option("--format", format, "text, or json with one object a line")->type_name("FORMAT");
   // To set up every command's parser takes as long as to compile a small file.
-  const auto named =
-      arguments.size() > 1 ? std::ranges::find(commands, arguments[1], &Command::name) : commands.end();
+  const auto named = arguments.size() > 1
+                         ? std::ranges::find(commands, arguments[1], &Command::name)
+                         : commands.end();
   for (const Command& command :
        named == commands.end() ? std::span(commands) : std::span(named, 1)) {
     CLI::App& parser = *app.add_subcommand(command.name, command.summary);

@@ -3,11 +3,15 @@ include(CMakePackageConfigHelpers)
 
 set(generated "${PROJECT_BINARY_DIR}/generated")
 file(MAKE_DIRECTORY "${generated}")
-add_custom_command(OUTPUT "${generated}/unspool.1" "${generated}/unspool"
+find_program(GZIP gzip REQUIRED)
+set(documents "${generated}/unspool.1.gz" "${generated}/unspool" "${generated}/changelog.gz")
+add_custom_command(OUTPUT ${documents}
   COMMAND unspool manual man > "${generated}/unspool.1"
+  COMMAND "${GZIP}" -9nf "${generated}/unspool.1"
   COMMAND unspool manual bash > "${generated}/unspool"
-  DEPENDS unspool)
-add_custom_target(unspool_manual ALL DEPENDS "${generated}/unspool.1" "${generated}/unspool")
+  COMMAND "${GZIP}" -9nc "${PROJECT_SOURCE_DIR}/CHANGELOG.md" > "${generated}/changelog.gz"
+  DEPENDS unspool CHANGELOG.md)
+add_custom_target(unspool_manual ALL DEPENDS ${documents})
 
 # The package and the pkg-config file find everything from where they are, so a prefix can move.
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/unspool")
@@ -29,13 +33,14 @@ install(DIRECTORY runtime/bpf DESTINATION "${bpf_dir}/runtime")
 install(FILES "${generated}/unspool.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 install(FILES "${generated}/unspool-config.cmake" "${generated}/unspool-config-version.cmake"
   DESTINATION "${package_dir}")
-install(FILES "${generated}/unspool.1" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
+install(FILES "${generated}/unspool.1.gz" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 install(FILES "${generated}/unspool" DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
-install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
+install(FILES README.md "${generated}/changelog.gz" cmake/copyright LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_PACKAGE_CONTACT "The unspool maintainers")
+set(CPACK_PACKAGE_CONTACT "The unspool maintainers <unspool@example.org>" CACHE STRING
+  "The Debian package's Maintainer; whoever distributes it should set this")
 set(CPACK_PACKAGE_DIRECTORY "${PROJECT_BINARY_DIR}")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)

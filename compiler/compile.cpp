@@ -1,3 +1,6 @@
+// A table is made in three steps. The sources of rows, with repairs first, are merged so that each
+// address has one entry (entry_map.h). Their rows are lowered to opcodes and cut into runs
+// (runs.h). The runs are packed into pages, the common ones as patterns (encode.h).
 #include "compiler/compile.h"
 
 #include "compiler/encode.h"
@@ -64,8 +67,8 @@ std::vector<uint8_t> identity_of(const Program& program) {
 }
 
 uint64_t recipe_for(const Program& program, const CompileOptions& options) {
-  std::vector<uint64_t> facts{compiler_revision(), program.arch().elf_machine, options.all_registers,
-                              options.repair};
+  std::vector<uint64_t> facts{compiler_revision(), program.arch().elf_machine,
+                              options.all_registers, options.repair};
   for (const auto& source : program.sources()) {
     facts.push_back(hash_bytes(source->contents(), std::to_underlying(source->kind())));
     facts.push_back(source->entries().empty() ? 0 : source->entries().front().range.begin);

@@ -86,7 +86,11 @@ class Index {
       pages.push_back(keys.size() - 1);
       ++spans.back().page_count;
     }
-    keys.push_back(address >> runs_.code_shift << (16 - page_shift_) | id >> 8);
+    // A key is the position in the page, then what the tail has no room for of the id.
+    constexpr unsigned kKeyBits = 16;
+    constexpr unsigned kTailBits = 8;
+    const uint64_t position = address >> runs_.code_shift;
+    keys.push_back(position << (kKeyBits - page_shift_) | id >> kTailBits);
     tails.push_back(id);
   }
 

@@ -1,3 +1,6 @@
+// A gap of padding can share the row before it, which saves two entries a function, but only once
+// its bytes have been seen. Touching the mapping there would fault in every page of the code, so
+// neighbouring gaps are read together, a window at a time.
 #include "compiler/padding.h"
 
 namespace unspool {

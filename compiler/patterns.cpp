@@ -1,3 +1,6 @@
+// A run that many functions share, such as a prologue, can be stored once and then takes one entry
+// in each of them, rather than one a row. Patterns compete with opcodes for ids, so runs are ranked
+// by the bytes that they would save, and the best get the ids that are left.
 #include "compiler/patterns.h"
 
 namespace unspool {
@@ -6,11 +9,13 @@ namespace {
 
 // The inverse of uwt_pattern_link().
 uint64_t pack_pattern(uint32_t changes, uint16_t chain) {
+  constexpr unsigned kBitsPerPosition = 3;  // for the index of the row in force there
+  constexpr unsigned kChainBits = 16;
   uint64_t rows = 0;
   for (unsigned position = UWT_PATTERN_REACH; position > 0; --position) {
-    rows = rows << 3 | (std::popcount(low_bits(changes, position + 1)) - 1);
+    rows = rows << kBitsPerPosition | (std::popcount(low_bits(changes, position + 1)) - 1);
   }
-  return rows << 16 | chain;
+  return rows << kChainBits | chain;
 }
 
 }  // namespace

@@ -38,8 +38,10 @@ class OpcodeNumbers {
 
   [[gnu::always_inline]] uint32_t of(const Row& row) {
     if (!(row.moved() & unusual_).empty() || row.signal_frame) return lower_and_intern(row);
+    // Offsets are multiples of 4, and the factors only spread the usual rows over the slots.
     const uint32_t hash = row.cfa.offset + row[kFp].offset * 67U + row.cfa.base * 244U;
     Recent& recent = recent_[hash / 4 % kRecentCount];
+    // The row's other fields, side by side, for one comparison.
     const uint32_t flags = std::to_underlying(row.source) * 4 + row.signed_ra * 2 + row.calls_only;
     if (recent.cfa != row.cfa || recent.ra != row.ra || recent.fp != row[kFp] ||
         recent.flags != flags) [[unlikely]] {

@@ -34,12 +34,13 @@ void put_signed(Buffer& buffer, uint64_t number) {
 void put_value(Buffer& buffer, const Arch& arch, const MapValue& value, unsigned tag = 0) {
   const bool has_register =
       value.kind != Kind::constant && value.dwarf != arch.registers[kSp].dwarf;
-  const bool in_words = value.number % 8 == 0;
+  constexpr unsigned kWord = 8;  // in the format, whatever the architecture
+  const bool in_words = value.number % kWord == 0;
   buffer.push_back(tag | std::to_underlying(value.kind) | (has_register ? UWT_HAS_REGISTER : 0) |
-                   (value.size != 8 ? UWT_HAS_SIZE : 0) | (in_words ? UWT_IN_WORDS : 0));
+                   (value.size != kWord ? UWT_HAS_SIZE : 0) | (in_words ? UWT_IN_WORDS : 0));
   if (has_register) put_unsigned(buffer, value.dwarf);
-  if (value.size != 8) put_unsigned(buffer, value.size);
-  put_signed(buffer, in_words ? value.number / 8 : value.number);
+  if (value.size != kWord) put_unsigned(buffer, value.size);
+  put_signed(buffer, in_words ? value.number / kWord : value.number);
 }
 
 // Hands each slot of a root set its one turn. LLVM names a base again for each derived pointer, and

@@ -5,6 +5,9 @@
 namespace unspool {
 namespace {
 
+// An id's low bits are in its entry's tail, and the rest in its key.
+constexpr unsigned kTailBits = 8;
+
 File own(std::vector<uint8_t> bytes) {
   const auto owner = std::make_shared<const std::vector<uint8_t>>(std::move(bytes));
   return {{}, *owner, owner};
@@ -70,7 +73,7 @@ void Sidecar::for_each_row(Range range, FunctionRef<void(Range, uint32_t)> visit
   RowJoiner rows(range, visit);
   const auto visit_entry = [&](Address page, uint32_t entry) {
     const Address address = page + (keys[entry] >> view.id_bits << code_shift);
-    const uint32_t id = (keys[entry] & view.id_mask) << 8 | tails[entry];
+    const uint32_t id = (keys[entry] & view.id_mask) << kTailBits | tails[entry];
     if (id < view.opcode_count) return rows.change(address, id);
     for (unsigned position = 0; position <= UWT_PATTERN_REACH; ++position) {
       const uint32_t link = uwt_pattern_link(patterns[id - view.opcode_count], position);

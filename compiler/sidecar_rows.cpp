@@ -1,3 +1,5 @@
+// A sidecar does not say where its functions start. Its rows are cut at the bounds of the program's
+// own entries, so that each function gets a verdict of its own, and padding gets none.
 #include "compiler/sidecar_rows.h"
 
 #include "base/text.h"

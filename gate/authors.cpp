@@ -1,21 +1,13 @@
 #include "gate/authors.h"
 
 #include <elf.h>
-#include <fnmatch.h>
 
-#include <filesystem>
-
+#include "base/text.h"
 #include "formats/object/linked_objects.h"
 #include "gate/startup_code.h"
 
 namespace unspool {
 namespace {
-
-bool matches_any(std::string_view text, std::initializer_list<const char*> patterns) {
-  const std::string terminated(text);
-  return std::ranges::any_of(
-      patterns, [&](const char* pattern) { return fnmatch(pattern, terminated.c_str(), 0) == 0; });
-}
 
 bool is_assembly_file(std::string_view name) {
   return matches_any(name, {"*.[sS]", "*.sx", "*.asm", "*.ASM", "*.nasm"});
@@ -109,10 +101,10 @@ std::optional<Author> Authors::from_file_symbol(Range function) {
   }
   const auto local = std::ranges::lower_bound(*locals_, function.begin, {}, &LocalSymbol::address);
   if (local == locals_->end() || !function.contains(local->address)) return std::nullopt;
-  // With some linkers, the symbols of an object that names no file follow crtbegin.o's.
   const std::string file(local->file);
-  if (is_startup_file(file)) return std::nullopt;
   if (is_assembly_file(file)) return Author{Origin::assembly, "", file};
+  if (!local->is_certain) return std::nullopt;
+  if (is_startup_file(file)) return std::nullopt;  // or else is_startup() would have said
   if (is_compiled_file(file)) return Author{Origin::compiler, only_compiler_, file};
   return std::nullopt;
 }

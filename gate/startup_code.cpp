@@ -64,7 +64,8 @@ class StartupSearch {
     for (const Symbol& symbol : binary_.symbols()) {
       const CheckedFunction* function =
           is_startup_name(symbol.name) ? function_at(symbol.range.begin) : nullptr;
-      if (function != nullptr) found_.insert(function->range);
+      if (function != nullptr && function->range.size() <= kLargestHelper)
+        found_.insert(function->range);
     }
     return {found_.begin(), found_.end()};
   }
@@ -83,7 +84,14 @@ class StartupSearch {
            (symbol == nullptr || is_startup_name(symbol->name));
   }
 
+  // Where nothing names it, a function is taken to start after a leading nop.
+  CodeAddress past_nop(CodeAddress start) {
+    const Located first = Cursor(decoder_, binary_, start).next();
+    return first->is_nop && function_at(start.address) == nullptr ? first.next() : start;
+  }
+
   void add(CodeAddress start, uint64_t largest_callee) {
+    start = past_nop(start);
     const CheckedFunction* function = function_at(start.address);
     if (function == nullptr || !found_.insert(function->range).second) return;
     std::vector<CodeAddress> callees;

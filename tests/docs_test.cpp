@@ -23,6 +23,7 @@ TEST_P(Page, RunsAsWritten) {
   std::string script;
   bool in_block = false;
   for (const llvm::StringRef line : llvm::split(page, '\n')) {
+    EXPECT_FALSE(line.starts_with(" ") && line.ltrim().starts_with("```")) << "an indented fence";
     if (line.starts_with("```")) {
       in_block = line == "```sh";
     } else if (in_block && line.ends_with("# exits 1")) {
@@ -35,8 +36,8 @@ TEST_P(Page, RunsAsWritten) {
   const Ran ran = run(fmt::format(R"(set -e
     cmake --install {0} --prefix $PWD/prefix
     cp -r prefix/share/doc/unspool/examples .
-    mkdir -p build {0}/../kernels
-    ln -s {0} build/release; ln -s {0}/../kernels build/kernels; ln -s {1} scripts
+    mkdir -p build
+    ln -s {0} build/release; ln -s {1}/../build/kernels build/kernels; ln -s {1} scripts
     lib=$(dirname $(find $PWD/prefix -name libunspool.a))
     export HOME=$PWD CMAKE_PREFIX_PATH=$PWD/prefix PKG_CONFIG_PATH=$lib/pkgconfig LD_LIBRARY_PATH=$lib
     bash -ex page.sh)",

@@ -1,3 +1,7 @@
+// Rows are stacked up into synthetic stacks, a frame each, and the bytecode walks each stack twice:
+// with an empty rule cache, and again with a full one. One turn of its loop is one frame, so the
+// instructions of that turn are that row's cost. A row that does not fit on a stack waits for the
+// next, and the first always fits, so this ends.
 #include "verifier/frame_cost.h"
 
 #include <numeric>

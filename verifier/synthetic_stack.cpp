@@ -109,7 +109,9 @@ void SyntheticStack::lay_out(uint32_t opcode) {
   return_address_ = {};
   if (!row.cfa.has_base()) return;
   const bool loads = row.cfa.kind == Location::Kind::memory;
-  uint64_t cfa = outermost_.values[kSp] + kUnknownFrameSize + std::max(row.cfa.offset, 0) / 16 * 16;
+  constexpr int32_t kStackAlignment = 16;
+  const int32_t frame_size = std::max(row.cfa.offset, 0) / kStackAlignment * kStackAlignment;
+  uint64_t cfa = outermost_.values[kSp] + kUnknownFrameSize + frame_size;
   if (loads) {
     set(origin_of(row.cfa, 0), cfa - row.cfa.addend);
   } else {

@@ -11,7 +11,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: sudo apt-get install -y ./tools/unspool_*.deb
       - run: cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo && cmake --build build
-      - run: unspool check build --baseline unwind.baseline --format sarif >unwind.sarif
+      - run: unspool check build --baseline unwind.baseline --only-new --format sarif >unwind.sarif
       - if: always()
         uses: github/codeql-action/upload-sarif@v3
         with:

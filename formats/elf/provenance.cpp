@@ -15,6 +15,7 @@ template <class Layout>
 std::vector<LocalSymbol> read_locals(const ElfFile& file) {
   const auto elf = parse_elf<Layout>(file.file().bytes);
   std::vector<LocalSymbol> locals;
+  bool is_from_gnu_ld = false;  // which puts a nameless file before its own symbols
   for (const auto& section : value_or_fail(elf.sections())) {
     if (section.sh_type != SHT_SYMTAB) continue;
     const std::string_view names = string_table(elf, section.sh_link);
@@ -22,6 +23,7 @@ std::vector<LocalSymbol> read_locals(const ElfFile& file) {
     for (const auto& entry : value_or_fail(elf.symbols(&section))) {
       const uint8_t type = entry.getType();
       if (type == STT_FILE) source = string_at(names, entry.st_name);
+      if (type == STT_FILE && source.empty()) is_from_gnu_ld = true;
       // A linker makes hidden symbols local, and gold leaves them after some other file's.
       const bool was_local =
           entry.getBinding() == STB_LOCAL && entry.getVisibility() == STV_DEFAULT;
@@ -32,6 +34,7 @@ std::vector<LocalSymbol> read_locals(const ElfFile& file) {
     }
     break;
   }
+  for (LocalSymbol& local : locals) local.is_certain = is_from_gnu_ld;
   std::ranges::stable_sort(locals, {}, &LocalSymbol::address);
   return locals;
 }

@@ -9,6 +9,10 @@ namespace unspool {
 struct LocalSymbol {
   Address address;
   std::string_view file;
+
+  // An assembler names no file unless it is told to. GNU ld then names the object, but other
+  // linkers leave its symbols after the name of whichever file came before.
+  bool is_certain = false;
 };
 
 // By address. A global symbol says nothing of its file. Empty if the table is damaged.

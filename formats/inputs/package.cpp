@@ -11,6 +11,8 @@
 #include <optional>
 #include <vector>
 
+#include "base/text.h"
+
 namespace unspool {
 namespace {
 
@@ -93,6 +95,7 @@ class Entries {
 
   // A lone file, compressed or not, shows as an archive with one nameless entry.
   bool is_lone_file() const { return archive_format(archive_.get()) == ARCHIVE_FORMAT_RAW; }
+  bool is_empty_file() const { return archive_format(archive_.get()) == ARCHIVE_FORMAT_EMPTY; }
   bool is_compressed() const { return archive_filter_count(archive_.get()) > 1; }
   uint64_t bytes_decompressed() const { return archive_filter_bytes(archive_.get(), 0); }
 
@@ -106,11 +109,9 @@ class Entries {
   std::string name_;
 };
 
-bool is_named_as_package(llvm::StringRef name) {
-  const llvm::StringRef uncompressed = name.rsplit('.').first;
-  return uncompressed.ends_with(".tar") ||
-         std::ranges::any_of(std::array{".tar", ".tgz", ".deb", ".rpm", ".whl", ".zip", ".apk"},
-                             [&](const char* suffix) { return name.ends_with(suffix); });
+bool is_named_as_package(std::string_view name) {
+  return matches_any(name, {"*.deb", "*.rpm", "*.whl", "*.zip", "*.apk", "*.conda", "*.tar",
+                            "*.t[gx]z", "*.tar.[glx]z", "*.tar.bz2", "*.tar.zst"});
 }
 
 // A .deb or a .conda keeps its files in a tarball, whose name means nothing to its users.
@@ -147,7 +148,8 @@ class PackageReader {
       read_member(entries, prefix + member.str(), archive_entry_size(entry), depth,
                   is_payload(member) ? std::optional(prefix) : std::nullopt);
     }
-    if (awaits_payload) fail("damaged package: it ends before its data");
+    const bool is_cut_in_header = entries.is_empty_file() && is_named_as_package(name);
+    if (awaits_payload || is_cut_in_header) fail("damaged package: it ends before its data");
   }
 
  private:
@@ -206,11 +208,14 @@ class PackageReader {
 Contents classify_contents(std::string_view name, Bytes start) {
   constexpr size_t kTarMagicOffset = 257;
   const std::string_view text = as_text(start);
-  const bool is_tar = text.substr(std::min(kTarMagicOffset, text.size())).starts_with("ustar") ||
-                      (name.ends_with(".tar") && !text.empty());
+  const bool is_tar = text.substr(std::min(kTarMagicOffset, text.size())).starts_with("ustar");
   const auto has_magic = [&](std::string_view magic) { return text.starts_with(magic); };
   if (has_magic("\177ELF")) return Contents::code;
   if (is_tar || std::ranges::any_of(kPackageMagics, has_magic)) return Contents::package;
+  // What is cut short or overwritten has only its name to show that it should be looked at.
+  if (is_named_as_package(name)) return Contents::package;
+  if (matches_any(name, {"*.so", "*.so.[0-9]", "*.so.*.[0-9]", "*.so.[0-9][0-9]"}))
+    return Contents::code;
   // A static library stays whole, since its members call each other.
   if (has_magic("!<arch>") || has_magic("!<thin>")) return Contents::code;
   const llvm::file_magic magic = llvm::identify_magic(text);

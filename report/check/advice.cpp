@@ -82,6 +82,12 @@ std::string fix_for(const ReportedFault& reported) {
   return origin == Origin::assembly || origin == Origin::unknown ? reported.explanation.fix : "";
 }
 
+std::string hedged_fix_for(const ReportedFault& reported) {
+  const std::string fix = fix_for(reported);
+  const bool is_doubtful = !fix.empty() && reported.author.origin == Origin::unknown;
+  return is_doubtful ? "if this is assembly, " + fix : fix;
+}
+
 std::string advice_for(const CheckedFile& file, const ReportedFault& reported) {
   const Verdict verdict = reported.fault.verdict();
   const bool is_about_rows = !is_about_stack_map(reported.fault.first.cause);
@@ -91,8 +97,11 @@ std::string advice_for(const CheckedFile& file, const ReportedFault& reported) {
   }
   const Author& author = reported.author;
   if (author.origin == Origin::assembly) {
-    return fmt::format("if this assembly is yours, `unspool fix {}` writes its directives",
-                       author.source.empty() ? "SOURCE" : shell_word(author.source));
+    return fmt::format(
+        "if this assembly is yours, `unspool fix {}` writes its directives",
+        author.source.empty()
+            ? "SOURCE"
+            : shell_word(std::filesystem::path(author.source).lexically_normal().string()));
   }
   const std::string patch =
       fmt::format("`unspool patch {} -o OUT`",
@@ -136,8 +145,11 @@ std::vector<std::string> reasons_for_result(const CheckRun& run) {
         "{} {} the gate", counted(run.failing_faults, run.has_baseline ? "new finding" : "finding"),
         run.failing_faults == 1 ? "fails" : "fail"));
   }
-  if (run.failed_files > 0 && (run.files > 1 || run.failing_faults == 0))
+  if (run.failed_files > 0 && run.files > 1) {
     reasons.push_back(fmt::format("{} of {} failed", run.failed_files, counted(run.files, "file")));
+  } else if (run.failed_files > 0 && run.failing_faults == 0) {
+    reasons.emplace_back("the file falls short of the gate as a whole");
+  }
   reasons.insert(reasons.end(), run.breaches.begin(), run.breaches.end());
   if (run.known_faults > 0)
     reasons.push_back(counted(run.known_faults, "finding") + " in the baseline");

@@ -20,6 +20,9 @@ std::string_view name_of(Harm harm);
 // The edit that mends the fault, unless a tool wrote its rows. Code is in `backticks`.
 std::string fix_for(const ReportedFault& reported);
 
+// The same for people, who are told where it may not apply.
+std::string hedged_fix_for(const ReportedFault& reported);
+
 // Who wrote the rows, and which command or flag helps. Empty if nothing needs doing.
 std::string advice_for(const CheckedFile& file, const ReportedFault& reported);
 

@@ -79,7 +79,7 @@ void write_fault(Json& json, const Arch& arch, const ReportedFault& reported) {
   write_text(json, "register", explanation.reg);
   write_text(json, "reason", explanation.reason);
   write_text(json, "consequence", explanation.consequence);
-  write_text(json, "fix", fix_for(reported));
+  write_text(json, "fix", hedged_fix_for(reported));
   if (explanation.line)
     write_text(json, "line", fmt::format("{}:{}", explanation.line->file, explanation.line->line));
   write_evidence(json, arch, reported);
@@ -93,14 +93,16 @@ void write_cause(Json& json, const CheckedFile& file, std::span<const ReportedFa
   json.attribute("fails", first.fails);
   json.attribute("known", first.is_known);
   json.attribute("incidental", first.is_incidental);
+  // Advice that suits the whole group is given once.
   const std::string advice = advice_for(file, first);
-  write_text(json, "advice", advice);
+  const bool is_shared = std::ranges::all_of(
+      group, [&](const ReportedFault* each) { return advice_for(file, *each) == advice; });
+  if (is_shared) write_text(json, "advice", advice);
   json.attributeArray("findings", [&] {
     for (const ReportedFault* each : group) {
       json.object([&] {
         write_fault(json, *file.arch, *each);
-        if (const std::string own = advice_for(file, *each); own != advice)
-          write_text(json, "advice", own);
+        if (!is_shared) write_text(json, "advice", advice_for(file, *each));
       });
     }
   });

@@ -17,9 +17,10 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 const capitalised = text => text[0].toUpperCase() + text.slice(1);
 
 // Files that fail come first, and causes stand in order of harm, whichever file they are in.
+// What the baseline has accepted comes after what it has not.
 const files = run.files.toSorted((a, b) => b.fails - a.fails);
 const causes = files.flatMap(file => file.causes.map(cause => Object.assign(cause, { file })))
-  .sort((a, b) => a.incidental - b.incidental || a.harm - b.harm || b.fails - a.fails);
+  .sort((a, b) => a.incidental - b.incidental || a.known - b.known || a.harm - b.harm || b.fails - a.fails);
 const findingsById = new Map();
 for (const cause of causes) {
   for (const finding of cause.findings) {
@@ -145,6 +146,10 @@ function addFix(article, fix) {
   button.onclick = () => copy(button, directives.join("\n") + "\n");
 }
 
+function addAdvice(parent, advice) {
+  if (advice) addWords(add(parent, "p", "", { className: "advice" }), capitalised(advice) + ".");
+}
+
 function addFinding(parent, finding) {
   const article = add(parent, "article", "", { id: finding.id, tabIndex: -1 });
   article.classList.toggle("linked", finding.id === view.finding);
@@ -162,8 +167,7 @@ function addFinding(parent, finding) {
     add(holder, "p", `The same cause affects ${places.join(", ")}.`, { className: "also" });
   }
   if (finding.fix) addFix(article, finding.fix);
-  const advice = finding.advice ?? finding.cause.advice;
-  if (advice) addWords(add(article, "p", "", { className: "quiet advice" }), capitalised(advice) + ".");
+  addAdvice(article, finding.advice);
   return article;
 }
 
@@ -201,6 +205,7 @@ function addCause({ cause, findings }, isOpen) {
   add(summary, "span", [files.length > 1 && cause.file.name, origin].filter(Boolean).join(" · "), { className: "quiet" });
   const fill = () => {
     if (details.children.length > 1) return;
+    addAdvice(details, cause.advice);
     const ordered = withLinkedInReach(findings, FINDINGS_A_PAGE, each => each.id === view.finding);
     addPaged(details, ordered, FINDINGS_A_PAGE, "finding", finding => addFinding(details, finding));
   };
@@ -370,7 +375,7 @@ function addList(title, lines, isOpen) {
 
 function setUpSummary() {
   tint($("banner"), run.result);
-  $("result").textContent = capitalised(run.result);
+  $("result").textContent = run.result === "incomplete" ? "Failed: incomplete" : capitalised(run.result);
   for (const reason of run.reasons) add($("reasons"), "li", capitalised(reason));
   $("totals").textContent = `${counted(files.length, "file")}, with ${run.proved.toLocaleString("en")} of ` +
     `${counted(run.functions, "function")} proved.` + (run.unwindable ? ` ${run.unwindable} of the code can be unwound.` : "");

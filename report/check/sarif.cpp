@@ -93,7 +93,8 @@ std::string message_of(const CheckedFile& file, const ReportedFault& reported) {
   std::string message = fmt::format("{}: {} in {}: {}.", file.name(), explanation.headline,
                                     reported.place(), explanation.reason);
   if (!explanation.consequence.empty()) message += " " + explanation.consequence;
-  if (const std::string fix = fix_for(reported); !fix.empty()) message += " Fix: " + fix + ".";
+  if (const std::string fix = hedged_fix_for(reported); !fix.empty())
+    message += " Fix: " + fix + ".";
   if (const std::string advice = advice_for(file, reported); !advice.empty())
     message += " Help: " + advice + ".";
   return message;

@@ -80,7 +80,7 @@ std::string describe(const CheckedFile& file, const ReportedFault& reported, boo
   if (!explanation.consequence.empty()) text += fmt::format("  {}\n", explanation.consequence);
   text += other_places_of(*file.arch, reported.fault);
   for (const auto& [label, words] :
-       {std::pair("fix:", fix_for(reported)), {"help:", advice_for(file, reported)}}) {
+       {std::pair("fix:", hedged_fix_for(reported)), {"help:", advice_for(file, reported)}}) {
     if (!words.empty())
       text += fmt::format("  {} {}\n", coloured(label, Colour::green, colour), printable(words));
   }

@@ -21,11 +21,7 @@ std::string_view kind_of(const StackMap& map, const MapRecord& record) {
 class RecordPrinter {
  public:
   RecordPrinter(const Arch& arch, const StackMap& map, const Program* program, bool json, Sink sink)
-      : arch_(arch),
-        map_(map),
-        program_(program),
-        json_(json),
-        sink_(std::move(sink)) {}
+      : arch_(arch), map_(map), program_(program), json_(json), sink_(std::move(sink)) {}
 
   void print_record(const MapRecord& record) {
     constexpr size_t kBufferSize = 1 << 16;
@@ -111,8 +107,8 @@ class RecordPrinter {
 
   const std::string& joined(std::string& text, const auto& items, const auto& describe) const {
     if (!text.empty()) return text;
-    for (const auto& item : items)
-      text += (text.empty() ? "" : (json_ ? "," : ", ")) + describe(item);
+    const char* separator = json_ ? "," : ", ";
+    for (const auto& item : items) text += (text.empty() ? "" : separator) + describe(item);
     return text;
   }
 

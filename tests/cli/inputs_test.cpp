@@ -58,8 +58,8 @@ TEST_P(Package, EachBinaryIsCheckedUnderItsNameAndACutOneIsRefused) {
   EXPECT_EQ(ran.exit, 1);
   EXPECT_THAT(ran.out, HasSubstr(file + "(usr/lib/bad.so): error"));
 
-  const Ran cut =
-      run(fmt::format("truncate -s $(($(stat -c %s {0}) / 2)) {0}; unspool check good.so {0}", file));
+  const Ran cut = run(
+      fmt::format("truncate -s $(($(stat -c %s {0}) / 2)) {0}; unspool check good.so {0}", file));
   EXPECT_EQ(cut.exit, 2);
   EXPECT_THAT(cut.err, HasSubstr("error: " + file));
 }
@@ -105,6 +105,14 @@ TEST(Directory, NamesWhatItSkips) {
   EXPECT_EQ(ran.exit, 0);
   EXPECT_THAT(ran.err, AllOf(HasSubstr("skipped in/ppc.so: unsupported architecture"),
                              HasSubstr("skipped in/dangling"), HasSubstr("skipped in/elsewhere")));
+}
+
+TEST(Directory, NoticesADownloadOrALinkThatWasCutShort) {
+  make_tree();
+  EXPECT_THAT(run("mkdir in && cp good.so in && : >in/libcut.so.1 && unspool check in").err,
+              HasSubstr("skipped in/libcut.so.1: not an ELF file"));
+  for (const char* make : {": >in/p.whl", "echo '<html>404' >in/p.whl"})
+    EXPECT_EQ(run(fmt::format("{} && unspool check in", make)).exit, 2) << make;
 }
 
 TEST(Directory, AnEmptyOneIsAnErrorButAPackageOfDocumentsIsNot) {

@@ -38,14 +38,18 @@ TEST(Install, PkgConfigGivesALibraryThatNeedsOnlyLibc) {
             "libc.so.6\n");
 }
 
-TEST(Install, TheDebianPackageNamesItsLibraries) {
+TEST(Install, TheDebianPackageNamesItsLibrariesAndPassesLintian) {
   must_run("cpack --config " UNSPOOL_BUILD_DIR "/CPackConfig.cmake -B $PWD");
   EXPECT_THAT(must_run("dpkg-deb -f unspool_*.deb Depends"), HasSubstr("libc6"));
   must_run("dpkg-deb -x unspool_*.deb root && root/usr/bin/unspool budget /bin/ls");
+  must_run("lintian --fail-on error unspool_*.deb");
 }
 
 TEST(Install, TheManPageAndCompletionKnowEachOption) {
   EXPECT_THAT(must_run("unspool manual man | tr -d '\\\\'"), HasSubstr("--write-baseline"));
+  const Ran page = run("unspool manual man | groff -man -ww -Tascii -P-cbou");
+  EXPECT_EQ(page.err, "");
+  EXPECT_THAT(page.out, testing::ContainsRegex("VERDICTS.*no-cfi.*EXIT STATUS.*A gate failed"));
   EXPECT_EQ(must_run(R"(bash -c 'source <(unspool manual bash)
     COMP_WORDS=(unspool check --write-b) COMP_CWORD=2
     $(complete -p unspool | sed -E "s/.*-F ([^ ]+).*/\1/") unspool --write-b check

@@ -87,6 +87,15 @@ TEST(Origin, ComesFromTheBestEvidenceThereIs) {
                                      Pair("_ZN6vendor3oddEv", "compiler")}));
 }
 
+TEST(Origin, OfAssemblyIsNeverTakenFromTheFileBeforeIt) {
+  write_file("main.c", "int main(void) { return 0; }");
+  write_file("own.s", faulty("own").substr(std::size(".globl own;")));
+  for (const char* linker : {"bfd", "gold", "lld", "mold"}) {
+    must_run(fmt::format("gcc -fuse-ld={} -Wl,-z,noexecstack main.c own.s -o app", linker));
+    EXPECT_THAT(origins("app"), testing::Contains(testing::Pair("own", Not("compiler")))) << linker;
+  }
+}
+
 TEST(Origin, ChoosesTheAdvice) {
   link_mixed("-g");
   EXPECT_THAT(

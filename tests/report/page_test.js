@@ -8,7 +8,7 @@ const steps = {
     for (const [name, words] of [
       ["passed", /Passed[^]*1 of 1 function proved/],
       ["short", /Failed[^]*--min-proved 90[^]*short of 90%/],
-      ["unread", /Incomplete[^]*missing\.so: No such file/],
+      ["unread", /Failed: incomplete[^]*missing\.so: No such file/],
       ["failed", /Failed\n+3 new findings fail the gate[^]*--baseline known/]]) {
       await page.open(`${name}.html`);
       assert.match((await page.texts("body"))[0], words);

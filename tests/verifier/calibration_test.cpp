@@ -63,21 +63,22 @@ TEST(Calibration, ProgramsThatTheModelWasDevelopedWith) {
 
 TEST(Calibration, ProgramsWrittenAfterTheModel) { expect_records_to_hold("held-out", 10); }
 
-// Each release of Debian packages one of the kernels that we model.
-const Kernel& oldest_packaged_kernel() {
+// The oldest of those that scripts/install-deps has unpacked, and its image.
+std::pair<const Kernel&, std::string> installed_kernel() {
   for (const Kernel& kernel : known_kernels()) {
-    const std::string fetch = fmt::format("'{}' {} '{}/../kernels'", source_path("scripts/fetch-kernel"),
-                                          kernel.version, UNSPOOL_BUILD_DIR);
-    if (run(fetch).exit == 0) return kernel;
+    const std::string images =
+        run(fmt::format("ls '{}'/build/kernels/vmlinuz-{}.*", UNSPOOL_SOURCE_DIR, kernel.version))
+            .out;
+    if (!images.empty()) return {kernel, images.substr(0, images.find('\n'))};
   }
-  fail("apt has none of the kernels that we model; run apt-get update");
+  fail("build/kernels has no kernel; run scripts/install-deps test");
 }
 
 TEST(Calibration, OurUnwinderLoadsOnTheOldestKernelWithinAQuarterOfTheLimit) {
-  const Kernel& kernel = oldest_packaged_kernel();
-  const std::vector<Record> records = parse_records(must_run(fmt::format(
-      "'{0}/load-in-kernel' \"$('{0}/fetch-kernel' {1} '{2}/../kernels')\" '{2}/unwinder.bpf.o'",
-      source_path("scripts"), kernel.version, UNSPOOL_BUILD_DIR)));
+  const auto [kernel, image] = installed_kernel();
+  const std::vector<Record> records = parse_records(
+      must_run(fmt::format("'{}' '{}' '{}/unwinder.bpf.o'", source_path("scripts/load-in-kernel"),
+                           image, UNSPOOL_BUILD_DIR)));
   ASSERT_EQ(records.size(), 2);
   for (const Record& record : records) {
     EXPECT_EQ(record.verdict, "fits");

@@ -1,3 +1,7 @@
+// The verifier would follow exponentially many paths, but for pruning. Here and there it saves the
+// state as a checkpoint, and a later path that arrives in a state which the checkpoint covers goes
+// no further. The count of processed instructions depends on just where it saves and when it
+// forgets, so these rules follow the kernel's, and are not the best that could be had.
 #include "verifier/model/checkpoints.h"
 
 #include <algorithm>

@@ -1,14 +1,24 @@
+// A scalar stands for a set of numbers, described five ways at once: by known bits, and by signed
+// and unsigned intervals of the whole and of the low half. An operation works on each apart, and
+// tighten() then lets them narrow each other. The set always holds the true value. It is no
+// narrower than the kernel's on purpose, since knowing more would prune paths that the kernel
+// walks.
 #include "verifier/model/scalar.h"
 
 #include <linux/bpf.h>
 
 #include <algorithm>
 #include <bit>
+#include <climits>
 
 namespace unspool::model {
 namespace {
 
 constexpr uint64_t kLowHalf = 0xffff'ffff;
+constexpr unsigned kHalfBits = 32;
+
+template <class Word>
+constexpr unsigned kBitsOf = std::numeric_limits<Word>::digits;
 
 // The ends of an interval agree on their leading bits, and so does all that lies between them.
 Bits bits_within(uint64_t min, uint64_t max) {
@@ -18,7 +28,7 @@ Bits bits_within(uint64_t min, uint64_t max) {
 
 template <class Word>
 void narrow_by_bits(Bounds<Word>& bounds, Bits bits) {
-  const Word sign = bits.unknown & Word{1} << (sizeof(Word) * 8 - 1);
+  const Word sign = bits.unknown & Word{1} << (kBitsOf<Word> - 1);
   bounds.u.meet(Interval<Word>(bits.ones, bits.possible()));
   bounds.s.meet(Interval<Word>(bits.ones | sign, bits.possible() & ~sign));
   bounds.s.meet(bounds.u);
@@ -27,7 +37,7 @@ void narrow_by_bits(Bounds<Word>& bounds, Bits bits) {
 
 template <class T>
 void share_between_halves(Interval<T>& whole, Bounds<uint32_t>& low) {
-  if (whole.min >> 32 == whole.max >> 32) low.u.meet(whole);
+  if (whole.min >> kHalfBits == whole.max >> kHalfBits) low.u.meet(whole);
   whole.meet(Interval<T>((whole.min & ~kLowHalf) | low.u.min, (whole.max & ~kLowHalf) | low.u.max));
 }
 
@@ -87,12 +97,12 @@ Bounds<Word> combine_bounds(unsigned operation, const Bounds<Word>& a, const Bou
     case BPF_ADD:
     case BPF_SUB: return {sum(a.u, b.u, operation == BPF_SUB), sum(a.s, b.s, operation == BPF_SUB)};
     case BPF_MUL:
-      if (std::max(a.u.max, b.u.max) > kMax >> sizeof(Word) * 4) return {};
+      if (std::max(a.u.max, b.u.max) > kMax >> (kBitsOf<Word> / 2)) return {};
       return {{a.u.min * b.u.min, a.u.max * b.u.max}, {}};
     case BPF_AND: return {{0, std::min(a.u.max, b.u.max)}, {}};
     case BPF_OR: return {{std::max(a.u.min, b.u.min), kMax}, {}};
     case BPF_LSH:
-      if (shift >= sizeof(Word) * 8 || a.u.max > kMax >> shift) return {};
+      if (shift >= kBitsOf<Word> || a.u.max > kMax >> shift) return {};
       return {{a.u.min << shift, a.u.max << shift}, {}};
     case BPF_RSH: return {{a.u.min >> shift, a.u.max >> shift}, {}};
     case BPF_ARSH: return {{}, {a.s.min >> shift, a.s.max >> shift}};
@@ -161,7 +171,8 @@ Scalar& Scalar::tighten() {
 
 Scalar calculate(const Kernel& kernel, unsigned operation, bool wide, const Scalar& a,
                  const Scalar& b) {
-  if (!is_tracked(kernel, operation, wide ? 64 : 32, wide ? b : b.truncated(4))) return {};
+  const unsigned bytes = wide ? sizeof(uint64_t) : sizeof(uint32_t);
+  if (!is_tracked(kernel, operation, bytes * CHAR_BIT, b.truncated(bytes))) return {};
   Scalar result;
   // A wide shift to the right brings the high half into the low one.
   if (!wide || (operation != BPF_RSH && operation != BPF_ARSH)) {
@@ -176,9 +187,9 @@ Scalar calculate(const Kernel& kernel, unsigned operation, bool wide, const Scal
   result.bits = combine_bits<uint64_t>(operation, a.bits, b.bits);
   result.whole = combine_bounds(operation, a.whole, b.whole);
   // Compilers extend a 32-bit number by shifting it up and down again.
-  if (operation == BPF_LSH && b.bits.ones == 32) {
-    if (a.low.s.max >= 0) result.whole.s.max = int64_t{a.low.s.max} << 32;
-    if (a.low.s.min >= 0) result.whole.s.min = int64_t{a.low.s.min} << 32;
+  if (operation == BPF_LSH && b.bits.ones == kHalfBits) {
+    if (a.low.s.max >= 0) result.whole.s.max = int64_t{a.low.s.max} << kHalfBits;
+    if (a.low.s.min >= 0) result.whole.s.min = int64_t{a.low.s.min} << kHalfBits;
   }
   return result.tighten();
 }
