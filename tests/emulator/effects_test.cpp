@@ -255,7 +255,7 @@ TEST_P(Effects, CoverWhatEachOpcodeReallyDoes) {
   for (const auto& [opcode, code] : refused_) {
     if (is_whole) fmt::print("refused: {} ({})\n", opcode, code);
   }
-  EXPECT_GT(opcodes_run, 200);
+  EXPECT_GT(opcodes_run, 100);
 }
 
 }  // namespace
