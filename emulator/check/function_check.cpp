@@ -26,8 +26,16 @@ bool is_unseen_call(const Node& node) {
   return node.calls_out() && !node.callee->code && !node.callee->pops;
 }
 
+uint64_t wrong_bytes(const Function& function) {
+  uint64_t bytes = 0;
+  for (const Finding& finding : function.findings) {
+    if (finding.is_wrong_rule() && finding.reg == kCfa) bytes += finding.range.size();
+  }
+  return bytes;
+}
+
 bool ends_well(const Endings& endings) {
-  return endings.unbalanced.empty() && !endings.switches_stacks && !endings.breaks_abi;
+  return endings.unbalanced.empty() && endings.switches.empty() && !endings.breaks_abi;
 }
 
 void downgrade(std::vector<Finding>& findings, Cause cause) {
@@ -40,8 +48,8 @@ void downgrade(std::vector<Finding>& findings, Cause cause) {
 // we do not know, and then the states between the two are not certain.
 void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings) {
   const Graph& graph = fixed_point.graph();
-  const std::vector<bool> goes_astray = blocks_that_return(graph, fixed_point.endings().unbalanced);
-  const std::vector<bool> returns = blocks_that_return(graph, fixed_point.endings().balanced);
+  const std::vector<bool> goes_astray = blocks_leading_to(graph, fixed_point.endings().unbalanced);
+  const std::vector<bool> returns = blocks_leading_to(graph, fixed_point.endings().balanced);
   std::vector<bool> follows_call(graph.nodes().size());
   for (const uint32_t block : graph.order()) {
     bool has_called = std::ranges::any_of(graph.edges_in(block), [&](uint32_t index) {
@@ -108,7 +116,7 @@ std::vector<Finding> FunctionCheck::compare_rows(Address root, bool was_screened
     fixed_point_.solver().replay(check, was_screened && table == 0);
   }
   // Until it switches, such a function loads another context's registers on purpose.
-  if (endings.switches_stacks) downgrade(findings, Cause::stack_switch);
+  if (!endings.switches.empty()) downgrade(findings, Cause::stack_switch);
   if (!knows_pops_) downgrade(findings, Cause::callee_pops);
   if (!endings.unbalanced.empty()) doubt_callees(fixed_point_, findings);
   return findings;
@@ -183,7 +191,7 @@ void FunctionCheck::try_insisting(const State& initial, Function& function) {
     const Graph& graph = fixed_point_.graph();
     const bool pops_for_caller = endings.pops && endings.balanced.empty();
     const std::vector<bool> returns =
-        blocks_that_return(graph, pops_for_caller ? endings.unbalanced : endings.balanced);
+        blocks_leading_to(graph, pops_for_caller ? endings.unbalanced : endings.balanced);
     for (const Address target : parts | std::views::drop(confirmed.size())) {
       const uint32_t node = graph.node_at(target);
       if (node != kNoIndex && returns[graph.nodes()[node].block]) confirmed.push_back(target);
@@ -213,7 +221,7 @@ void FunctionCheck::settle_guesses(Function& function) {
   if (plan_.use_states && function.is_sound) plan_.use_states(fixed_point_, function, true);
   if (has_wrong_rule(findings) && fixed_point_.has_guesses()) {
     const Graph& graph = fixed_point_.graph();
-    std::vector<bool> is_vouched_for = blocks_that_return(graph, endings.balanced);
+    std::vector<bool> is_vouched_for = blocks_leading_to(graph, endings.balanced);
     if (!function.is_sound || !fixed_point_.solver().disagreements().empty())
       is_vouched_for.assign(graph.block_count(), false);
     fixed_point_.withdraw_guesses();
@@ -295,7 +303,7 @@ Function FunctionCheck::analyse_entry(const Root& root) {
     called_twice.set(kSp, Value::cfa(-skipping_cfa.offset));
     Function skipping = analyse_from(called_twice, root);
     skipping.skips_caller = true;
-    if (!has_wrong_rule(skipping.findings)) return skipping;
+    if (2 * wrong_bytes(skipping) < wrong_bytes(ordinary)) return skipping;
   }
   const std::optional<State> stated = stated_state(root.start.address);
   if (!stated || first->row.outermost() || (ordinary.returns && !ordinary.is_contradicted))

@@ -191,8 +191,26 @@ Image::Summaries find_summaries(const std::deque<Function>& functions, const Cal
   return by_start;
 }
 
+// Code that only ever jumps on may be a function that ends in a tail call, or threaded code, which
+// has no return address. The second keeps its state in callee-saved registers.
+void trust_pointers_to_functions(std::deque<Function>& functions, const CallGraph& graph) {
+  std::vector<bool> is_threaded;
+  for (const Function& function : functions)
+    is_threaded.push_back(function.destroys_registers || function.takes_arguments_in_them);
+  graph.propagate_up([&](uint32_t from, CallEdge edge) {
+    if (!edge.is_tail_call || !is_threaded[edge.to] || is_threaded[from]) return false;
+    is_threaded[from] = true;
+    return true;
+  });
+  for (uint32_t index = 0; index < functions.size(); ++index) {
+    Function& function = functions[index];
+    function.is_entry_known |= (function.is_pointed_to || function.is_named) && !is_threaded[index];
+  }
+}
+
 // A tail call neither makes nor removes a frame, so its two ends are entered alike.
 void find_entries(std::deque<Function>& functions, const CallGraph& graph) {
+  trust_pointers_to_functions(functions, graph);
   graph.propagate_up([&](uint32_t from, CallEdge edge) {
     if (!edge.is_tail_call || !functions[edge.to].is_entry_known) return false;
     return !std::exchange(functions[from].is_entry_known, true);

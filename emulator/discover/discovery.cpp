@@ -54,6 +54,7 @@ class FunctionFinder {
     set_.analyse_pending();
     insist_on_doubted_jumps();
     analyse_unreached_entries();
+    analyse_callbacks();
     search_gaps();
     forbid_skipped_callers();
     if (scope_ != kEveryAddress) add_callees_beyond_scope();
@@ -228,6 +229,27 @@ class FunctionFinder {
     set_.analyse_pending();
   }
 
+  // What compiled code takes the address of is most likely a function. To know those first keeps
+  // the guesses of their neighbours out of them.
+  void analyse_callbacks() {
+    std::vector<CodeAddress> starts;
+    for (const CodeAddress hint : set_.hints) {
+      const Address address = hint.address;
+      if (set_.pointed_to.contains(address) && !set_.rooted.contains(address) &&
+          scope_.contains(address))
+        starts.push_back(hint);
+    }
+    std::ranges::sort(starts);
+    starts.erase(std::ranges::unique(starts).begin(), starts.end());
+    set_.add_all(starts.size(), [&](FunctionAnalyser& analyser, size_t index) {
+      Function function =
+          analyser.analyse({starts[index], Basis::speculation, kLargestSpeculation});
+      return function.is_plausible ? only(std::move(function)) : std::vector<Function>();
+    });
+    set_.analyse_pending();
+    reanalyse_overruns();
+  }
+
   std::vector<Range> unknown_code() {
     std::vector<Range> holes;
     for (const Segment& code : image_.program.code())
@@ -261,8 +283,9 @@ class FunctionFinder {
     std::vector<Address> starts;
     for (const Function& each : set_.functions) {
       const Address start = each.root.start.address;
-      if (!each.is_bounded && !image_.is_function_start(start) && set_.called.contains(start))
-        starts.push_back(start);
+      const bool is_sure =
+          set_.called.contains(start) || (set_.pointed_to.contains(start) && each.is_entry_known);
+      if (!each.is_bounded && !image_.is_function_start(start) && is_sure) starts.push_back(start);
     }
     if (starts.empty()) return false;
     std::ranges::sort(starts);
@@ -295,6 +318,9 @@ class FunctionFinder {
     for (Function& each : set_.functions) {
       const Address start = each.root.start.address;
       each.is_named = named_.contains(start);
+      each.is_pointed_to =
+          set_.pointed_to.contains(start) || (!each.is_entry_known && !each.derived.empty() &&
+                                              !image_.pointers_into({start, start + 1}).empty());
       each.is_entry_known |= set_.called.contains(start) || each.root.link != kNoRegister;
     }
     return settle_conventions(image_, set_.functions);
@@ -370,7 +396,9 @@ class FunctionFinder {
       const bool is_unsaved = finding.reg < kMaxRegisters && finding.stated == Location();
       if (is_unsaved && excused.contains(finding.reg)) {
         finding.cause = Cause::convention;
-      } else if (finding.is_wrong_rule() && is_refuted) {
+      } else if (finding.is_wrong_rule() &&
+                 (is_refuted ||
+                  (!function.skips_caller && holds(skipping_, finding.range.begin)))) {
         finding.cause = Cause::unknown_entry_state;
       }
     }
@@ -379,6 +407,10 @@ class FunctionFinder {
   Discovery assemble() {
     set_.remove_if(
         [&](const Function& each) { return beyond_scope_.contains(each.root.start.address); });
+    for (const Function& each : set_.functions) {
+      if (each.skips_caller) append(skipping_, each.reached);
+    }
+    image_.join_ranges(skipping_);
     Discovery result;
     result.data = set_.data;
     for (Function& each : set_.functions) {
@@ -412,6 +444,7 @@ class FunctionFinder {
   FunctionSet set_;
   llvm::DenseSet<Address> beyond_scope_;  // analysed only for their summaries
   llvm::DenseSet<Address> named_;         // by global symbols
+  std::vector<Range> skipping_;           // the code of functions whose rows skip their callers
   std::vector<CodeAddress> modes_;        // from mapping symbols
 };
 

@@ -62,6 +62,7 @@ void FunctionAnalyser::summarise(Function& function) {
   const Endings& endings = fixed_point_.endings();
   const RegisterSet callee_saved = image_.callee_saved_at(function.root.start.address);
   function.saves = work.transfer.saves;
+  function.takes_arguments_in_them = work.transfer.uses_callee_saved;
   function.passes_changed = endings.changed_at_tail_calls & callee_saved;
   RegisterSet destroyed = endings.changed;
   for (const Finding& finding : function.findings) {
@@ -73,7 +74,7 @@ void FunctionAnalyser::summarise(Function& function) {
   }
   function.unkept = (function.unkept | endings.changed | endings.unknown) & callee_saved;
   function.destroys_registers = !(destroyed & callee_saved).empty();
-  if (callee_saved.empty() || function.is_contradicted || endings.switches_stacks) return;
+  if (callee_saved.empty() || function.is_contradicted || !endings.switches.empty()) return;
   function.summary = work.transfer.frame_use;
   function.summary.changes = endings.changed & callee_saved;
   function.summary.pops = endings.pops.value_or(0);

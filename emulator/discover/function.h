@@ -64,11 +64,13 @@ struct Function {
   CalleeSummary summary{};
   RegisterSet saves{};
   RegisterSet unkept{};  // it may hand these back changed, or has them nowhere at some point
-  RegisterSet passes_changed{};     // to the functions that it jumps to
+  RegisterSet passes_changed{};  // to the functions that it jumps to
+  bool takes_arguments_in_them = false;
   bool destroys_registers = false;  // by its own instructions
 
   // Discovery fills these in from the rest of the program.
-  bool is_named = false;  // by a global symbol
+  bool is_pointed_to = false;  // by data, or by code that has rows, as a callback is
+  bool is_named = false;       // by a global symbol
   bool is_entry_known = false;
   bool keeps_no_registers = false;  // it is in a language that has no callee-saved ones
   RegisterSet need_not_keep{};

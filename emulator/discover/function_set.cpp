@@ -61,6 +61,8 @@ void FunctionSet::accept(Function function) {
   }
   for (const Address pointer : std::exchange(function.code_pointers, {})) {
     const CodeAddress target = image_.arch.code_address(pointer);
+    if (function.is_bounded && !image_.extents.find(target.address))
+      pointed_to.insert(target.address);
     if (!rooted.contains(target.address)) hints.push_back(target);
   }
 

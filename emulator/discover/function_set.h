@@ -42,6 +42,7 @@ class FunctionSet {
   llvm::DenseSet<Address> rooted;
   llvm::DenseSet<Address> called;  // in the usual way
   llvm::DenseSet<Address> tail_called;
+  llvm::DenseSet<Address> pointed_to;          // by functions that have FDEs
   llvm::DenseSet<Address> called_and_resumed;  // by some call that no return follows
 
  private:

@@ -40,7 +40,7 @@ class GapSearch {
   // Attempts may cover the same code many times, but not without bound. These count instructions.
   static constexpr int64_t kSpareWork = 1 << 13;
   static constexpr int64_t kWorkPerByte = 4;
-  static constexpr size_t kLargestFunction = 100'000;
+
   static constexpr size_t kRecentFunctions = 4;  // those that a part just after them may belong to
 
   Address past_known(Address at) {
@@ -131,7 +131,7 @@ class GapSearch {
   bool attempt(CodeAddress start) {
     if (budget_ <= 0) return false;
     Function result = analyser_.analyse(
-        {start, Root::Basis::speculation, std::min<size_t>(budget_, kLargestFunction)});
+        {start, Root::Basis::speculation, std::min<size_t>(budget_, kLargestSpeculation)});
     budget_ -= static_cast<int64_t>(result.work);
     // A function does not run on into code that is known already.
     const auto* first = std::ranges::find_if(

@@ -12,6 +12,8 @@ struct Surroundings {
   std::span<const CodeAddress> modes;     // where the instruction set changes, if the file says
 };
 
+constexpr size_t kLargestSpeculation = 100'000;  // in instructions
+
 // The functions in a stretch that nothing has reached.
 std::vector<Function> search_gap(const Image& image, FunctionAnalyser& analyser, Range gap,
                                  const Surroundings& around);

@@ -105,6 +105,7 @@ void TransferFunctions::forget() {
 void TransferFunctions::forget_uses() {
   saves = {};
   frame_use = {};
+  uses_callee_saved = false;
   data_in_code.clear();
   code_pointers.clear();
 }
@@ -227,6 +228,7 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
     return checked_index(bound.constant);
   }
   const Value address = plus(read(state, effect.a), effect.constant);
+  uses_callee_saved |= address.is(Kind::entry) && address.id() != kPc;
   const Value untracked = effect.amount >= arch_.word_size ? state.load_untracked() : Value();
   if (address.is(Kind::lost) && effect.amount >= arch_.word_size) return address;
   if (address.kind() <= Kind::lost) return untracked;
@@ -283,6 +285,7 @@ void TransferFunctions::store(const Effect& effect, State& state) {
   const Value address = plus(read(state, effect.a), effect.constant);
   const Value value = effect.op == Op::store && effect.b != kNoRegister ? state[effect.b] : Value();
   if (!address.is_stack()) {
+    uses_callee_saved |= address.is(Kind::entry) && address.id() != kPc;
     state.has_escaped |= value.is_preserved();
     return;
   }

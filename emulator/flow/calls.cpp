@@ -29,6 +29,7 @@ void apply_writes(const Arch& arch, const CalleeSummary& summary, State& state) 
 // The scratch registers that keep their values while the callee runs, whatever it seems to write.
 RegisterSet Solver::spared_by(const Node& call, const State& state) const {
   RegisterSet spared;
+  if (options_.survives_calls) spared.insert(*options_.survives_calls);
   if (!arch_.link_register) return spared;
   // A second link register exists so that the first can be left alone.
   if (call->link != *arch_.link_register) spared.insert(*arch_.link_register);
@@ -84,8 +85,7 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
     return;
   }
   const bool asks_for_stack = is_call_for_stack(node, state);
-  const std::optional<Register> trusted = options_.survives_calls;
-  const Value trusted_value = trusted ? state[*trusted] : Value();
+
   if (!asks_for_stack) overwrite_scratch(node, state);
   const uint32_t name = &node - graph_.nodes().data();
   if (node->link != kNoRegister) state.set(node->link, {Kind::stale_link, name, 0});
@@ -97,7 +97,7 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
     overwrite_scratch(node, state);
     state.set(node->link, Value::return_address());
   }
-  if (trusted && *trusted != node->link) state.set(*trusted, trusted_value);
+
   // What a callee does to registers is put down to its own rows until it has returned.
   if (const CalleeSummary* summary = node.callee->summary) {
     for (const Register reg : summary->changes)
@@ -106,7 +106,8 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
   }
   if (node.pops() == 0) return;
   // A profiling hook pops the link register that was pushed for it.
-  if (node->link != kNoRegister && node.pops() == arch_.word_size) state.set(node->link, state.load(state[kSp]));
+  if (node->link != kNoRegister && node.pops() == arch_.word_size)
+    state.set(node->link, state.load(state[kSp]));
   state.set(kSp, transfer_.plus(state[kSp], node.pops()));
 }
 

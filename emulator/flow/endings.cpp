@@ -45,11 +45,14 @@ RegisterSet add_balanced(const Workspace& work, uint32_t block, const State& sta
 void add_return(const Workspace& work, uint32_t block, Endings& endings) {
   const State& state = work.solver.state_after(block);
   const Value sp = state[kSp];
-  const bool is_first = !endings.uses_return_address && endings.unbalanced.empty();
+  const bool is_first = !endings.jumps_to_return_address && endings.unbalanced.empty();
   const bool is_known = sp.shares_base(Value::cfa()) && std::in_range<int32_t>(sp.offset());
   if (is_first && is_known) endings.pops = sp.offset();
   if (!is_known || endings.pops != sp.offset()) endings.pops.reset();
-  endings.uses_return_address = true;
+  endings.jumps_to_return_address = true;
+  // A word that is popped and jumped to may as well be a continuation that the frame held.
+  endings.uses_return_address |=
+      work.image.arch.link_register || work.graph.last_of(block)->flow == Flow::ret;
   if (sp != Value::cfa(work.graph.last_of(block)->pops) &&
       !(work.guidance.may_move_sp && is_known)) {
     endings.unbalanced.push_back(block);
@@ -72,7 +75,7 @@ void add_indirect_ending(const Workspace& work, uint32_t block, Endings& endings
   if (destination.is_return_address()) {
     add_return(work, block, endings);
   } else if (!has_targets && leaves_for_other_stack(arch, last, state)) {
-    endings.switches_stacks = true;
+    endings.switches.push_back(block);
   } else if (last->flow == Flow::jump && state.is_like_entry(arch)) {
     if (has_targets && !destination.is(Kind::external)) return;
     const RegisterSet changed = add_balanced(work, block, state, endings);
@@ -165,22 +168,6 @@ Endings find_endings(Workspace& work) {
     if (work.solver.reached(exit.block)) add_exit(work, exit, endings);
   }
   return endings;
-}
-
-std::vector<bool> blocks_that_return(const Graph& graph, std::vector<uint32_t> endings) {
-  std::vector<bool> returns(graph.block_count());
-  std::vector<uint32_t> pending = std::move(endings);
-  while (!pending.empty()) {
-    const uint32_t block = pending.back();
-    pending.pop_back();
-    if (returns[block]) continue;
-    returns[block] = true;
-    for (const uint32_t index : graph.edges_in(block)) {
-      const Edge& edge = graph.edges()[index];
-      if (!edge.is_ignored) pending.push_back(edge.from);
-    }
-  }
-  return returns;
 }
 
 }  // namespace unspool

@@ -18,7 +18,8 @@ struct Endings {
   // address.
   bool uses_return_address = false;
   bool jumps_to_import = false;
- std::optional<Register> other_link;  // a return goes through this register, and not the usual one
+  bool jumps_to_return_address = false;  // in any way
+  std::optional<Register> other_link;  // a return goes through this register, and not the usual one
 
   // Callee-saved registers without their entry values, at any ending and at a tail call.
   RegisterSet changed;
@@ -27,7 +28,7 @@ struct Endings {
 
   bool breaks_abi = false;         // returns, with a callee-saved register that may be changed
   bool rises_above_entry = false;  // jumps on after it has popped more than was pushed
-  bool switches_stacks = false;
+  std::vector<uint32_t> switches;  // blocks that go on in another stack
   bool leaves_code = false;
   std::vector<CodeAddress> tail_calls;
   std::vector<Finding> obstacles;  // where it could not be followed
@@ -35,9 +36,5 @@ struct Endings {
 
 // For a graph that has been solved.
 Endings find_endings(Workspace& work);
-
-// For each block, whether some path leads from it to one of `endings`. A balanced one fixes what SP
-// was in the block, however control got there.
-std::vector<bool> blocks_that_return(const Graph& graph, std::vector<uint32_t> endings);
 
 }  // namespace unspool

@@ -8,6 +8,7 @@
 // rounds are counted, and a function that passes the limit is left unproven.
 #include "emulator/flow/fixed_point.h"
 
+#include "emulator/flow/bad_guesses.h"
 #include "emulator/flow/exits.h"
 #include "emulator/flow/no_return.h"
 
@@ -46,6 +47,7 @@ void FixedPoint::compute(CodeAddress root, const State& initial, const Plan& pla
   Graph::Guidance& guidance = work_.guidance;
   guidance.cut_calls.clear();
   guidance.barred_targets.clear();
+  guidance.refuted_jumps.clear();
   guidance.is_quick = plan.effort == Effort::quick;
   guidance.stops_at_early_jumps = !plan.is_speculative;
   guidance.may_move_sp = plan.may_move_sp;
@@ -66,10 +68,13 @@ void FixedPoint::compute(CodeAddress root, const State& initial, const Plan& pla
       continue;
     }
     const bool found_parts = follow_exits(work_);
-    if (!found_targets && !found_parts && !jumps_.guess()) break;
+    if (found_targets || found_parts || jumps_.guess()) continue;
+    endings_ = find_endings(work_);
+    if (graph().home().is_exact() || !has_guesses() || !refute_guesses(work_, endings_)) break;
+    start_over(root, plan);
   }
   options_.screen = nullptr;
-  endings_ = is_complete_ ? find_endings(work_) : Endings();
+  if (!is_complete_) endings_ = {};
 }
 
 void FixedPoint::solve_again() {

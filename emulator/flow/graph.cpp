@@ -102,16 +102,22 @@ bool Graph::follow(CodeAddress target) {
 
 bool Graph::set_targets(uint32_t block, std::vector<JumpTarget> targets) {
   const uint32_t node = blocks_[block].end - 1;
+  std::erase_if(targets, [&](const JumpTarget& each) {
+    return each.is_guess &&
+           guidance_->refuted_jumps.contains({nodes_[node].address, each.target.address});
+  });
   if (targets.empty() && !targets_.contains(node)) return false;
   auto& [known, changes] = targets_[node];
   // Targets found earlier stay, as guesses, if the paths through them may be what hides them now,
   // or if they keep coming and going.
   constexpr unsigned kChangesUntilSettled = 4;
   if (targets.empty() || changes >= kChangesUntilSettled) {
-    for (const JumpTarget& earlier : known) targets.push_back({earlier.target, true});
+    for (const JumpTarget& earlier : known)
+      targets.push_back({earlier.target, true, earlier.is_label});
   }
-  std::ranges::sort(targets, {},
-                    [](const JumpTarget& each) { return std::pair(each.target, each.is_guess); });
+  std::ranges::sort(targets, {}, [](const JumpTarget& each) {
+    return std::tuple(each.target, each.is_guess, each.is_label);
+  });
   targets.erase(std::ranges::unique(targets, {}, &JumpTarget::target).begin(), targets.end());
   const bool differs =
       !std::ranges::equal(targets, known, {}, &JumpTarget::target, &JumpTarget::target);

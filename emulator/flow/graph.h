@@ -53,7 +53,8 @@ struct Edge {
   uint32_t to;
   Kind kind;
   bool is_guess = false;
-  bool is_ignored = false;  // set by the solver
+  bool is_to_label = false;  // a guess that no table suggested
+  bool is_ignored = false;   // set by the solver
 
   bool surely_throws = false;
 
@@ -80,6 +81,7 @@ struct Block {
 struct JumpTarget {
   CodeAddress target;
   bool is_guess;
+  bool is_label = false;
 };
 
 class Graph {
@@ -88,8 +90,9 @@ class Graph {
 
   // What earlier attempts at this function have learnt, and how hard to look.
   struct Guidance {
-    llvm::DenseSet<Address> cut_calls;       // these do not return
-    llvm::DenseSet<Address> barred_targets;  // jumps to these cannot happen
+    llvm::DenseSet<Address> cut_calls;                          // these do not return
+    llvm::DenseSet<Address> barred_targets;                     // jumps to these cannot happen
+    llvm::DenseSet<std::pair<Address, Address>> refuted_jumps;  // from, to
     bool is_quick = false;
     // Where a function has no bounds, a jump before it has a frame is left as an exit. Otherwise
     // each function of a program that only ever jumps would drag in all the others.
@@ -193,5 +196,10 @@ class Graph {
   std::vector<Exit> exits_;
   std::vector<uint32_t> order_;
 };
+
+// For each block, whether a path of edges that are in force, and that `may_take`, leads from it to
+// one of `goals`.
+std::vector<bool> blocks_leading_to(const Graph& graph, std::vector<uint32_t> goals,
+                                    FunctionRef<bool(const Edge&)> may_take = nullptr);
 
 }  // namespace unspool

@@ -64,8 +64,11 @@ void Graph::add_edges(uint32_t block) {
   if (last->is_direct() && (last->flow == Flow::jump || last.after_call == AfterCall::is_local)) {
     add_edge(block, last.destination(), taken);
   } else if (const auto known = targets_.find(blocks_[block].end - 1); known != targets_.end()) {
-    for (const JumpTarget& each : known->second.list)
+    for (const JumpTarget& each : known->second.list) {
+      const size_t edge = edges_.size();
       add_edge(block, each.target, table, each.is_guess);
+      if (edge < edges_.size()) edges_[edge].is_to_label = each.is_label;
+    }
   }
 }
 
@@ -148,6 +151,22 @@ void Graph::sort_blocks() {
   }
   std::ranges::reverse(order_);
   for (uint32_t rank = 0; rank < order_.size(); ++rank) blocks_[order_[rank]].rank = rank;
+}
+
+std::vector<bool> blocks_leading_to(const Graph& graph, std::vector<uint32_t> goals,
+                                    FunctionRef<bool(const Edge&)> may_take) {
+  std::vector<bool> leads(graph.block_count());
+  while (!goals.empty()) {
+    const uint32_t block = goals.back();
+    goals.pop_back();
+    if (leads[block]) continue;
+    leads[block] = true;
+    for (const uint32_t index : graph.edges_in(block)) {
+      const Edge& edge = graph.edges()[index];
+      if (!edge.is_ignored && (!may_take || may_take(edge))) goals.push_back(edge.from);
+    }
+  }
+  return leads;
 }
 
 }  // namespace unspool

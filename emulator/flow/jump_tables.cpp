@@ -16,8 +16,25 @@ JumpTables::JumpTables(const Image& image, Decoder& decoder, const Graph& graph,
                        TransferFunctions& transfer, StatedRows& rows)
     : image_(image), decoder_(decoder), graph_(graph), transfer_(transfer), rows_(rows) {}
 
+// Decoding that starts at a wrong byte falls into step within a few instructions.
+bool JumpTables::is_found_by_sweep(CodeAddress target) {
+  constexpr uint64_t kRunUp = 128;
+  if (!image_.is_code(target.address - kRunUp)) return true;
+  Cursor cursor(decoder_, image_.program, {target.address - kRunUp});
+  bool has_met_data = false;
+  while (cursor.position().address < target.address) {
+    const Located located = cursor.next();
+    constexpr uint64_t kTooLateToRecover = 32;
+    has_met_data |=
+        located->flow == Flow::undecodable && target.address - located.address < kTooLateToRecover;
+  }
+  return cursor.position().address == target.address || has_met_data;
+}
+
 bool JumpTables::starts_instruction(const Region& region, CodeAddress target) {
   // Only where instructions have any length can a sweep tell, and only there is it free of data.
+  if (!region.is_exact() && image_.arch.instruction_alignment == 1)
+    return is_found_by_sweep(target);
   if (image_.arch.has_literal_pools || !region.is_exact())
     return target.address % image_.arch.instruction_alignment == 0;
   const Range range = region.range;
@@ -37,6 +54,12 @@ JumpTables::Guess JumpTables::weigh_place(const Node& jump, Address target) {
   if (target == graph_.region_of(jump.address)->range.end || image_.is_unreachable_label(target))
     return Guess::unused;
   const Region region = image_.region_at(target);
+  // Functions in assembly share their cases.
+  constexpr uint64_t kFarthestCase = 1 << 16;
+  const bool is_near =
+      std::max(target, jump.address) - std::min(target, jump.address) < kFarthestCase;
+  if (!graph_.home().extent && !region.extent && is_near && image_.is_code(target))
+    return image_.is_function_start(target) ? Guess::unused : Guess::plausible;
   const RangedRow* first =
       region.is_exact() ? rows_.at(image_.first_instruction(region.range)) : nullptr;
   const bool is_cold_part = first != nullptr && !image_.arch.is_entry_row(first->row);
@@ -146,14 +169,20 @@ std::vector<JumpTarget> JumpTables::targets_from_table(const Node& jump, Value d
       each.is_guess |= !is_certain || (read != nullptr && !image_.program.is_read_only(table));
   } else {
     targets.clear();
-    for (count = 0;
-         count < (range.count != 0 ? range.count : IndexRange::kMaxCount) && end_of(count) < limit;
-         ++count) {
+    // Without rows, little shows where a table ends. And assembly may index it from 2 or so.
+    constexpr uint32_t kMostEntriesWithoutRows = 64;
+    constexpr uint32_t kMostUnusedAtStart = 8;
+    const bool has_rows = graph_.home().is_exact();
+    const uint32_t most = range.count != 0
+                              ? range.count
+                              : (has_rows ? IndexRange::kMaxCount : kMostEntriesWithoutRows);
+    for (count = 0; count < most && end_of(count) < limit; ++count) {
       const std::optional<CodeAddress> target = read_target(jump, destination, count);
       if (target && !targets.empty() && targets.back().target == *target) continue;
       const Guess guess = target ? weigh_guess(jump, *target, state) : Guess::beyond_table;
-      if (guess == Guess::beyond_table) break;
-      if (guess == Guess::unused) continue;
+      const bool may_start_later = !has_rows && targets.empty() && count < kMostUnusedAtStart;
+      if (guess == Guess::beyond_table && !may_start_later) break;
+      if (guess != Guess::plausible) continue;
       // A table in the code ends where its first case starts.
       if (read != nullptr && target->address > table) limit = std::min(limit, target->address);
       targets.push_back({*target, true});
@@ -194,7 +223,8 @@ std::vector<JumpTarget> JumpTables::guess_among(std::span<const Address> labels,
   std::vector<JumpTarget> targets;
   for (const Address label : labels) {
     const CodeAddress target{image_.arch.code_address(label).address, jump.mode};
-    if (weigh_guess(jump, target, state) == Guess::plausible) targets.push_back({target, true});
+    if (weigh_guess(jump, target, state) == Guess::plausible)
+      targets.push_back({target, true, true});
   }
   return targets;
 }

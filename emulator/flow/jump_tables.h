@@ -35,6 +35,7 @@ class JumpTables {
   std::optional<CodeAddress> read_target(const Node& jump, Value destination, uint32_t index) const;
   Guess weigh_guess(const Node& jump, CodeAddress target, const State& state);
   bool runs_into_data(CodeAddress target);
+  bool is_found_by_sweep(CodeAddress target);
   bool starts_instruction(const Region& region, CodeAddress target);
   std::optional<Address> read_entry(Value destination, uint32_t index) const;
   Address next_table_after(Address table) const;

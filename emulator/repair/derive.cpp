@@ -1,32 +1,28 @@
 // Rows from states. A replay of the function derives a row at each instruction that needs one.
 #include "emulator/repair/derive.h"
 
+#include "emulator/flow/bad_guesses.h"
+
 namespace unspool {
 namespace {
 
 class Deriver final : public Observer {
  public:
-  Deriver(const Arch& arch, bool trusts_sp, FunctionRef<bool(Address)> is_wanted,
+  Deriver(const Arch& arch, bool trusts_sp, FunctionRef<bool(const Node&)> is_wanted,
           std::vector<DerivedRange>& derived)
       : arch_(arch), trusts_sp_(trusts_sp), is_wanted_(is_wanted), derived_(derived) {}
 
   void before(const Node& node, State& state) override {
-    if (node->flow == Flow::undecodable || !is_wanted_(node.address)) return;
-    before_ = derive_row(arch_, state, trusts_sp_);
-    if (!node.calls_out()) add(node, before_);
+    if (!node.calls_out() && node->flow != Flow::undecodable) add(node, state);
   }
 
-  // What survives the call is right before it too. If no row does, a sample at the call itself can
-  // still use the other, and an outer frame will find its scratch register unknown.
-  void during_call(const Node& node, State& state) override {
-    if (!is_wanted_(node.address)) return;
-    const DerivedRow row = derive_row(arch_, state, trusts_sp_);
-    const bool only_lacks_cfa = !row.cfa.has_base() && row.ra.has_base();
-    add(node, only_lacks_cfa ? before_ : row);
-  }
+  // What survives the call is right before it too.
+  void during_call(const Node& node, State& state) override { add(node, state); }
 
  private:
-  void add(const Node& node, const DerivedRow& row) {
+  void add(const Node& node, const State& state) {
+    if (!is_wanted_(node)) return;
+    const DerivedRow row = derive_row(arch_, state, trusts_sp_);
     if (!derived_.empty() && derived_.back().range.end == node.address &&
         derived_.back().row == row) {
       derived_.back().range.end = node.end();
@@ -37,9 +33,8 @@ class Deriver final : public Observer {
 
   const Arch& arch_;
   bool trusts_sp_;
-  FunctionRef<bool(Address)> is_wanted_;
+  FunctionRef<bool(const Node&)> is_wanted_;
   std::vector<DerivedRange>& derived_;
-  DerivedRow before_;
 };
 
 void derive(Derive which, FixedPoint& fixed_point, Function& function, bool is_sound) {
@@ -59,8 +54,10 @@ void derive(Derive which, FixedPoint& fixed_point, Function& function, bool is_s
     return;
 
   // Where nothing was stated, only a function whose every return adds up is believed.
-  const auto is_wanted = [&](Address address) {
-    return which == Derive::everything || holds(wrong, address) || (is_sound && !has_row(address));
+  const std::vector<bool> is_sure = blocks_beyond_doubt(fixed_point.graph(), fixed_point.endings());
+  const auto is_wanted = [&](const Node& node) {
+    return which == Derive::everything || holds(wrong, node.address) ||
+           (is_sound && is_sure[node.block] && !has_row(node.address));
   };
   Deriver deriver(image.arch, !fixed_point.doubts_sp(), is_wanted, function.derived);
   fixed_point.solver().replay(deriver);
