@@ -36,7 +36,7 @@ const std::vector<Room> kRooms{
     {"emulator/discover", {"emulator/domain", "emulator/flow"}},
     {"emulator/check",
      {"formats", "formats/unwind", "emulator/domain", "emulator/flow", "emulator/discover"}},
-    {"emulator/repair", {"formats", "emulator/discover", "emulator/check"}},
+    {"emulator/repair", {"formats", "emulator/flow", "emulator/discover", "emulator/check"}},
     {"emulator/explain",
      {"formats", "emulator/decode", "emulator/domain", "emulator/flow", "emulator/check",
       "emulator/repair"}},

@@ -41,7 +41,7 @@ bool have_one_cause(const Finding& a, const Finding& b) {
   if (a.cause != Cause::wrong_value || a.range.begin == b.range.begin) return true;
   // A helper with a convention of its own uses several registers without saving them.
   const auto is_unsaved = [](const Finding& each) {
-    return each.reg < kMaxRegisters && each.stated == Location() &&
+    return each.is_about_unsaved_register() &&
            each.actual.rule_for(each.reg).kind != Location::Kind::memory;
   };
   if (is_unsaved(a) && is_unsaved(b)) return true;
@@ -62,7 +62,8 @@ std::vector<Fault> group_by_cause(std::vector<Finding> runs, Range function, Sou
              (!fault.others.empty() && have_one_cause(fault.others.back(), run));
     });
     // What goes on from another fault's stretch is listed, or that stretch would seem to end there.
-    const bool goes_on = run.is_wrong_rule() && run.reg == kCfa && !faults.empty() && faults.back().first.reg == kPc &&
+    const bool goes_on = run.is_wrong_rule() && run.reg == kCfa && !faults.empty() &&
+                         faults.back().first.reg == kPc &&
                          faults.back().first.range.end == run.range.begin;
     if (same == recent.end() || goes_on) {
       faults.push_back({std::move(run), function, source});

@@ -1,11 +1,14 @@
-// The policy for one function: how hard to look, and when a mismatch may be called wrong.
+// The policy for one function: from which state to start, and how hard to look.
 //
-// A quick look settles nearly every function, and the others get closer ones. A rule that disagrees
-// with a state is wrong only if that state is certain. If it rests on a guessed edge, on a choice
-// of what callees pop, or on an entry that the returns contradict, the finding is downgraded to
-// unproven, with that doubt as its cause.
+// A quick look takes every callee to overwrite all scratch registers, and settles nearly every
+// function. A careful one sees which of them each callee leaves alone. A bold one, for a function
+// with code left over, also guesses at jump targets whose rows disagree.
+//
+// A rule that disagrees with a state is wrong only if that state is certain. Otherwise the finding
+// is downgraded to unproven, with the doubt as its cause.
 #include "emulator/check/function_check.h"
 
+#include "emulator/check/doubts.h"
 #include "emulator/flow/callee_pops.h"
 
 namespace unspool {
@@ -22,10 +25,6 @@ size_t max_nodes_for(const Region& home) {
   return std::min<uint64_t>(FixedPoint::kMaxNodes, kSpareNodes + kNodesPerByte * home.range.size());
 }
 
-bool is_unseen_call(const Node& node) {
-  return node.calls_out() && !node.callee->code && !node.callee->pops;
-}
-
 uint64_t wrong_bytes(const Function& function) {
   uint64_t bytes = 0;
   for (const Finding& finding : function.findings) {
@@ -36,49 +35,6 @@ uint64_t wrong_bytes(const Function& function) {
 
 bool ends_well(const Endings& endings) {
   return endings.unbalanced.empty() && endings.switches.empty() && !endings.breaks_abi;
-}
-
-void downgrade(std::vector<Finding>& findings, Cause cause) {
-  for (Finding& finding : findings) {
-    if (finding.is_wrong_rule()) finding.cause = cause;
-  }
-}
-
-// A program whose return goes astray crashes. More likely an unseen callee has done something that
-// we do not know, and then the states between the two are not certain.
-void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings) {
-  const Graph& graph = fixed_point.graph();
-  const std::vector<bool> goes_astray = blocks_leading_to(graph, fixed_point.endings().unbalanced);
-  const std::vector<bool> returns = blocks_leading_to(graph, fixed_point.endings().balanced);
-  std::vector<bool> follows_call(graph.nodes().size());
-  for (const uint32_t block : graph.order()) {
-    bool has_called = std::ranges::any_of(graph.edges_in(block), [&](uint32_t index) {
-      const uint32_t last = graph.block(graph.edges()[index].from).end - 1;
-      return follows_call[last] || is_unseen_call(graph.nodes()[last]);
-    });
-    for (uint32_t index = graph.block(block).first; index < graph.block(block).end; ++index) {
-      follows_call[index] = has_called;
-      has_called |= is_unseen_call(graph.nodes()[index]);
-    }
-  }
-  std::vector<Finding> doubtful;
-  for (Finding& finding : findings) {
-    if (!finding.is_wrong_rule()) continue;
-    for (uint32_t index = graph.node_at(finding.range.begin);
-         index < graph.nodes().size() && finding.range.contains(graph.nodes()[index].address);
-         ++index) {
-      const Node& node = graph.nodes()[index];
-      if (!follows_call[index] || !goes_astray[node.block] || returns[node.block]) continue;
-      if (node.address == finding.range.begin) {
-        finding.cause = Cause::callee_pops;
-      } else {
-        doubtful.push_back({{node.address, finding.range.end}, Cause::callee_pops, node.mode});
-        finding.range.end = node.address;
-      }
-      break;
-    }
-  }
-  findings.insert(findings.end(), doubtful.begin(), doubtful.end());
 }
 
 }  // namespace
@@ -189,7 +145,7 @@ void FunctionCheck::try_insisting(const State& initial, Function& function) {
   std::vector<Address> confirmed = function.root.parts;
   if (fixed_point_.is_complete()) {
     const Graph& graph = fixed_point_.graph();
-    const bool pops_for_caller = endings.pops && endings.balanced.empty();
+    const bool pops_for_caller = endings.pops_for_caller();
     const std::vector<bool> returns =
         blocks_leading_to(graph, pops_for_caller ? endings.unbalanced : endings.balanced);
     for (const Address target : parts | std::views::drop(confirmed.size())) {
@@ -208,38 +164,16 @@ void FunctionCheck::try_insisting(const State& initial, Function& function) {
   }
 }
 
-// A path through a guess never makes a row wrong, unless a return vouches for it: that fixes SP all
-// the way back, however control got there. And if every return adds up, a guess can repair a row.
-void FunctionCheck::settle_guesses(Function& function) {
-  std::vector<Finding>& findings = function.findings;
+// The states are offered with the guesses if every return then adds up, and otherwise without.
+void FunctionCheck::finish(Function& function) {
   const Endings& endings = fixed_point_.endings();
   const bool pops_for_caller = fixed_point_.is_complete() && function.root.basis == Basis::entry &&
-                               endings.pops && endings.balanced.empty() &&
-                               endings.obstacles.empty();
+                               endings.pops_for_caller() && endings.obstacles.empty();
   function.is_sound =
       knows_pops_ && (fixed_point_.adds_up() || pops_for_caller) && !endings.rises_above_entry;
   if (plan_.use_states && function.is_sound) plan_.use_states(fixed_point_, function, true);
-  if (has_wrong_rule(findings) && fixed_point_.has_guesses()) {
-    const Graph& graph = fixed_point_.graph();
-    std::vector<bool> is_vouched_for = blocks_leading_to(graph, endings.balanced);
-    if (!function.is_sound || !fixed_point_.solver().disagreements().empty())
-      is_vouched_for.assign(graph.block_count(), false);
-    fixed_point_.withdraw_guesses();
-    std::vector<Finding> certain = compare_rows(function.root.start.address, false);
-    for (Finding& finding : findings) {
-      if (!finding.is_wrong_rule()) continue;
-      const uint32_t block = graph.nodes()[graph.node_at(finding.range.begin)].block;
-      if (fixed_point_.solver().reached(block)) continue;
-      if (!is_vouched_for[block] || (finding.reg != kCfa && finding.reg != kPc))
-        finding.cause = Cause::guessed_path;
-      certain.push_back(finding);
-    }
-    if (has_wrong_rule(certain)) {
-      findings = std::move(certain);
-    } else {
-      downgrade(findings, Cause::guessed_path);
-    }
-  }
+  doubt_guesses(fixed_point_, function.is_sound, function.findings,
+                [&] { return compare_rows(function.root.start.address, false); });
   if (plan_.use_states && !function.is_sound) plan_.use_states(fixed_point_, function, false);
 }
 
@@ -274,7 +208,7 @@ Function FunctionCheck::analyse_from(const State& initial, const Root& root) {
   describe(function);
   if (is_speculation) function.is_plausible = is_plausible();
   if (root.basis == Basis::block) function.is_plausible = looks_like_code();
-  if (function.is_plausible) settle_guesses(function);
+  if (function.is_plausible) finish(function);
   return function;
 }
 
@@ -309,7 +243,7 @@ Function FunctionCheck::analyse_entry(const Root& root) {
   if (!stated || first->row.outermost() || (ordinary.returns && !ordinary.is_contradicted))
     return ordinary;
   Function other = analyse_from(*stated, root);
-  if (!other.returns || !fixed_point_.adds_up()) return ordinary;
+  if (!other.returns || !fixed_point_.adds_up() || has_wrong_rule(other.findings)) return ordinary;
   other.summary = {};
   return other;
 }
@@ -343,6 +277,11 @@ Function FunctionCheck::analyse_block(const Root& root) {
   if (!stated) return {.root = root, .is_plausible = false};
   Function block = analyse_from(*stated, root);
   downgrade(block.findings, Cause::unreached_code);
+  // Filler, such as the sled that a tracer may patch, needs no row.
+  if (fixed_point_.is_complete() &&
+      std::ranges::all_of(fixed_point_.graph().nodes(),
+                          [](const Node& node) { return node->is_nop; }))
+    return {.root = root, .returns = true, .is_bounded = true, .reached = block.reached};
   return block;
 }
 

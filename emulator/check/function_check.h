@@ -43,7 +43,7 @@ class FunctionCheck final : public FunctionAnalyser {
   void look_closer(const State& initial, Function& function);
   void try_trusting_callees(const State& initial, Function& function);
   void try_insisting(const State& initial, Function& function);
-  void settle_guesses(Function& function);
+  void finish(Function& function);
   RowCheck make_row_check(Address root, size_t table, bool is_pc_thunk,
                           std::vector<Finding>* findings);
   std::vector<Finding> compare_rows(Address root, bool was_screened);

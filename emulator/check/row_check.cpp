@@ -148,7 +148,7 @@ bool RowCheck::is_surely_off(const Node& node, Value got, Value wanted) const {
   const auto is_exact = [](Value sp) { return !sp.is(Kind::merged); };
   if (paths == nullptr || !std::ranges::all_of(paths->values, is_exact)) return false;
   const Graph& graph = work_.graph;
-  const uint32_t meeting = graph.nodes()[got.id() % graph.nodes().size()].block;
+  const uint32_t meeting = paths->block;
   // Landing pads aside, a block may be split without any choice.
   constexpr unsigned kMostBlocks = 8;
   uint32_t block = node.block;

@@ -174,12 +174,7 @@ Image::Summaries find_summaries(const std::deque<Function>& functions, const Cal
     const RegisterSet passed =
         edge.is_tail_call ? inner.changes : inner.changes - functions[from].saves;
     summary.changes |= passed & functions[from].need_not_keep;
-    if (edge.is_tail_call) {
-      if (summary.pops == 0) summary.pops = inner.pops;
-      summary.add_write(inner.writes);
-      summary.saves_there |= inner.saves_there;
-      summary.reads_there |= inner.reads_there;
-    }
+    if (edge.is_tail_call) summary.take_frame_use_of(inner);
     return summary != before;
   });
   Image::Summaries by_start;
@@ -196,7 +191,7 @@ Image::Summaries find_summaries(const std::deque<Function>& functions, const Cal
 void trust_pointers_to_functions(std::deque<Function>& functions, const CallGraph& graph) {
   std::vector<bool> is_threaded;
   for (const Function& function : functions)
-    is_threaded.push_back(function.destroys_registers || function.takes_arguments_in_them);
+    is_threaded.push_back(function.destroys_registers || function.reads_callee_saved);
   graph.propagate_up([&](uint32_t from, CallEdge edge) {
     if (!edge.is_tail_call || !is_threaded[edge.to] || is_threaded[from]) return false;
     is_threaded[from] = true;

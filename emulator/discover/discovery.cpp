@@ -11,7 +11,7 @@
 
 #include "emulator/discover/blocks.h"
 #include "emulator/discover/conventions.h"
-#include "emulator/discover/function_set.h"
+#include "emulator/discover/evidence.h"
 #include "emulator/discover/gap_search.h"
 #include "emulator/discover/seeds.h"
 
@@ -327,16 +327,12 @@ class FunctionFinder {
   }
 
   // A row may leave out a caller that does nothing after the call but return, as that of
-  // __morestack does. Within a scope, the callers may not all be seen.
+  // __morestack does.
   void forbid_skipped_callers() {
     bool found = false;
     for (Function& each : set_.functions) {
-      const Address start = each.root.start.address;
-      if (!each.skips_caller) continue;
-      if (scope_ == kEveryAddress && !set_.called.contains(start))
-        each.findings.push_back(
-            {{start, start + 1}, Cause::unknown_entry_state, each.root.start.mode});
-      if (!set_.called_and_resumed.contains(start)) continue;
+      if (!each.skips_caller || !set_.called_and_resumed.contains(each.root.start.address))
+        continue;
       each.root.may_skip_caller = false;
       found = true;
     }
@@ -383,39 +379,15 @@ class FunctionFinder {
     return set_.functions.size() > before;
   }
 
-  // What the rest of the program has shown of a function decides what its findings mean.
-  void weigh_findings(Function& function) const {
-    const Address start = function.root.start.address;
-    const bool is_only_assumed = function.root.basis == Basis::entry && !set_.is_entered(start) &&
-                                 function.root.link == kNoRegister;
-    const bool is_refuted = is_only_assumed && (function.rises_above_entry ||
-                                                (function.is_contradicted && !function.is_named));
-    const RegisterSet excused =
-        function.keeps_no_registers ? arch_.callee_saved : function.need_not_keep & function.unkept;
-    for (Finding& finding : function.findings) {
-      const bool is_unsaved = finding.reg < kMaxRegisters && finding.stated == Location();
-      if (is_unsaved && excused.contains(finding.reg)) {
-        finding.cause = Cause::convention;
-      } else if (finding.is_wrong_rule() &&
-                 (is_refuted ||
-                  (!function.skips_caller && holds(skipping_, finding.range.begin)))) {
-        finding.cause = Cause::unknown_entry_state;
-      }
-    }
-  }
-
   Discovery assemble() {
     set_.remove_if(
         [&](const Function& each) { return beyond_scope_.contains(each.root.start.address); });
-    for (const Function& each : set_.functions) {
-      if (each.skips_caller) append(skipping_, each.reached);
-    }
-    image_.join_ranges(skipping_);
+    weigh_findings(image_, set_, scope_ == kEveryAddress);
     Discovery result;
     result.data = set_.data;
     for (Function& each : set_.functions) {
       const Address start = each.root.start.address;
-      weigh_findings(each);
+
       append(result.code, each.reached);
       append(result.data, each.data);
       if (!each.padding.empty()) result.code.push_back(each.padding);
@@ -444,7 +416,6 @@ class FunctionFinder {
   FunctionSet set_;
   llvm::DenseSet<Address> beyond_scope_;  // analysed only for their summaries
   llvm::DenseSet<Address> named_;         // by global symbols
-  std::vector<Range> skipping_;           // the code of functions whose rows skip their callers
   std::vector<CodeAddress> modes_;        // from mapping symbols
 };
 

@@ -62,11 +62,11 @@ void FunctionAnalyser::summarise(Function& function) {
   const Endings& endings = fixed_point_.endings();
   const RegisterSet callee_saved = image_.callee_saved_at(function.root.start.address);
   function.saves = work.transfer.saves;
-  function.takes_arguments_in_them = work.transfer.uses_callee_saved;
+  function.reads_callee_saved = work.transfer.uses_callee_saved;
   function.passes_changed = endings.changed_at_tail_calls & callee_saved;
   RegisterSet destroyed = endings.changed;
   for (const Finding& finding : function.findings) {
-    if (finding.reg >= kMaxRegisters || finding.stated != Location()) continue;
+    if (!finding.is_about_unsaved_register()) continue;
     // A path that never returns restores nothing.
     if (!function.saves.contains(finding.reg)) function.unkept.insert(finding.reg);
     if (!function.saves.contains(finding.reg) && finding.is_wrong_rule())
@@ -86,7 +86,7 @@ void FunctionAnalyser::describe(Function& function) {
   const Workspace& work = fixed_point_.work();
   function.is_bounded = work.graph.home().is_exact();
   const Endings& endings = fixed_point_.endings();
-  function.returns = !endings.balanced.empty();
+  function.returns = !endings.balanced.empty() || !endings.rejoins.empty();
   function.is_contradicted = !endings.unbalanced.empty() && !endings.pops;
   function.tail_calls = endings.tail_calls;
   function.rises_above_entry = endings.rises_above_entry;

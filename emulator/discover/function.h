@@ -65,7 +65,7 @@ struct Function {
   RegisterSet saves{};
   RegisterSet unkept{};  // it may hand these back changed, or has them nowhere at some point
   RegisterSet passes_changed{};  // to the functions that it jumps to
-  bool takes_arguments_in_them = false;
+  bool reads_callee_saved = false;
   bool destroys_registers = false;  // by its own instructions
 
   // Discovery fills these in from the rest of the program.

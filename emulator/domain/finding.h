@@ -64,6 +64,7 @@ struct Finding {
   SigningKey stated_key = SigningKey::any;
   Address path = 0;  // if only one path is wrong, an instruction on it
 
+  bool is_about_unsaved_register() const { return reg < kMaxRegisters && stated == Location(); }
   bool is_wrong_rule() const { return cause == Cause::wrong_value; }
 };
 

@@ -1,3 +1,5 @@
+// A Program as the emulator sees it: cut into regions by its entries and known starts, with padding
+// that counts for nothing, and with one budget of steps for all its functions.
 #include "emulator/domain/image.h"
 
 #include "emulator/decode/decoder.h"

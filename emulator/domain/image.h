@@ -77,7 +77,7 @@ class Image {
 
   Value value_of(Address address, Value::Kind kind = Value::Kind::address) const {
     const int64_t offset = sign_extend(address - origin_, arch.word_size * 8);
-    return Value::fits(offset) ? Value(kind, 0, offset) : Value();
+    return Value::fits(offset) ? Value(kind, 0, offset) : Value::overwritten();
   }
   Address address_at(int64_t offset) const {
     return low_bits(origin_ + offset, arch.word_size * 8);

@@ -11,9 +11,9 @@ namespace {
 using Kind = Value::Kind;
 
 [[gnu::always_inline]] inline Value offset_by(Value value, int64_t offset, int64_t granules = 0) {
-  if (value.kind() <= Kind::lost || (offset == 0 && granules == 0)) return value;
+  if (value.is_unknown() || (offset == 0 && granules == 0)) return value;
   if (granules != 0 && !value.is(Kind::stack))
-    return value.is(Kind::foreign) ? Value::lost() : Value();
+    return value.is(Kind::foreign) ? Value::lost() : Value::overwritten();
   return Value(value.kind(), value.id() + granules, 0).with_offset(value.offset() + offset);
 }
 

@@ -128,7 +128,7 @@ void State::join_with(const State& other) {
       ++theirs;
     if (theirs == other.slots_.end() || theirs->address != slot.address) continue;
     const Value contents = join(slot.contents, theirs->contents);
-    if (contents != Value()) *kept++ = {slot.address, contents};
+    if (contents != Value::overwritten()) *kept++ = {slot.address, contents};
   }
   slots_.truncate(kept - slots_.begin());
 }

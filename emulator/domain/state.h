@@ -71,7 +71,7 @@ class State {
     for (const Slot& slot : slots_) {
       if (slot.address == address) return slot.contents;
     }
-    return may_alias_a_slot(address) ? Value::lost() : Value();
+    return may_alias_a_slot(address) ? Value::lost() : Value::overwritten();
   }
   bool has_slot_at(Value address) const {
     return std::ranges::count(slots_, address, &Slot::address) > 0;
@@ -80,7 +80,7 @@ class State {
 
   // What a load from memory that is not followed may give. Once a value that an unwinder needs has
   // gone there, as to a jump buffer, it may come back.
-  Value load_untracked() const { return has_escaped ? Value::lost() : Value(); }
+  Value load_untracked() const { return has_escaped ? Value::lost() : Value::overwritten(); }
 
   // Whether `size` bytes at `address` hold the last copy of a value that an unwinder needs.
   bool holds_last_copy(Value address, unsigned size, const Arch& arch) const;

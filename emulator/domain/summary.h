@@ -18,6 +18,14 @@ struct CalleeSummary {
   bool keeps_abi() const { return changes.empty() && pops == 0 && writes.empty(); }
   bool operator==(const CalleeSummary&) const = default;
 
+  // A tail call hands on the same caller, so all but `changes` counts as this function's own doing.
+  void take_frame_use_of(const CalleeSummary& callee) {
+    if (pops == 0) pops = callee.pops;
+    add_write(callee.writes);
+    saves_there |= callee.saves_there;
+    reads_there |= callee.reads_there;
+  }
+
   void add_write(Range more) {
     if (more.empty()) return;
     writes = writes.empty()

@@ -29,7 +29,8 @@ Value checked_index(uint32_t count) { return {Kind::index, IndexRange{count, 0, 
 Value shifted_right(Value value, unsigned bits) {
   if (value.is_number() && value.offset() >= 0) return Value::constant(value.offset() >> bits);
   IndexRange range = IndexRange::of(value);
-  if (!value.is(Kind::index) || value.offset() != 0 || range.shift < bits) return {};
+  if (!value.is(Kind::index) || value.offset() != 0 || range.shift < bits)
+    return Value::overwritten();
   range.shift -= bits;
   return {Kind::index, range.id(), 0};
 }
@@ -37,9 +38,10 @@ Value shifted_right(Value value, unsigned bits) {
 // RISC-V code sizes a frame of vectors by multiplying the vector length.
 Value product(Value a, Value b) {
   if (!b.is_number()) std::swap(a, b);
-  if (!a.is(Kind::constant) || !b.is_number() || !std::in_range<int16_t>(b.offset())) return {};
+  if (!a.is(Kind::constant) || !b.is_number() || !std::in_range<int16_t>(b.offset()))
+    return Value::overwritten();
   const int64_t granules = a.granules() * b.offset();
-  if (sign_extend(granules, Value::kIdBits) != granules) return {};
+  if (sign_extend(granules, Value::kIdBits) != granules) return Value::overwritten();
   return Value(Kind::constant, granules, 0).with_offset(a.offset() * b.offset());
 }
 
@@ -111,12 +113,13 @@ void TransferFunctions::forget_uses() {
 }
 
 Value TransferFunctions::plus(Value value, int64_t constant) const {
-  if (constant == 0 || value.kind() <= Kind::lost) return value;
+  if (constant == 0 || value.is_unknown()) return value;
   if (value.is(Kind::signed_return_address) || value.is(Kind::stale_link) ||
       value.is(Kind::external))
-    return {};
+    return Value::overwritten();
   // Only the upper bound of an index is known, so one that is lowered has no known bounds.
-  if (value.is(Kind::index) && constant < 0 && IndexRange::of(value).shift == 0) return {};
+  if (value.is(Kind::index) && constant < 0 && IndexRange::of(value).shift == 0)
+    return Value::overwritten();
   return value.with_offset(
       sign_extend(static_cast<uint64_t>(value.offset()) + constant, arch_.word_size * 8));
 }
@@ -124,7 +127,7 @@ Value TransferFunctions::plus(Value value, int64_t constant) const {
 [[gnu::noinline]] Value TransferFunctions::entry_of(const TableRead& read, int64_t offset) {
   const uint32_t id = table_reads_.intern({&read, 1});
   return id >> Value::kIdBits == 0 && Value::fits(offset) ? Value(Kind::table_entry, id, offset)
-                                                          : Value();
+                                                          : Value::overwritten();
 }
 
 Value TransferFunctions::sum(Value a, Value b, uint32_t name) {
@@ -138,7 +141,7 @@ Value TransferFunctions::sum(Value a, Value b, uint32_t name) {
                 b.offset());
   }
   if (a.is_stack()) return displaced(a, name);
-  if (!a.is(Kind::address)) return {};
+  if (!a.is(Kind::address)) return Value::overwritten();
   if (b.is(Kind::table_entry) && table_read(b).has_base == 0) {
     TableRead based = table_read(b);
     based.has_base = 1;
@@ -158,7 +161,7 @@ Value TransferFunctions::difference(Value a, Value b, uint32_t name) const {
     return Value::constant(a.offset() - b.offset());
   // The distance between two stack addresses may be added back to one of them.
   if (a.is_stack() && b.is_stack()) return Value::lost();
-  return a.is_stack() ? displaced(a, name) : Value();
+  return a.is_stack() ? displaced(a, name) : Value::overwritten();
 }
 
 Value TransferFunctions::shifted(Value value, unsigned bits) {
@@ -176,7 +179,8 @@ Value TransferFunctions::shifted(Value value, unsigned bits) {
   const Value index = as_index(value);
   IndexRange range = IndexRange::of(index);
   range.shift += bits;
-  if (range.shift >= 64 || (index.offset() != 0 && bits >= Value::kOffsetBits / 2)) return {};
+  if (range.shift >= 64 || (index.offset() != 0 && bits >= Value::kOffsetBits / 2))
+    return Value::overwritten();
   return plus({Kind::index, range.id(), 0}, index.offset() << bits);
 }
 
@@ -184,7 +188,7 @@ Value TransferFunctions::masked(Value value, int64_t bits, uint32_t name) {
   if (value.is_number()) return Value::constant(value.offset() & bits);
   if (bits == -1 || (value.is(Kind::lost) && bits < 0)) return value;
   if (value.is_stack() && bits < 0) return displaced(value, name);
-  if (bits <= 0 || bits >= IndexRange::kMaxCount) return {};
+  if (bits <= 0 || bits >= IndexRange::kMaxCount) return Value::overwritten();
   const bool keeps_low_bits = std::has_single_bit<uint64_t>(bits + 1);
   if (keeps_low_bits && checked_count(value).value_or(UINT32_MAX) <= bits + 1) return value;
   const uint32_t shift = std::countr_zero<uint64_t>(bits);
@@ -197,7 +201,7 @@ Value TransferFunctions::extended(Value value, unsigned bytes, bool is_signed) {
                                      : low_bits(value.offset(), bytes * 8));
   }
   if (value.is(Kind::index)) return value;
-  if (!value.is(Kind::table_entry) || table_read(value).size > bytes) return {};
+  if (!value.is(Kind::table_entry) || table_read(value).size > bytes) return Value::overwritten();
   TableRead read = table_read(value);
   if (read.size == bytes && read.has_base + read.shift == 0) read.is_signed = is_signed ? 1 : 0;
   return entry_of(read, value.offset());
@@ -209,11 +213,12 @@ Value TransferFunctions::extended(Value value, unsigned bytes, bool is_signed) {
   } else if (effect.amount == arch_.word_size) {
     return image_.value_of(address, Kind::external);
   } else if (effect.op != Op::load_signed || !image_.program.is_read_only(address)) {
-    return {};  // else it may be the one entry of a jump table that a path can use
+    return Value::overwritten();  // else it may be the one entry of a jump table that a path can
+                                  // use
   }
   const Bytes literal = image_.program.bytes_at(address);
   if (effect.amount > std::min<size_t>(literal.size(), 8) || !std::has_single_bit(effect.amount))
-    return {};
+    return Value::overwritten();
   const uint64_t number = ByteReader(literal).sized(effect.amount);
   const bool fills_register = effect.amount == arch_.word_size;
   return Value::constant(effect.op == Op::load_signed || fills_register
@@ -229,9 +234,10 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
   }
   const Value address = plus(read(state, effect.a), effect.constant);
   uses_callee_saved |= address.is(Kind::entry) && address.id() != kPc;
-  const Value untracked = effect.amount >= arch_.word_size ? state.load_untracked() : Value();
+  const Value untracked =
+      effect.amount >= arch_.word_size ? state.load_untracked() : Value::overwritten();
   if (address.is(Kind::lost) && effect.amount >= arch_.word_size) return address;
-  if (address.kind() <= Kind::lost) return untracked;
+  if (address.is_unknown()) return untracked;
   if (address.is_stack()) {
     frame_use.reads_there |= address.shares_base(Value::cfa()) && address.offset() >= 0;
     const bool is_temporary = effect.to >= arch_.registers.size();
@@ -239,8 +245,9 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
     const unsigned stored = size_in_memory(arch_, contents);
     const unsigned wanted = is_temporary ? arch_.word_size : arch_.size_of(effect.to);
     if (contents.is(Kind::index) && effect.amount <= stored) return contents;
-    return effect.amount == wanted && (stored == wanted || contents.is(Kind::lost)) ? contents
-                                                                                    : Value();
+    return effect.amount == wanted && (stored == wanted || contents.is(Kind::lost))
+               ? contents
+               : Value::overwritten();
   }
   if (const std::optional<Address> fixed = image_.as_address(address)) {
     const bool is_register = effect.to < arch_.registers.size();
@@ -250,7 +257,7 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
   }
   if (address.is(Kind::entry) && address.id() == plt_base_) {
     const auto got = image_.program.import_table();
-    return got ? load_fixed(low_bits(*got + address.offset(), 32), effect) : Value();
+    return got ? load_fixed(low_bits(*got + address.offset(), 32), effect) : Value::overwritten();
   }
   // An entry of one table may be the index into another.
   const bool is_nested = address.is(Kind::table_entry);
@@ -283,7 +290,8 @@ void TransferFunctions::note_store(Value address, unsigned size, Value value) {
 void TransferFunctions::store(const Effect& effect, State& state) {
   if (state.comparison.kind >= Comparison::Kind::memory) state.comparison = {};
   const Value address = plus(read(state, effect.a), effect.constant);
-  const Value value = effect.op == Op::store && effect.b != kNoRegister ? state[effect.b] : Value();
+  const Value value =
+      effect.op == Op::store && effect.b != kNoRegister ? state[effect.b] : Value::overwritten();
   if (!address.is_stack()) {
     uses_callee_saved |= address.is(Kind::entry) && address.id() != kPc;
     state.has_escaped |= value.is_preserved();
@@ -330,13 +338,14 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
     case Op::mark_thumb: {
       // The labels in a table are even, or this would not be needed.
       const bool is_pointer = a.is(Kind::table_entry) || a.is(Kind::address) || a.is_number();
-      return is_pointer ? a.with_offset(a.offset() | 1) : Value();
+      return is_pointer ? a.with_offset(a.offset() | 1) : Value::overwritten();
     }
     case Op::shift_right: return shifted_right(a, effect.amount);
     case Op::insert: {
       const uint64_t bits = (a.offset() & ~(uint64_t{0xffff} << effect.amount)) |
                             static_cast<uint64_t>(effect.constant) << effect.amount;
-      return a.is_number() ? Value::constant(sign_extend(bits, arch_.word_size * 8)) : Value();
+      return a.is_number() ? Value::constant(sign_extend(bits, arch_.word_size * 8))
+                           : Value::overwritten();
     }
     case Op::zero_extend:
     case Op::sign_extend: return extended(a, effect.amount, effect.op == Op::sign_extend);
@@ -347,10 +356,10 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
     case Op::sign_pointer:
       return state[effect.to] == Value::return_address()
                  ? Value::return_address(true, key_of(effect, a))
-                 : join(state[effect.to], Value());
+                 : join(state[effect.to], Value::overwritten());
     case Op::strip_pointer:
       return state[effect.to].is_return_address() ? Value::return_address() : state[effect.to];
-    default: return {};
+    default: return Value::overwritten();
   }
 }
 
@@ -388,7 +397,7 @@ void TransferFunctions::set_sp(const Effect& effect, Value value, uint32_t name,
     }
   }
   for (const Register reg : located->overwrites)
-    state.set(reg, reg == kSp ? Value(Kind::foreign, name, 0) : Value());
+    state.set(reg, reg == kSp ? Value(Kind::foreign, name, 0) : Value::overwritten());
 }
 
 void TransferFunctions::link(const Located& call, Value return_address, State& state) const {
@@ -431,7 +440,7 @@ void TransferFunctions::assume(Condition condition, State& state) {
       if (state[reg].kind() > better.kind()) state.set(reg, better);
     }
   } else if (const Value value = state[comparison.left];
-             value.kind() <= Kind::lost || value.kind() >= Kind::constant) {
+             value.is_unknown() || value.kind() >= Kind::constant) {
     const bool knew_better = checked_count(value).value_or(count) < count;
     if (!knew_better) state.set(comparison.left, checked_index(count));
   }

@@ -52,6 +52,7 @@ class Value {
               static_cast<uint64_t>(offset) << (4 + kIdBits)) {}
 
   static constexpr bool fits(int64_t offset) { return sign_extend(offset, kOffsetBits) == offset; }
+  static constexpr Value overwritten() { return {}; }
   static constexpr Value lost() { return {Kind::lost, 0, 0}; }
   static constexpr Value cfa(int64_t offset = 0) { return {Kind::stack, 0, offset}; }
   static constexpr Value entry(Register reg) { return {Kind::entry, reg, 0}; }
@@ -59,7 +60,7 @@ class Value {
     return is_signed ? Value(Kind::signed_return_address, std::to_underlying(key), 0) : entry(kPc);
   }
   static constexpr Value constant(int64_t number) {
-    return fits(number) ? Value(Kind::constant, 0, number) : Value();
+    return fits(number) ? Value(Kind::constant, 0, number) : Value::overwritten();
   }
 
   constexpr Kind kind() const { return static_cast<Kind>(bits_ & 0xf); }
@@ -68,6 +69,7 @@ class Value {
   constexpr int64_t granules() const { return sign_extend(id(), kIdBits); }
 
   constexpr bool is(Kind other) const { return kind() == other; }
+  constexpr bool is_unknown() const { return is(Kind::overwritten) || is(Kind::lost); }
   constexpr bool is_stack() const { return kind() >= Kind::stack && kind() <= Kind::foreign; }
   constexpr bool is_number() const {
     return low_bits(bits_, 4 + kIdBits) == static_cast<uint64_t>(Kind::constant);
@@ -89,7 +91,7 @@ class Value {
   }
 
   constexpr Value with_offset(int64_t offset) const {
-    return fits(offset) ? Value(kind(), id(), offset) : Value();
+    return fits(offset) ? Value(kind(), id(), offset) : Value::overwritten();
   }
   constexpr bool operator==(const Value&) const = default;
 
@@ -138,12 +140,12 @@ constexpr bool covers(Value index, Value other) {
 constexpr Value join(Value a, Value b) {
   using Kind = Value::Kind;
   if (a == b) return a;
-  if (a.is(Kind::overwritten) || b.is(Kind::overwritten)) return {};
+  if (a.is(Kind::overwritten) || b.is(Kind::overwritten)) return Value::overwritten();
   if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
   if (a.is(Kind::foreign) || b.is(Kind::foreign)) return Value::lost();
   if (covers(a, b)) return a;
   if (covers(b, a)) return b;
-  return {};
+  return Value::overwritten();
 }
 
 }  // namespace unspool

@@ -20,45 +20,39 @@ const Callee kImportThatNeverReturns{
 // The ARM EABI has its caller push the link register, and it pops that.
 const Callee kProfilingHook{.code = std::nullopt, .pops = 4};
 
-constexpr unsigned kMaxStraightLine = 40;
 constexpr unsigned kMaxScanned = 4000;
 
-// By C, POSIX, the LSB, or the C++ ABIs. This is the emulator's only use of names.
-bool never_returns(std::string_view import) {
-  constexpr std::array<std::string_view, 27> kNames{"abort",
-                                                    "exit",
-                                                    "_exit",
-                                                    "_Exit",
-                                                    "quick_exit",
-                                                    "thrd_exit",
-                                                    "pthread_exit",
-                                                    "longjmp",
-                                                    "_longjmp",
-                                                    "siglongjmp",
-                                                    "__assert_fail",
-                                                    "__stack_chk_fail",
-                                                    "__chk_fail",
-                                                    "__libc_start_main",
-                                                    "__cxa_throw",
-                                                    "__cxa_rethrow",
-                                                    "__cxa_bad_cast",
-                                                    "__cxa_bad_typeid",
-                                                    "__cxa_call_unexpected",
-                                                    "__cxa_call_terminate",
-                                                    "__cxa_end_cleanup",
-                                                    "__cxa_pure_virtual",
-                                                    "__cxa_deleted_virtual",
-                                                    "__cxa_throw_bad_array_new_length",
-                                                    "_Unwind_Resume",
-                                                    "_ZSt9terminatev",
-                                                    "__longjmp_chk"};
-  return std::ranges::count(kNames, import) > 0;
-}
-
-RegisterSet written_by(const Located& located) {
-  RegisterSet written = located->overwrites;
-  for (const Effect& effect : located->effects) written.insert(effect.to);
-  return written;
+// By C, POSIX, the LSB, or an ABI. This is the emulator's only use of names.
+const Callee* known_import(std::string_view name) {
+  if (name == "__gnu_mcount_nc") return &kProfilingHook;
+  constexpr std::array<std::string_view, 27> kNeverReturn{"abort",
+                                                          "exit",
+                                                          "_exit",
+                                                          "_Exit",
+                                                          "quick_exit",
+                                                          "thrd_exit",
+                                                          "pthread_exit",
+                                                          "longjmp",
+                                                          "_longjmp",
+                                                          "siglongjmp",
+                                                          "__assert_fail",
+                                                          "__stack_chk_fail",
+                                                          "__chk_fail",
+                                                          "__libc_start_main",
+                                                          "__cxa_throw",
+                                                          "__cxa_rethrow",
+                                                          "__cxa_bad_cast",
+                                                          "__cxa_bad_typeid",
+                                                          "__cxa_call_unexpected",
+                                                          "__cxa_call_terminate",
+                                                          "__cxa_end_cleanup",
+                                                          "__cxa_pure_virtual",
+                                                          "__cxa_deleted_virtual",
+                                                          "__cxa_throw_bad_array_new_length",
+                                                          "_Unwind_Resume",
+                                                          "_ZSt9terminatev",
+                                                          "__longjmp_chk"};
+  return std::ranges::count(kNeverReturn, name) > 0 ? &kImportThatNeverReturns : nullptr;
 }
 
 // Walks code without states, depth first. `visit` returns whether to go on past an instruction.
@@ -109,39 +103,44 @@ Callees::Callees(const Image& image, Decoder& decoder)
       transfer_(image),
       entry_state_(State::at_entry(image.arch)) {}
 
+RegisterSet written_by(const Located& located) {
+  RegisterSet written = located->overwrites;
+  for (const Effect& effect : located->effects) written.insert(effect.to);
+  return written;
+}
+
 Register unusual_link(const Arch& arch, const Located& call) {
   return call->flow == Flow::call && arch.link_register != call->link ? call->link : kNoRegister;
 }
 
-const Callee& Callees::summary(CodeAddress target, unsigned depth, Register link) {
+const Callee& Callees::classify(CodeAddress target, unsigned depth, Register link) {
   if (!image_.is_code(target.address)) return kUnknown;
-  const Key key{target.address,
-                (link * (kDepth + 1) + depth) * 2 + std::to_underlying(target.mode)};
-  if (const auto known = summaries_.find(key); known != summaries_.end()) return *known->second;
+  const Key key{Arch::pointer_to(target), depth, link};
+  if (const auto known = classified_.find(key); known != classified_.end()) return *known->second;
   Callee callee;
   callee.code = target;
   if (const auto found = image_.summaries.find(target.address); found != image_.summaries.end())
     callee.summary = &found->second;
-  if (!summarise_straight_line(target, depth, link, callee) && depth != kGlance)
+  if (!run_straight_line(target, depth, link, callee) && depth != kGlance)
     look_for_return(target, depth, callee);
   if (callee.summary != nullptr && callee.summary->pops != 0) callee.pops = callee.summary->pops;
-  return *(summaries_[key] = &storage_.emplace_back(callee));
+  return *(classified_[key] = &storage_.emplace_back(callee));
 }
 
 const Callee& Callees::through_pointer(Address place, unsigned depth) {
   const Relocation* relocation = image_.program.relocation_at(place);
-  if (relocation != nullptr && never_returns(relocation->symbol)) return kImportThatNeverReturns;
-  if (relocation != nullptr && relocation->symbol == "__gnu_mcount_nc") return kProfilingHook;
+  if (const Callee* known = relocation != nullptr ? known_import(relocation->symbol) : nullptr)
+    return *known;
   const bool is_fixed = image_.program.is_read_only(place) ||
                         (relocation != nullptr && relocation->kind == Relocation::Kind::lazy_call);
   const std::optional<Address> target =
       is_fixed && depth > 0 ? image_.program.pointer_at(place) : std::nullopt;
-  return target && *target != 0 ? summary(image_.arch.code_address(*target), depth - 1) : kUnknown;
+  return target && *target != 0 ? classify(image_.arch.code_address(*target), depth - 1) : kUnknown;
 }
 
 const Callee& Callees::resolve(const Located& branch, const Located* previous, unsigned depth) {
   const Register link = unusual_link(image_.arch, branch);
-  if (branch->is_direct()) return summary(branch.destination(), depth, link);
+  if (branch->is_direct()) return classify(branch.destination(), depth, link);
   if (previous != nullptr && !(*previous)->uses_address) previous = nullptr;
   if (previous == nullptr && !branch->uses_address) return kUnknown;
   State state = entry_state_;
@@ -151,30 +150,37 @@ const Callee& Callees::resolve(const Located& branch, const Located* previous, u
   const Value target = state[branch->target];
   if (target.is(Kind::external)) return through_pointer(image_.address_at(target.offset()), depth);
   return target.is(Kind::address)
-             ? summary(image_.arch.code_address(image_.address_at(target.offset())), depth, link)
+             ? classify(image_.arch.code_address(image_.address_at(target.offset())), depth, link)
              : kUnknown;
 }
 
-// Recognises stubs, PC thunks and shared prologues by what they do.
-bool Callees::summarise_straight_line(CodeAddress target, unsigned depth, Register link,
-                                      Callee& callee) {
-  llvm::SmallVector<Located, kMaxStraightLine> body;
-  for (std::optional<Cursor> cursor(std::in_place, decoder_, image_.program, target);;) {
+// The instructions up to the first indirect jump or return, if no choice or call comes before it.
+// It is empty too if `is_ordinary` says so of one of them.
+Callees::Body Callees::straight_line_from(CodeAddress start,
+                                          FunctionRef<bool(const Located&)> is_ordinary) {
+  Body body;
+  for (std::optional<Cursor> cursor(std::in_place, decoder_, image_.program, start);;) {
     const Located last = body.emplace_back(cursor->next());
-    // Where calls push, what starts with a push is an ordinary function, unless it is known not to
-    // be.
-    const bool pushes = written_by(last).contains(kSp) &&
-                        std::ranges::count(last->effects, Effect::Op::store, &Effect::op) > 0;
-    if (!image_.arch.link_register && pushes && callee.summary == nullptr) return false;
     if (last.is_conditional() || last->flow == Flow::call || last->flow >= Flow::trap ||
-        body.size() == kMaxStraightLine)
-      return false;
-    if (last->flow == Flow::jump && last->is_direct()) {
-      cursor.emplace(decoder_, image_.program, last.destination());
-    } else if (last->flow != Flow::next) {
-      break;
-    }
+        body.size() == kMaxStraightLine || (is_ordinary && is_ordinary(last)))
+      return {};
+    if (last->flow == Flow::next) continue;
+    if (!last->is_direct()) return body;
+    cursor.emplace(decoder_, image_.program, last.destination());
   }
+}
+
+// Recognises stubs, thunks and outlined pieces by what they do. Returns whether it saw where the
+// callee goes in the end.
+bool Callees::run_straight_line(CodeAddress target, unsigned depth, Register link, Callee& callee) {
+  // Where calls push, what pushes is an ordinary function, unless it is known not to be.
+  const auto is_ordinary = [&](const Located& located) {
+    return !image_.arch.link_register && callee.summary == nullptr &&
+           written_by(located).contains(kSp) &&
+           std::ranges::count(located->effects, Effect::Op::store, &Effect::op) > 0;
+  };
+  const Body body = straight_line_from(target, is_ordinary);
+  if (body.empty()) return false;
   State state = link == kNoRegister ? entry_state_ : State::at_entry(image_.arch, link);
   transfer_.forget();
   for (const Located& located : body) transfer_.execute(located, 0, state);
@@ -203,15 +209,7 @@ bool Callees::summarise_straight_line(CodeAddress target, unsigned depth, Regist
 }
 
 void Callees::for_each_inlined(const Callee& callee, FunctionRef<void(const Located&)> visit) {
-  for (std::optional<Cursor> cursor(std::in_place, decoder_, image_.program,
-                                    callee.code.value_or(CodeAddress()));
-       ;) {
-    const Located located = cursor->next();
-    visit(located);
-    if (located->flow == Flow::next) continue;
-    if (!located->is_direct()) return;
-    cursor.emplace(decoder_, image_.program, located.destination());
-  }
+  std::ranges::for_each(straight_line_from(callee.code.value_or(CodeAddress()), nullptr), visit);
 }
 
 void Callees::look_for_return(CodeAddress target, unsigned depth, Callee& callee) {
@@ -245,7 +243,7 @@ std::optional<RegisterSet> Callees::clobbers(const Callee& callee, unsigned dept
   const RegisterSet everything = image_.arch.all();
   if (!callee.code || callee.is_stub) return everything;
   if (depth == 0) return std::nullopt;
-  const Key key{callee.code->address, depth * 2 + std::to_underlying(callee.code->mode)};
+  const Key key{Arch::pointer_to(*callee.code), depth, kNoRegister};
   if (const auto known = clobbers_.find(key); known != clobbers_.end()) return known->second;
 
   // Returns are what matter, so whatever a path writes on its way to a trap could be left out; but

@@ -25,6 +25,8 @@ struct Callee {
   const CalleeSummary* summary = nullptr;  // if it does not keep the ABI
 };
 
+RegisterSet written_by(const Located& located);
+
 // The register that a call leaves its return address in, unless that is the usual one.
 Register unusual_link(const Arch& arch, const Located& call);
 
@@ -33,14 +35,14 @@ class Callees {
  public:
   Callees(const Image& image, Decoder& decoder);
 
-  const Callee& at(CodeAddress target) { return summary(target, kDepth); }
+  const Callee& at(CodeAddress target) { return classify(target, kDepth); }
 
   // For a call or jump. `previous` is the instruction before it, which may start its address.
   // A glance does not look for the callee's return, and so takes it to have one.
   const Callee& target_of(const Located& branch, const Located* previous, bool glance = false) {
     return resolve(branch, previous, glance ? kGlance : kDepth);
   }
-  bool is_stub(CodeAddress target) { return summary(target, kGlance).is_stub; }
+  bool is_stub(CodeAddress target) { return classify(target, kGlance).is_stub; }
 
   // The scratch registers that the callee may write. Nothing if it is too large to tell.
   std::optional<RegisterSet> clobbers(const Callee& callee) {
@@ -55,14 +57,18 @@ class Callees {
   static constexpr unsigned kGlance = 0;
   static constexpr unsigned kDepth = 3;
   static constexpr unsigned kClobberDepth = 4;
-  using Key = std::pair<Address, unsigned>;
+  static constexpr unsigned kMaxStraightLine = 40;
+  using Key = std::tuple<Address, unsigned, Register>;  // a pointer to the code, a depth, a link
+  using Body = llvm::SmallVector<Located, kMaxStraightLine>;
+
+  Body straight_line_from(CodeAddress start, FunctionRef<bool(const Located&)> is_ordinary);
 
   // `link` is kNoRegister for the usual way to call.
-  const Callee& summary(CodeAddress target, unsigned depth, Register link = kNoRegister);
+  const Callee& classify(CodeAddress target, unsigned depth, Register link = kNoRegister);
   const Callee& resolve(const Located& branch, const Located* previous, unsigned depth);
 
   const Callee& through_pointer(Address place, unsigned depth);
-  bool summarise_straight_line(CodeAddress target, unsigned depth, Register link, Callee& callee);
+  bool run_straight_line(CodeAddress target, unsigned depth, Register link, Callee& callee);
   void look_for_return(CodeAddress target, unsigned depth, Callee& callee);
   std::optional<RegisterSet> clobbers(const Callee& callee, unsigned depth);
 
@@ -71,7 +77,7 @@ class Callees {
   TransferFunctions transfer_;
   const State entry_state_;
   std::deque<Callee> storage_;
-  llvm::DenseMap<Key, const Callee*> summaries_;
+  llvm::DenseMap<Key, const Callee*> classified_;
   llvm::DenseMap<Key, std::optional<RegisterSet>> clobbers_;
 };
 

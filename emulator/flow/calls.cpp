@@ -52,7 +52,7 @@ void Solver::overwrite_scratch(const Node& call, State& state) {
     if ((is_only_copy || (needs_other_base && value.is(Kind::stack))) && reg != call->link)
       spoiled_.insert(reg);
     const bool matters = value.is_stack() || value.is_preserved();
-    state.set(reg, !written && matters ? Value::lost() : Value());
+    state.set(reg, !written && matters ? Value::lost() : Value::overwritten());
   }
 }
 
@@ -101,7 +101,7 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
   // What a callee does to registers is put down to its own rows until it has returned.
   if (const CalleeSummary* summary = node.callee->summary) {
     for (const Register reg : summary->changes)
-      state.set(reg, summary->reads_there ? Value::lost() : Value());
+      state.set(reg, summary->reads_there ? Value::lost() : Value::overwritten());
     apply_writes(arch_, *summary, state);
   }
   if (node.pops() == 0) return;

@@ -18,8 +18,8 @@ bool leaves_for_other_stack(const Arch& arch, const Node& last, const State& sta
   if (state[kSp].is(Kind::foreign)) return true;
   // An exception handler is entered with a computed adjustment to SP.
   const bool left_frame = arch.link_register || last->flow == Flow::jump;
-  return state[kSp].is(Kind::dynamic) && state[last->target] == Value() && !state[kFp].is_stack() &&
-         left_frame;
+  return state[kSp].is(Kind::dynamic) && state[last->target] == Value::overwritten() &&
+         !state[kFp].is_stack() && left_frame;
 }
 
 // A retpoline jumps by returning from a call to itself.
@@ -107,7 +107,7 @@ void add_way_back(Workspace& work, const Exit& exit, Endings& endings) {
                                                  work.graph.region_of_block(exit.block).range.end);
   const RangedRow* stated = work.rows.at(target);
   if (stated != nullptr && row_fits(work.state_at(exit), stated->row, {})) {
-    endings.balanced.push_back(exit.block);
+    endings.rejoins.push_back(exit.block);
   } else if (exit.kind <= Edge::Kind::taken &&
              target != work.graph.region_of_block(exit.block).range.end) {
     endings.unbalanced.push_back(exit.block);
@@ -128,6 +128,8 @@ void add_exit(Workspace& work, const Exit& exit, Endings& endings) {
   const bool is_at_end = target == work.graph.region_of_block(exit.block).range.end;
   if (!image.is_code(target)) {
     endings.leaves_code |= !is_at_end;
+  } else if (holds(work.guidance.known, target) && image.region_at(target).range.begin != target) {
+    add_way_back(work, exit, endings);
   } else if (is_tail_call(work, exit) && !image.is_unreachable_label(target) &&
              !work.guidance.barred_targets.contains(target)) {
     const bool runs_off = is_at_end && exit.kind != Edge::Kind::taken;
@@ -159,9 +161,10 @@ Endings find_endings(Workspace& work) {
     if (last->flow == Flow::undecodable)
       endings.obstacles.push_back(obstacle(last, Cause::undecodable));
     const Value sp = work.solver.state_after(block)[kSp];
-    endings.rises_above_entry |= last->flow == Flow::jump && last->is_direct() &&
-                                 !last.is_conditional() && sp.shares_base(Value::cfa()) &&
-                                 sp.offset() > 0;
+    const bool returns =
+        last.is_indirect_exit() && work.solver.state_after(block)[last->target].is_return_address();
+    endings.rises_above_entry |= last->flow == Flow::jump && !returns && !last.is_conditional() &&
+                                 sp.shares_base(Value::cfa()) && sp.offset() > 0;
     if (last.is_indirect_exit()) add_indirect_ending(work, block, endings);
   }
   for (const Exit& exit : work.graph.exits()) {

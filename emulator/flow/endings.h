@@ -9,6 +9,9 @@ namespace unspool {
 struct Endings {
   // Blocks that return or make a tail call, and leave the stack as the caller expects it.
   std::vector<uint32_t> balanced;
+  // Of a block that is analysed alone, those that go back into its function as the rows there
+  // expect.
+  std::vector<uint32_t> rejoins;
   // Blocks that return with the wrong stack, or to the wrong place.
   std::vector<uint32_t> unbalanced;
 
@@ -32,6 +35,8 @@ struct Endings {
   bool leaves_code = false;
   std::vector<CodeAddress> tail_calls;
   std::vector<Finding> obstacles;  // where it could not be followed
+
+  bool pops_for_caller() const { return pops && balanced.empty(); }
 };
 
 // For a graph that has been solved.

@@ -48,6 +48,7 @@ void FixedPoint::compute(CodeAddress root, const State& initial, const Plan& pla
   guidance.cut_calls.clear();
   guidance.barred_targets.clear();
   guidance.refuted_jumps.clear();
+  guidance.data_starts.clear();
   guidance.is_quick = plan.effort == Effort::quick;
   guidance.stops_at_early_jumps = !plan.is_speculative;
   guidance.may_move_sp = plan.may_move_sp;

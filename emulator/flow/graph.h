@@ -93,6 +93,7 @@ class Graph {
     llvm::DenseSet<Address> cut_calls;                          // these do not return
     llvm::DenseSet<Address> barred_targets;                     // jumps to these cannot happen
     llvm::DenseSet<std::pair<Address, Address>> refuted_jumps;  // from, to
+    llvm::DenseSet<Address> data_starts;                        // no path runs on into these
     bool is_quick = false;
     // Where a function has no bounds, a jump before it has a frame is left as an exit. Otherwise
     // each function of a program that only ever jumps would drag in all the others.
@@ -152,7 +153,8 @@ class Graph {
   const KnownRegion* find_region(Address address) const;
   bool add_region(Address address);
   bool is_known(Address address) const {
-    return !guidance_->known.empty() && holds(guidance_->known, address);
+    return (!guidance_->known.empty() && holds(guidance_->known, address)) ||
+           guidance_->data_starts.contains(address);
   }
   void reach(CodeAddress target);
   bool decode_from(CodeAddress start, size_t max_nodes);

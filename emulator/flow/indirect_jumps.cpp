@@ -59,7 +59,8 @@ std::vector<JumpTarget> IndirectJumps::targets_of(uint32_t block) {
   } else {
     const bool is_table = destination.is(Kind::table_entry) || destination.is(Kind::table);
     const Value table = is_table ? destination : work_.solver.first_table_seen(block);
-    if (table != Value()) targets = tables_.targets_from_table(jump, table, state, is_table);
+    if (table != Value::overwritten())
+      targets = tables_.targets_from_table(jump, table, state, is_table);
     if (targets.empty() && jump->flow == Flow::jump) unresolved_.push_back(block);
   }
   return targets;

@@ -60,8 +60,8 @@ const Node* call_to_blame(const Workspace& work, uint32_t block) {
 
   // Without a link register, the return of the next function pops what was on top at our call.
   const bool returns_elsewhere = last->flow == Flow::ret && !image.arch.link_register &&
-                                 state[last->target] == Value() && state[kSp].is(Kind::stack) &&
-                                 state[kSp].offset() < 0;
+                                 state[last->target] == Value::overwritten() &&
+                                 state[kSp].is(Kind::stack) && state[kSp].offset() < 0;
   if (returns_elsewhere) {
     return last_doubtful_call(graph, block, true, [&](const Node& call) {
       const Address next = image.past_padding(call.end(), call.end() + kLongestAlignment);
@@ -70,6 +70,18 @@ const Node* call_to_blame(const Workspace& work, uint32_t block) {
   }
   if (last->flow != Flow::undecodable) return nullptr;
   return last_doubtful_call(graph, block, false, [](const Node& /*call*/) { return true; });
+}
+
+// A path that cannot happen may also run into a literal pool without any call.
+bool stop_at_data(Workspace& work) {
+  bool found = false;
+  for (const Range range : work.transfer.data_in_code) {
+    const uint32_t node = work.graph.node_at(range.begin);
+    if (node == kNoIndex || node == 0 || !work.solver.reached(work.graph.nodes()[node].block))
+      continue;
+    found |= work.guidance.data_starts.insert(range.begin).second;
+  }
+  return found;
 }
 
 }  // namespace
@@ -91,6 +103,7 @@ bool cut_impossible_returns(Workspace& work) {
       cut.insert(node.address);
   }
   if (cut.size() > known || has_bounds) return cut.size() > known;
+  if (work.image.arch.has_literal_pools && stop_at_data(work)) return true;
 
   for (const uint32_t block : work.graph.order()) {
     if (!work.solver.reached(block)) continue;

@@ -90,7 +90,8 @@ const State& Solver::state_along(uint32_t block, Edge::Kind kind) {
   return along_;
 }
 
-void Solver::merge(State& state, const State& other, uint32_t name, std::array<Address, 2> from) {
+void Solver::merge(State& state, const State& other, uint32_t block, uint32_t name,
+                   std::array<Address, 2> from) {
   const std::array pointers{state[kSp], other[kSp]};
   state.join_with(other);
   state.mark_all_changed();
@@ -100,7 +101,7 @@ void Solver::merge(State& state, const State& other, uint32_t name, std::array<A
   const bool is_news = !pointers[0].shares_base(named) && !pointers[1].shares_base(named);
   if (!foreign) {
     const auto known =
-        disagreements_.try_emplace(name, Disagreement{pointers, from, INT64_MIN}).first;
+        disagreements_.try_emplace(name, Disagreement{pointers, from, block, INT64_MIN}).first;
     if (is_news) {
       known->second.values = pointers;
       known->second.from = from;
@@ -148,7 +149,7 @@ bool Solver::gather(uint32_t block, State& state) {
     if (has_state && edge.is_weak()) choice = choose(state, incoming, address, !is_certain);
     edge.is_ignored = choice == Choice::keep;
     if (choice == Choice::join) {
-      merge(state, incoming, first, {source, graph_.last_of(edge.from).address});
+      merge(state, incoming, block, first, {source, graph_.last_of(edge.from).address});
     } else if (choice == Choice::replace) {
       if (has_state) {
         for (const uint32_t earlier : std::span(edges.data(), &index))
@@ -177,7 +178,9 @@ void Solver::run(uint32_t block, State& state, Observer* observer, uint32_t end)
   Condition condition = Condition::always;
   const auto rejoin = [&](uint32_t index) {
     if (condition == Condition::always) return;
-    merge(state, skipping_, index + nodes.size(), {nodes[index].address, nodes[index].address});
+    // The node's first name is for the values that it makes.
+    merge(state, skipping_, block, nodes.size() + index,
+          {nodes[index].address, nodes[index].address});
     condition = Condition::always;
   };
   state.mark_all_changed();

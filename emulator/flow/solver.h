@@ -10,6 +10,7 @@ namespace unspool {
 struct Disagreement {
   std::array<Value, 2> values;
   std::array<Address, 2> from;
+  uint32_t block;   // in which they met
   int64_t highest;  // that SP has on any path that meets there, from the CFA; or kUnbounded
   static constexpr int64_t kUnbounded = INT32_MAX;
 };
@@ -71,7 +72,8 @@ class Solver {
   bool gather(uint32_t block, State& state);
   enum class Choice : uint8_t { join, keep, replace };
   Choice choose(const State& state, const State& weak, Address address, bool can_replace);
-  void merge(State& state, const State& other, uint32_t name, std::array<Address, 2> from);
+  void merge(State& state, const State& other, uint32_t block, uint32_t name,
+             std::array<Address, 2> from);
   void run(uint32_t block, State& state, Observer* observer, uint32_t end);
   void step(const Node& node, State& state, Observer* observer);
   void call(const Node& node, State& state, Observer* observer);

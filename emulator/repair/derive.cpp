@@ -8,9 +8,13 @@ namespace {
 
 class Deriver final : public Observer {
  public:
-  Deriver(const Arch& arch, bool trusts_sp, FunctionRef<bool(const Node&)> is_wanted,
-          std::vector<DerivedRange>& derived)
-      : arch_(arch), trusts_sp_(trusts_sp), is_wanted_(is_wanted), derived_(derived) {}
+  Deriver(const Arch& arch, bool trusts_sp, RegisterSet written,
+          FunctionRef<bool(const Node&)> is_wanted, std::vector<DerivedRange>& derived)
+      : arch_(arch),
+        trusts_sp_(trusts_sp),
+        written_(written),
+        is_wanted_(is_wanted),
+        derived_(derived) {}
 
   void before(const Node& node, State& state) override {
     if (!node.calls_out() && node->flow != Flow::undecodable) add(node, state);
@@ -22,7 +26,11 @@ class Deriver final : public Observer {
  private:
   void add(const Node& node, const State& state) {
     if (!is_wanted_(node)) return;
-    const DerivedRow row = derive_row(arch_, state, trusts_sp_);
+    DerivedRow row = derive_row(arch_, state, trusts_sp_);
+    // A register may be pushed only to make room, and a callee then writes over its slot.
+    std::erase_if(row.saved, [&](const auto& rule) {
+      return !written_.contains(rule.first) && state[rule.first] == Value::entry(rule.first);
+    });
     if (!derived_.empty() && derived_.back().range.end == node.address &&
         derived_.back().row == row) {
       derived_.back().range.end = node.end();
@@ -33,6 +41,7 @@ class Deriver final : public Observer {
 
   const Arch& arch_;
   bool trusts_sp_;
+  RegisterSet written_;
   FunctionRef<bool(const Node&)> is_wanted_;
   std::vector<DerivedRange>& derived_;
 };
@@ -59,7 +68,9 @@ void derive(Derive which, FixedPoint& fixed_point, Function& function, bool is_s
     return which == Derive::everything || holds(wrong, node.address) ||
            (is_sound && is_sure[node.block] && !has_row(node.address));
   };
-  Deriver deriver(image.arch, !fixed_point.doubts_sp(), is_wanted, function.derived);
+  RegisterSet written;
+  for (const Node& node : fixed_point.graph().nodes()) written |= written_by(node);
+  Deriver deriver(image.arch, !fixed_point.doubts_sp(), written, is_wanted, function.derived);
   fixed_point.solver().replay(deriver);
 }
 

@@ -1,3 +1,6 @@
+// A walk meets a few functions of a large program, and cannot wait for discovery. Each is analysed
+// alone, as if it were called and its callees kept the ABI. That never changes a row by itself: it
+// only says whether a proper repair of the code around it is worth the time.
 #include "emulator/repair/spot_check.h"
 
 namespace unspool {

@@ -1,0 +1,75 @@
+// `wrong` needs certainty.
+#include "emulator/check/doubts.h"
+
+namespace unspool {
+
+void downgrade(std::vector<Finding>& findings, Cause cause) {
+  for (Finding& finding : findings) {
+    if (finding.is_wrong_rule()) finding.cause = cause;
+  }
+}
+
+// A program whose return goes astray crashes. More likely a callee has done something that
+// we do not know, and then the states between the two are not certain.
+void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings) {
+  const Graph& graph = fixed_point.graph();
+  const std::vector<bool> goes_astray = blocks_leading_to(graph, fixed_point.endings().unbalanced);
+  const std::vector<bool> returns = blocks_leading_to(graph, fixed_point.endings().balanced);
+  std::vector<bool> follows_call(graph.nodes().size());
+  for (const uint32_t block : graph.order()) {
+    bool has_called = std::ranges::any_of(graph.edges_in(block), [&](uint32_t index) {
+      const uint32_t last = graph.block(graph.edges()[index].from).end - 1;
+      return follows_call[last] || graph.nodes()[last].is_ordinary_call();
+    });
+    for (uint32_t index = graph.block(block).first; index < graph.block(block).end; ++index) {
+      follows_call[index] = has_called;
+      has_called |= graph.nodes()[index].is_ordinary_call();
+    }
+  }
+  std::vector<Finding> doubtful;
+  for (Finding& finding : findings) {
+    if (!finding.is_wrong_rule()) continue;
+    for (uint32_t index = graph.node_at(finding.range.begin);
+         index < graph.nodes().size() && finding.range.contains(graph.nodes()[index].address);
+         ++index) {
+      const Node& node = graph.nodes()[index];
+      if (!follows_call[index] || !goes_astray[node.block] || returns[node.block]) continue;
+      if (node.address == finding.range.begin) {
+        finding.cause = Cause::callee_pops;
+      } else {
+        doubtful.push_back({{node.address, finding.range.end}, Cause::callee_pops, node.mode});
+        finding.range.end = node.address;
+      }
+      break;
+    }
+  }
+  findings.insert(findings.end(), doubtful.begin(), doubtful.end());
+}
+
+// A path through a guess never makes a row wrong, unless a return vouches for it: that fixes SP all
+// the way back, however control got there.
+void doubt_guesses(FixedPoint& fixed_point, bool is_sound, std::vector<Finding>& findings,
+                   FunctionRef<std::vector<Finding>()> compare) {
+  if (!has_wrong_rule(findings) || !fixed_point.has_guesses()) return;
+  const Graph& graph = fixed_point.graph();
+  std::vector<bool> is_vouched_for(graph.block_count());
+  if (is_sound && fixed_point.solver().disagreements().empty())
+    is_vouched_for = blocks_leading_to(graph, fixed_point.endings().balanced);
+  fixed_point.withdraw_guesses();
+  std::vector<Finding> certain = compare();
+  for (Finding& finding : findings) {
+    if (!finding.is_wrong_rule()) continue;
+    const uint32_t block = graph.nodes()[graph.node_at(finding.range.begin)].block;
+    if (fixed_point.solver().reached(block)) continue;
+    const bool is_about_stack = finding.reg == kCfa || finding.reg == kPc;
+    if (!is_vouched_for[block] || !is_about_stack) finding.cause = Cause::guessed_path;
+    certain.push_back(finding);
+  }
+  if (has_wrong_rule(certain)) {
+    findings = std::move(certain);
+  } else {
+    downgrade(findings, Cause::guessed_path);
+  }
+}
+
+}  // namespace unspool

@@ -1,0 +1,59 @@
+// A function is analysed alone, on the assumption that it is called and keeps the ABI. Only when
+// all are done can it be seen whether anything calls it, and what its callers expect.
+#include "emulator/discover/evidence.h"
+
+namespace unspool {
+namespace {
+
+Finding doubt_at(Address address, Mode mode) {
+  return {{address, address + 1}, Cause::unknown_entry_state, mode};
+}
+
+// Whether nothing enters it as a function, and its own endings say that it is none.
+bool is_refuted(const FunctionSet& set, const Function& function) {
+  const Root& root = function.root;
+  if (root.basis != Root::Basis::entry || root.link != kNoRegister ||
+      set.is_entered(root.start.address))
+    return false;
+  return function.rises_above_entry || (function.is_contradicted && !function.is_named);
+}
+
+void add_doubts(const Image& image, const FunctionSet& set, bool is_whole, Function& function) {
+  const CodeAddress start = function.root.start;
+  if (function.skips_caller && is_whole && !set.called.contains(start.address))
+    function.findings.push_back(doubt_at(start.address, start.mode));
+  // It jumps with a frame to a function that is also called. That may be real, or the jump may be
+  // to an empty cold part at the same address.
+  for (const Address target : function.doubted_targets) {
+    if (set.is_entered(target) && target != image.region_at(start.address).range.end)
+      function.findings.push_back(doubt_at(target, start.mode));
+  }
+}
+
+}  // namespace
+
+void weigh_findings(const Image& image, FunctionSet& set, bool is_whole) {
+  std::vector<Range> skipping;  // the code of functions whose rows skip their callers
+  for (const Function& function : set.functions) {
+    if (function.skips_caller)
+      skipping.insert(skipping.end(), function.reached.begin(), function.reached.end());
+  }
+  image.join_ranges(skipping);
+
+  for (Function& function : set.functions) {
+    add_doubts(image, set, is_whole, function);
+    const RegisterSet excused = function.keeps_no_registers
+                                    ? image.arch.callee_saved
+                                    : function.need_not_keep & function.unkept;
+    for (Finding& finding : function.findings) {
+      if (finding.is_about_unsaved_register() && excused.contains(finding.reg)) {
+        finding.cause = Cause::convention;
+      } else if (finding.is_wrong_rule()) {
+        const bool joins_skipping = !function.skips_caller && holds(skipping, finding.range.begin);
+        if (joins_skipping || is_refuted(set, function)) finding.cause = Cause::unknown_entry_state;
+      }
+    }
+  }
+}
+
+}  // namespace unspool
