@@ -4,6 +4,7 @@
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/Demangle/ItaniumDemangle.h>
 #include <llvm/Support/Allocator.h>
+#include <llvm/Support/ConvertUTF.h>
 
 #include <memory>
 
@@ -115,9 +116,71 @@ char* demangle_rust(std::string_view symbol) {
   return llvm::rustDemangle(symbol);
 }
 
+// What Rust writes between two dollar signs, for a character that a symbol cannot have.
+std::optional<std::string> unescape_rust(llvm::StringRef code) {
+  constexpr std::array<std::pair<std::string_view, char>, 8> kEscapes{{{"SP", '@'},
+                                                                       {"BP", '*'},
+                                                                       {"RF", '&'},
+                                                                       {"LT", '<'},
+                                                                       {"GT", '>'},
+                                                                       {"LP", '('},
+                                                                       {"RP", ')'},
+                                                                       {"C", ','}}};
+  for (const auto& [escape, character] : kEscapes) {
+    if (std::string_view(code) == escape) return std::string(1, character);
+  }
+  unsigned code_point = 0;
+  std::array<char, UNI_MAX_UTF8_BYTES_PER_CODE_POINT> bytes{};
+  char* end = bytes.data();
+  if (!code.consume_front("u") || code.getAsInteger(16, code_point) ||
+      !llvm::ConvertCodePointToUTF8(code_point, end))
+    return std::nullopt;
+  return std::string(bytes.data(), end);
+}
+
+bool append_rust_part(llvm::StringRef part, std::string& name) {
+  if (part.starts_with("_$")) part = part.drop_front();
+  while (!part.empty()) {
+    if (part.consume_front("..")) {
+      name += "::";
+    } else if (part.consume_front("$")) {
+      const auto [code, rest] = part.split('$');
+      const std::optional<std::string> character = unescape_rust(code);
+      if (!character) return false;
+      name += *character;
+      part = rest;
+    } else {
+      name += part.front();
+      part = part.drop_front();
+    }
+  }
+  return true;
+}
+
+// Rust's older scheme looks like a nested name of C++, whose last part is "h" and a hash. The hash,
+// and any suffix that LLVM added, say nothing to a reader.
+std::optional<std::string> demangle_legacy_rust(llvm::StringRef symbol) {
+  constexpr size_t kHashDigits = 16;
+  if (!symbol.consume_front("_ZN") || !symbol.contains("17h")) return std::nullopt;
+  std::string name;
+  for (size_t size = 0; !symbol.consumeInteger(10, size) && size < symbol.size();) {
+    const llvm::StringRef part = symbol.take_front(size);
+    symbol = symbol.drop_front(size);
+    if (symbol == "E" || symbol.starts_with("E.")) {
+      const bool is_hash = size == 1 + kHashDigits && part[0] == 'h' &&
+                           llvm::all_of(part.drop_front(), llvm::isHexDigit);
+      return is_hash && !name.empty() ? std::optional(name) : std::nullopt;
+    }
+    if (!name.empty()) name += "::";
+    if (!append_rust_part(part, name)) break;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string demangled(std::string_view symbol) {
+  if (std::optional<std::string> rust = demangle_legacy_rust(symbol)) return std::move(*rust);
   std::unique_ptr<char, decltype(&free)> text(nullptr, free);
   if (symbol.size() <= kLongestMangledName) {
     if (symbol.starts_with("_Z")) text.reset(demangle_itanium(symbol));

@@ -22,14 +22,14 @@ struct Options {
 Exit run(const Options& options, const std::string& format) {
   const uint64_t frequency = options.frequency.value_or(kDefaultFrequency);
   if (frequency == 0 || frequency > kMaxFrequency) fail("-F must be from 1 to {}", kMaxFrequency);
-  ModuleOptions finding = options.stacks.with_repair(TablePolicy::Repair::at_once);
+  ModuleOptions finding = options.stacks.finding(format, TablePolicy::Repair::at_once);
   finding.search.is_live = true;
   Modules modules(finding);
-  StackOutput output(options.stacks, format, StackSummary::Origin::live);
+  StackWriter output(options.stacks.writing(format), StackSummary::Origin::live);
   const int command_output = output.takes_standard_output() ? STDERR_FILENO : STDOUT_FILENO;
   const uint64_t lost = record({options.command, frequency, command_output}, modules,
                                [&](const Stack& stack) { output.add(stack); });
-  output.finish(modules, options.command[0], {.lost = lost});
+  finish_stacks(output, modules, options.command[0], {.lost = lost});
 
   return Exit::ok;
 }
@@ -42,17 +42,16 @@ Command record_command() {
       .name = "record",
       .summary = "Run a command, and sample its stacks with the eBPF unwinder",
       .example = "unspool record --flamegraph flames.svg -o stacks.txt -- make -j2",
-      .formats = {"text", "json", "folded"},
-      .options =
-          std::vector<Option>{
-              {"COMMAND",
-               &options->command,
-               "The command and its arguments, after --",
-               "",
-               {},
-               true},
-              {"-F,--frequency", &options->frequency, "Samples a second; the default is 999", "HZ"}} +
-          options->stacks.options(),
+      .formats = StackOptions::formats(),
+      .options = std::vector<Option>{{"COMMAND",
+                                      &options->command,
+                                      "The command and its arguments, after --",
+                                      "",
+                                      {},
+                                      true},
+                                     {"-F,--frequency", &options->frequency,
+                                      "Samples a second; the default is 999", "HZ"}} +
+                 options->stacks.options(),
       .run = [options](const std::string& format) { return run(*options, format); },
   };
 }

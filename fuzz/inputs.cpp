@@ -21,6 +21,7 @@ void run_debug_info(Bytes input) {
       const Address address = code.range.begin + code.range.size() * i / kPlacesToTry;
       keep(lines.at(address));
       keep(lines.unit_at(address));
+      keep(lines.inlined_at(address));
     }
   }
 }

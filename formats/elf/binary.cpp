@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "formats/decompress.h"
 #include "formats/elf/attributes.h"
 #include "formats/elf/symbol_finder.h"
 #include "formats/object/linked_objects.h"
@@ -75,16 +76,37 @@ std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const DebugSearch& 
     return in_context("debug file " + search.file,
                       [&] { return open_debug_file(elf, search.open(search.file)); });
   }
-  for (const fs::path& path : debug_file_candidates(elf, search)) {
+  const auto try_path = [&](const fs::path& path) -> std::unique_ptr<ElfFile> {
     std::error_code ignored;
-    if (!fs::exists(path, ignored) || fs::equivalent(path, elf.file().path, ignored)) continue;
+    if (!fs::exists(path, ignored) || fs::equivalent(path, elf.file().path, ignored))
+      return nullptr;
     try {
       return open_debug_file(elf, search.open(path));
     } catch (const Error&) {
-      continue;  // a leftover from another build must not stop this one
+      return nullptr;  // a leftover from another build must not stop this one
     }
+  };
+  for (const fs::path& path : debug_file_candidates(elf, search)) {
+    if (auto found = try_path(path)) return found;
   }
-  return nullptr;
+  if (search.fetch == nullptr || elf.find_section(".debug_info") != nullptr) return nullptr;
+  return try_path(search.fetch(elf.build_id()));
+}
+
+// MiniDebugInfo: a small compressed ELF file, with the symbols that stripping took away.
+std::unique_ptr<ElfFile> open_mini_debug_file(const ElfFile& elf) try {
+  constexpr uint64_t kMostExpansion = 256;
+  const Section* section = elf.find_section(".gnu_debugdata");
+  if (section == nullptr) return nullptr;
+  const auto bytes = std::make_shared<std::vector<uint8_t>>();
+  decompress(section->bytes, kMostExpansion * section->bytes.size(),
+             [&](Bytes piece) { bytes->insert(bytes->end(), piece.begin(), piece.end()); });
+  auto file =
+      std::make_unique<ElfFile>(File{elf.file().path, *bytes, bytes}, ElfFile::Role::debug_file);
+  if (&file->arch() != &elf.arch() || file->symbols().empty()) return nullptr;
+  return file;
+} catch (const Error&) {
+  return nullptr;  // only names are lost
 }
 
 ElfFile open_elf(File file, Accept accept, std::shared_ptr<const LinkedObjects>& objects) {
@@ -97,7 +119,8 @@ ElfFile open_elf(File file, Accept accept, std::shared_ptr<const LinkedObjects>&
 
 }  // namespace
 
-Binary::Binary(File file, const DebugSearch& search, Accept accept)
+Binary::Binary(File file, const DebugSearch& search, Accept accept,
+               std::vector<std::string>* losses)
     : elf_(open_elf(std::move(file), accept, objects_)),
       debug_file_(find_debug_file(elf_, search)) {
   arch_ = &elf_.arch();
@@ -106,15 +129,25 @@ Binary::Binary(File file, const DebugSearch& search, Accept accept)
   segments_ = elf_.loaded_segments();
   code_ = elf_.code();
 
-  std::unique_ptr<RowSource> debug_frame = read_debug_frame(elf_, elf_);
-  if (!debug_frame && debug_file_) {
-    debug_frame = in_context("debug file " + debug_file_->file().path,
-                             [&] { return read_debug_frame(elf_, *debug_file_); });
-  }
-  add_source(read_eh_frame(elf_));
-  add_source(std::move(debug_frame));
-  add_source(read_gopclntab(elf_));
-  add_source(read_exidx(elf_));
+  if (!debug_file_) mini_debug_file_ = open_mini_debug_file(elf_);
+
+  const auto add = [&](FunctionRef<std::unique_ptr<RowSource>()> read) {
+    try {
+      add_source(read());
+    } catch (const Error& error) {
+      if (losses == nullptr) throw;
+      losses->emplace_back(error.what());
+    }
+  };
+  add([&] { return read_eh_frame(elf_); });
+  add([&] {
+    std::unique_ptr<RowSource> own = read_debug_frame(elf_, elf_);
+    if (own || !debug_file_) return own;
+    return in_context("debug file " + debug_file_->file().path,
+                      [&] { return read_debug_frame(elf_, *debug_file_); });
+  });
+  add([&] { return read_gopclntab(elf_); });
+  add([&] { return read_exidx(elf_); });
   if (accept == Accept::objects && sources().empty() &&
       elf_.find_section(".orc_unwind") != nullptr) {
     throw NotABinary(
@@ -133,14 +166,15 @@ void Binary::add_symbols(std::span<const Symbol> more) {
 
 const std::vector<Symbol>& Binary::symbols() const {
   if (!with_added_symbols_.empty()) return with_added_symbols_;
+  const ElfFile* other = debug_file_ ? debug_file_.get() : mini_debug_file_.get();
   // Go's own table still has its names after stripping.
   const auto go = std::ranges::find(sources(), Source::gopclntab, &RowSource::kind);
   const bool is_stripped_go = go != sources().end() && elf_.find_section(".symtab") == nullptr;
-  if (!debug_file_ && !is_stripped_go) return elf_.symbols();
+  if (other == nullptr && !is_stripped_go) return elf_.symbols();
   std::call_once(symbols_merged_, [&] {
     const std::vector<Symbol> of_go =
-        debug_file_ ? std::vector<Symbol>() : go_function_symbols(**go);
-    std::ranges::merge(elf_.symbols(), debug_file_ ? debug_file_->symbols() : of_go,
+        other != nullptr ? std::vector<Symbol>() : go_function_symbols(**go);
+    std::ranges::merge(elf_.symbols(), other != nullptr ? other->symbols() : of_go,
                        std::back_inserter(merged_symbols_),
                        [](auto& a, auto& b) { return a.range.begin < b.range.begin; });
   });

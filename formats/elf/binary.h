@@ -12,6 +12,9 @@ struct DebugSearch {
   std::string file;  // this one, and no other
   std::vector<std::string> roots{"/usr/lib/debug"};
   File (*open)(const std::string& path) = map_file;
+
+  // The last resort, for a binary that has no debug information itself. Returns a path, or nothing.
+  std::string (*fetch)(Bytes build_id) = nullptr;
 };
 
 // Object files and static libraries have no addresses of their own, so not every job can use them.
@@ -20,7 +23,10 @@ enum class Accept : uint8_t { linked, objects };
 // A program or library, with its separate debug file and every source of rows in the two.
 class Binary final : public Program {
  public:
-  explicit Binary(File file, const DebugSearch& search = {}, Accept accept = Accept::linked);
+  // A source of rows that is too damaged to read is an error, unless there is a list of `losses` to
+  // note it in.
+  explicit Binary(File file, const DebugSearch& search = {}, Accept accept = Accept::linked,
+                  std::vector<std::string>* losses = nullptr);
 
   const ElfFile& elf() const { return elf_; }
   const ElfFile* debug_file() const { return debug_file_.get(); }
@@ -53,6 +59,7 @@ class Binary final : public Program {
   std::shared_ptr<const LinkedObjects> objects_;
   ElfFile elf_;
   std::unique_ptr<ElfFile> debug_file_;
+  std::unique_ptr<ElfFile> mini_debug_file_;  // its .gnu_debugdata, if there is no debug file
   mutable std::once_flag symbols_merged_;
   mutable std::vector<Symbol> merged_symbols_;
   std::vector<Symbol> with_added_symbols_;

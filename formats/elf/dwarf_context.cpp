@@ -101,4 +101,20 @@ const llvm::DWARFDebugLine::LineTable* DwarfContext::line_table_of(llvm::DWARFUn
   return known->second;
 }
 
+const std::string& DwarfContext::file_of(llvm::DWARFUnit& unit, uint64_t number) {
+  const auto [known, is_new] = files_.try_emplace({&unit, number});
+  const auto* table = is_new ? line_table_of(unit) : nullptr;
+  if (table != nullptr) {
+    table->getFileNameByIndex(number, toStringRef(unit.getUnitDIE().find(DW_AT_comp_dir)),
+                              llvm::DILineInfoSpecifier::FileLineInfoKind::AbsoluteFilePath,
+                              known->second);
+  }
+  return known->second;
+}
+
+std::string_view function_name_of(const llvm::DWARFDie& entry) {
+  const char* name = entry.getSubroutineName(llvm::DINameKind::LinkageName);
+  return name != nullptr ? name : "";
+}
+
 }  // namespace unspool

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "formats/elf/dwarf_context.h"
+#include "formats/elf/inline_index.h"
 
 namespace unspool {
 
@@ -30,11 +31,25 @@ std::optional<SourceLine> SourceLines::at(Address address) {
   const uint32_t index =
       table->lookupAddress({address, llvm::object::SectionedAddress::UndefSection});
   if (index >= table->Rows.size() || table->Rows[index].Line == 0) return std::nullopt;
-  SourceLine line{"", table->Rows[index].Line};
-  const bool has_file = table->getFileNameByIndex(
-      table->Rows[index].File, toStringRef(unit->getUnitDIE().find(DW_AT_comp_dir)),
-      llvm::DILineInfoSpecifier::FileLineInfoKind::AbsoluteFilePath, line.file);
-  return has_file ? std::optional(line) : std::nullopt;
+  const std::string& file = context_->file_of(*unit, table->Rows[index].File);
+  if (file.empty()) return std::nullopt;
+  return SourceLine{file, table->Rows[index].Line};
+}
+
+std::vector<Inlining> SourceLines::inlined_at(Address address) {
+  llvm::DWARFUnit* unit = context() == nullptr ? nullptr : context_->unit_at(address);
+  if (unit == nullptr) return {};
+  std::unique_ptr<InlineIndex>& index = inlines_[unit];
+  if (!index) index = std::make_unique<InlineIndex>(*unit);
+  std::vector<Inlining> chain;
+  for (const llvm::DWARFDie& entry : index->calls_at(address)) {
+    Inlining& inlining = chain.emplace_back(function_name_of(entry));
+    const std::optional<uint64_t> number = toUnsigned(entry.find(DW_AT_call_file));
+    const std::string file = number ? context_->file_of(*unit, *number) : "";
+    const auto line = static_cast<uint32_t>(toUnsigned(entry.find(DW_AT_call_line), 0));
+    if (!file.empty() && line != 0) inlining.call = {file, line};
+  }
+  return chain;
 }
 
 std::optional<SourceUnit> SourceLines::unit_at(Address address) {
@@ -47,8 +62,7 @@ std::optional<SourceUnit> SourceLines::unit_at(Address address) {
   const uint64_t language = toUnsigned(entry.find(DW_AT_language), 0);
   const std::string name = text(DW_AT_name);
   const std::string path = std::filesystem::path(text(DW_AT_comp_dir)) / name;
-  return SourceUnit{name, name.empty() ? "" : path,
-                    text(DW_AT_producer),
+  return SourceUnit{name, name.empty() ? "" : path, text(DW_AT_producer),
                     language == DW_LANG_Mips_Assembler || language == kAssemblyLanguage};
 }
 

@@ -1,14 +1,23 @@
 #pragma once
 
+#include <map>
+
 #include "formats/elf/binary.h"
 
 namespace unspool {
 
 class DwarfContext;
+class InlineIndex;
 
 struct SourceLine {
   std::string file;
   uint32_t line;
+};
+
+// A function that the compiler merged into its caller.
+struct Inlining {
+  std::string_view function;  // mangled if it can be; empty if another file has its name
+  std::optional<SourceLine> call;
 };
 
 // One source file, as it was given to a compiler or an assembler.
@@ -27,13 +36,15 @@ class SourceLines {
   ~SourceLines();
 
   std::optional<SourceLine> at(Address address);
+  std::vector<Inlining> inlined_at(Address address);  // innermost first
   std::optional<SourceUnit> unit_at(Address address);
 
  private:
   DwarfContext* context();
 
   const ElfFile* holder_ = nullptr;
-  std::unique_ptr<DwarfContext> context_;  // made on first use
+  std::unique_ptr<DwarfContext> context_;                        // made on first use
+  std::map<const void*, std::unique_ptr<InlineIndex>> inlines_;  // by unit
 };
 
 }  // namespace unspool

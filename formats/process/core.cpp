@@ -58,8 +58,46 @@ ThreadState read_thread(const Arch& arch, Bytes status) {
   return thread;
 }
 
-// struct elf_prpsinfo varies in its first half, but ends with four ids and 96 bytes of names.
-uint32_t read_process_id(Bytes info) { return ByteReader(info, info.size() - 96 - 16).u32(); }
+// struct elf_prpsinfo varies in its first half, but ends with four ids, a name and the arguments.
+struct ProcessInfo {
+  uint32_t pid, parent, group, session;
+  std::array<char, 16> name;
+  std::array<char, 80> arguments;
+};
+
+uint32_t read_process(Core& core, Bytes note) {
+  const Bytes info = slice(note, note.size() - sizeof(ProcessInfo), sizeof(ProcessInfo));
+  const std::string_view name =
+      as_text(info.subspan(offsetof(ProcessInfo, name), sizeof(ProcessInfo::name)));
+  core.process_name = name.substr(0, name.find('\0'));
+  return ByteReader(info).u32();
+}
+
+// Our five architectures number signals alike.
+std::optional<FatalSignal> fault_for(uint32_t signal) {
+  static constexpr std::array kNames{
+      "",     "HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1",
+      "SEGV", "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN",
+      "TTOU", "URG",  "XCPU", "XFSZ", "VTALRM", "PROF",   "WINCH", "IO",   "PWR",  "SYS"};
+  if (signal >= kNames.size()) return FatalSignal{fmt::format("SIG{}", signal)};
+  const std::string_view name = kNames[signal];
+  // A debugger stops each thread before it writes a core.
+  if (name.empty() || name == "STOP") return std::nullopt;
+  return FatalSignal{fmt::format("SIG{}", name)};
+}
+
+// siginfo_t: the signal, an error, a code, and then for a fault, its address.
+std::optional<FatalSignal> read_fault(const Arch& arch, Bytes note) {
+  constexpr int32_t kFromKernelWithoutAddress = 0x80;
+  const auto [signal, error, code] = ByteReader(note).read<std::array<int32_t, 3>>();
+  std::optional<FatalSignal> fault = fault_for(signal);
+  if (!fault || code <= 0 || code == kFromKernelWithoutAddress) return fault;
+  if (llvm::is_contained({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"}, fault->signal)) {
+    const size_t offset = llvm::alignTo(3 * sizeof(int32_t), arch.word_size);
+    fault->address = ByteReader(note, offset).sized(arch.word_size);
+  }
+  return fault;
+}
 
 // A count and a page size, then that many ranges, then as many paths.
 void read_files(Core& core, Bytes note) {
@@ -79,6 +117,38 @@ void read_auxiliary_vector(Core& core, Bytes note) {
     const uint64_t type = reader.sized(word_size);
     core.auxiliary_vector.emplace(type, reader.sized(word_size));
   }
+}
+
+// The notes of a thread follow its NT_PRSTATUS. Every one of those may bear the core's signal, so
+// NT_SIGINFO says best who took it. qemu-user writes none, but puts that thread first.
+template <class Layout>
+void read_notes(Core& core, const llvm::object::ELFFile<Layout>& elf) {
+  constexpr size_t kCurrentSignalOffset = 12;
+  uint32_t pid = 0;
+  ptrdiff_t signalled = 0;
+  std::optional<FatalSignal> first_threads;
+  for_each_note(elf, [&](std::string_view owner, uint32_t type, Bytes note) {
+    const ScalableVectors& vectors = core.arch->scalable_vectors;
+    if (owner == "LINUX" && type == vectors.core_note && type != 0 && !core.threads.empty()) {
+      core.threads.back().vector_granules =
+          ByteReader(note, vectors.core_offset).u16() / vectors.granule_bytes;
+    }
+    if (owner != "CORE") return;
+    if (type == NT_PRSTATUS && core.threads.empty())
+      first_threads = fault_for(ByteReader(note, kCurrentSignalOffset).u16());
+    if (type == NT_PRSTATUS) core.threads.push_back(read_thread(*core.arch, note));
+    if (type == NT_PRPSINFO) pid = read_process(core, note);
+    if (type == NT_AUXV) read_auxiliary_vector(core, note);
+    if (type == NT_FILE) read_files(core, note);
+    if (type == NT_SIGINFO && !core.fault && !core.threads.empty()) {
+      core.fault = read_fault(*core.arch, note);
+      if (core.fault) signalled = core.threads.size() - 1;
+    }
+  });
+  if (!core.fault) core.fault = first_threads;
+  for (ThreadState& thread : core.threads) thread.pid = pid != 0 ? pid : core.threads[0].tid;
+  const auto first = core.threads.begin();
+  if (signalled > 0) std::rotate(first, first + signalled, first + signalled + 1);
 }
 
 template <class Layout>
@@ -106,24 +176,8 @@ void read_contents(Core& core) {
   if (std::ranges::adjacent_find(core.regions, overlap) != core.regions.end())
     fail("damaged core: its segments overlap");
 
-  uint32_t pid = 0;
-  in_context("notes", [&] {
-    for_each_note(elf, [&](std::string_view owner, uint32_t type, Bytes note) {
-      // A thread's other notes follow its registers.
-      const ScalableVectors& vectors = core.arch->scalable_vectors;
-      if (owner == "LINUX" && type == vectors.core_note && type != 0 && !core.threads.empty()) {
-        core.threads.back().vector_granules =
-            ByteReader(note, vectors.core_offset).u16() / vectors.granule_bytes;
-      }
-      if (owner != "CORE") return;
-      if (type == NT_PRSTATUS) core.threads.push_back(read_thread(*core.arch, note));
-      if (type == NT_PRPSINFO) pid = read_process_id(note);
-      if (type == NT_AUXV) read_auxiliary_vector(core, note);
-      if (type == NT_FILE) read_files(core, note);
-    });
-  });
+  in_context("notes", [&] { read_notes(core, elf); });
   if (core.threads.empty()) fail("the core has no threads");
-  for (ThreadState& thread : core.threads) thread.pid = pid != 0 ? pid : core.threads[0].tid;
 }
 
 // A binary's notes are in its first page, where offsets in memory are those in the file.

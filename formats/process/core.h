@@ -9,6 +9,12 @@
 
 namespace unspool {
 
+// The signal for which a core was written.
+struct FatalSignal {
+  std::string signal;
+  std::optional<uint64_t> address{};  // that the processor could not read, write or run
+};
+
 struct Core {
   File file;
   const Arch* arch = nullptr;
@@ -16,6 +22,8 @@ struct Core {
   std::vector<Memory::Region> regions{};
   std::vector<Mapped> files{};  // from NT_FILE, which qemu-user does not write
   std::map<uint64_t, uint64_t> auxiliary_vector{};
+  std::string_view process_name{};
+  std::optional<FatalSignal> fault{};  // of the first thread
   bool is_cut_short = false;
 
   Memory memory() const { return {regions, true}; }

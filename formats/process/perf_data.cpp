@@ -16,8 +16,6 @@ namespace {
 
 using Owner = std::shared_ptr<const void>;
 
-constexpr std::string_view kMagic = "PERFILE2";
-constexpr uint64_t kPipeHeaderSize = 16;
 constexpr size_t kMaxEventKinds = 1 << 16;
 constexpr size_t kChunkSize = 1 << 20;
 
@@ -26,7 +24,7 @@ constexpr uint64_t kMaxExpansion = 4096;
 constexpr uint64_t kSpareExpansion = 64 << 20;
 
 // The records that perf itself adds.
-enum ToolRecord : uint8_t {
+enum ToolRecord : uint16_t {
   kAttr = 64,
   kTracingData = 66,
   kBuildId = 67,
@@ -35,9 +33,17 @@ enum ToolRecord : uint8_t {
   kFeature = 80,
   kCompressed = 81,
   kCompressedAligned = 83,
+  kSimpleperfEventIds = 32774,
 };
 
-enum Feature : uint8_t { kBuildIds = 2, kKernelRelease = 4, kArch = 6, kEventNames = 12, kSampleTimes = 21, kDirectory = 24 };
+enum Feature : uint8_t {
+  kBuildIds = 2,
+  kKernelRelease = 4,
+  kArch = 6,
+  kEventNames = 12,
+  kSampleTimes = 21,
+  kDirectory = 24
+};
 
 struct Extent {
   uint64_t offset;
@@ -52,6 +58,8 @@ struct FileHeader {
   Extent data;
   Extent unused;
   uint64_t features;  // the first 64
+  uint64_t unused_features;
+  uint64_t simpleperf_features;
 };
 
 // A stream of records, which may arrive in pieces.
@@ -92,7 +100,7 @@ class Reader {
       id_bytes += ids.size;
       if (id_bytes > file.size()) fail("damaged perf.data header");
     }
-    require_stacks();
+    description_.is_from_simpleperf = header.simpleperf_features != 0;
 
     // perf writes the size and the features last, so one that was killed leaves neither.
     const auto is_present = [&](uint64_t offset, uint64_t size) {
@@ -123,7 +131,6 @@ class Reader {
       in_context("damaged recording",
                  [&] { read_record(stream, bytes.first(header.size), owner); });
       bytes = bytes.subspan(header.size);
-      if (header.type == PERF_RECORD_SAMPLE) require_stacks();
       order_.deliver(header.type == kFinishedRound);
     }
   }
@@ -133,25 +140,18 @@ class Reader {
   }
 
   void finish(bool has_leftover) {
-    require_stacks();
     description_.is_cut_short |= has_leftover;
     order_.finish();
   }
 
  private:
-  void require_stacks() const {
-    if (has_stacks_) return;
-    fail(
-        "the recording has no copies of the stack; make it with "
-        "`perf record --call-graph dwarf -- COMMAND`");
-  }
-
   void add_event_kind(Bytes attr, Bytes ids) {
     if (kinds_.size() == kMaxEventKinds) fail("more than {} kinds of event", kMaxEventKinds);
     EventKind& added = kinds_.emplace_back();
     std::memcpy(&added.attr, attr.data(), std::min(attr.size(), sizeof added.attr));
     added.name = default_name(added.attr);
-    has_stacks_ |= (added.attr.sample_type & PERF_SAMPLE_STACK_USER) != 0;
+    if (added.attr.exclude_kernel != added.attr.exclude_user)
+      added.name += added.attr.exclude_kernel != 0 ? ":u" : ":k";
     for (ByteReader reader(ids); reader.remaining() >= sizeof(uint64_t);)
       kind_by_id_[reader.u64()] = kinds_.size() - 1;
   }
@@ -165,6 +165,14 @@ class Reader {
       const uint64_t id_count = reader.u32();
       kinds_[kind].name = read_string(reader);
       reader.skip(id_count * sizeof(uint64_t));
+    }
+  }
+
+  // For a thread or a processor that came after the header was written.
+  void read_later_ids(ByteReader& reader) {
+    for (uint64_t count = reader.u64(); count > 0; --count) {
+      const auto [kind, id] = reader.read<std::array<uint64_t, 2>>();
+      if (kind < kinds_.size()) kind_by_id_[id] = kind;
     }
   }
 
@@ -229,10 +237,16 @@ class Reader {
         const uint64_t feature = reader.u64();
         return read_feature(feature, reader);
       }
-      case kTracingData: stream.to_skip = reader.u32(); return;
+      case kTracingData: {
+        // perf puts the data after the record, and old versions of simpleperf inside it.
+        const uint32_t size = reader.u32();
+        if (size > reader.remaining()) stream.to_skip = size;
+        return;
+      }
       case kAuxtrace: stream.to_skip = reader.u64(); return;
       case kCompressed: return decompress(reader.bytes(reader.remaining()));
       case kCompressedAligned: return decompress(reader.bytes(reader.u64()));
+      case kSimpleperfEventIds: return read_later_ids(reader);
       default: return;
     }
   }
@@ -258,7 +272,6 @@ class Reader {
   TimeOrder order_;
   std::vector<EventKind>& kinds_ = description_.kinds;
   std::unordered_map<uint64_t, uint32_t> kind_by_id_;
-  bool has_stacks_ = false;
   Owner latest_owner_;
   uint64_t allowance_ = kSpareExpansion;
   Stream decompressed_{.is_decompressed = true};
@@ -293,6 +306,10 @@ uint64_t check_magic(Bytes bytes) {
 
 }  // namespace
 
+bool is_pipe_header(Bytes start) {
+  return as_text(start).starts_with(kMagic) && check_magic(start) == kPipeHeaderSize;
+}
+
 void read_file(const File& file, Description& description, EventSink sink) {
   // Without rounds, a file is read to its end before any event can be given.
   PageReleaser scanned(file);
@@ -322,7 +339,7 @@ void read_file(const File& file, Description& description, EventSink sink) {
 }
 
 void read_pipe(int descriptor, Description& description, EventSink sink) {
-  Stream stream{.to_skip = kPipeHeaderSize};
+  Stream stream;
   const auto fill = [&] {
     const std::span<uint8_t> room = stream.room();
     auto size = llvm::sys::fs::readNativeFile(descriptor,
@@ -331,14 +348,8 @@ void read_pipe(int descriptor, Description& description, EventSink sink) {
     stream.add(*size);
     return *size > 0;
   };
-  while (stream.waiting.size() < kPipeHeaderSize && fill()) {
-  }
-  if (check_magic(stream.waiting) != kPipeHeaderSize)
-    fail("only the output of `perf record -o -` can be read from a pipe; name the file");
   Reader reader(description, sink);
-  do {
-    reader.read_waiting(stream);
-  } while (fill());
+  while (fill()) reader.read_waiting(stream);
   reader.finish(!stream.waiting.empty());
 }
 

@@ -10,6 +10,11 @@
 
 namespace unspool::perf {
 
+constexpr std::string_view kMagic = "PERFILE2";
+constexpr uint64_t kPipeHeaderSize = 16;
+
+bool is_pipe_header(Bytes start);
+
 // What a recording says of itself. A pipe says it among its first records.
 struct Description {
   const Arch* kernel = nullptr;
@@ -17,6 +22,7 @@ struct Description {
   std::map<std::string, std::vector<uint8_t>, std::less<>> build_ids;  // by path
   std::vector<EventKind> kinds;
   uint64_t last_sample_time = 0;  // zero if it does not say
+  bool is_from_simpleperf = false;
   bool is_cut_short = false;
 };
 
@@ -29,7 +35,7 @@ struct OwnedEvent {
 using EventSink = FunctionRef<void(OwnedEvent&&)>;
 
 // Both give events in order of time, and fill in `description` as they go. Neither keeps more than
-// a few megabytes of the recording in memory.
+// a few megabytes of the recording in memory. The header of a pipe has been read already.
 void read_file(const File& file, Description& description, EventSink sink);
 void read_pipe(int descriptor, Description& description, EventSink sink);
 

@@ -90,7 +90,9 @@ Event decode_sample(const perf_event_attr& attr, uint16_t flags, ByteReader read
   sample.registers = reader.bytes(size_of(attr.sample_regs_user, ~uint64_t{0}));
   if (has(PERF_SAMPLE_STACK_USER)) sample.stack = reader.bytes(reader.u64());
   // The kernel reserves the same room for each copy, and then says how much of it is filled.
-  if (!sample.stack.empty()) sample.stack = slice(sample.stack, 0, reader.u64());
+  const size_t room = sample.stack.size();
+  if (room > 0) sample.stack = slice(sample.stack, 0, reader.u64());
+  sample.fills_its_room = sample.stack.size() == room;
   return event;
 }
 
@@ -188,10 +190,11 @@ std::optional<uint64_t> event_id(const perf_event_attr& attr, Bytes record) {
   return word_from_end(record, is_outermost ? 0 : size_of(type, kAfterTime) - 8);
 }
 
-ThreadState state_of(const Event& event, const Arch* kernel) {
+ThreadState state_of(const Event& event, const Arch* kernel, unsigned word_size) {
   const auto& sample = std::get<Sample>(event.body);
   ThreadState state{event.pid, event.tid, event.time.value_or(0),
-                    arch_under(kernel, sample.word_size)};
+                    arch_under(kernel, sample.word_size != 0 ? sample.word_size : word_size)};
+  if (state.arch == nullptr && sample.word_size == 0) state.arch = kernel;
   if (state.arch == nullptr) return state;
   state.pc = sample.user_pc;
   ByteReader reader(sample.registers);

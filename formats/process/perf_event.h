@@ -39,13 +39,14 @@ struct KernelPlaced {
 struct Sample {
   std::optional<uint64_t> user_pc;    // if the sample was taken in user mode
   std::optional<uint64_t> kernel_pc;  // or else in the kernel
-  bool has_retired = false;           // the registers are those from after the instruction at the PC
-  unsigned word_size = 0;             // zero without user registers
-  uint32_t kind = 0;                  // the index of its event in the recording
-  uint64_t period = 1;                // how many events it stands for
+  bool has_retired = false;  // the registers are those from after the instruction at the PC
+  unsigned word_size = 0;    // zero without user registers
+  uint32_t kind = 0;         // the index of its event in the recording
+  uint64_t period = 1;       // how many events it stands for
   uint64_t register_mask = 0;
   Bytes registers;
-  Bytes stack;  // from the stack pointer up
+  Bytes stack;                  // from the stack pointer up
+  bool fills_its_room = false;  // the stack may go on beyond the copy
 
   // Chains that were followed as the sample was taken: 64-bit addresses, innermost first.
   Bytes kernel_chain;
@@ -67,7 +68,8 @@ Event decode(const perf_event_attr& attr, Bytes record);
 std::optional<uint64_t> event_id(const perf_event_attr& attr, Bytes record);
 
 // The registers of a sample from a kernel for `kernel`, which may also run 32-bit processes.
-ThreadState state_of(const Event& event, const Arch* kernel);
+// `word_size` is the process's, or zero, for a sample that does not say.
+ThreadState state_of(const Event& event, const Arch* kernel, unsigned word_size = 0);
 
 // The architecture that a sample's registers suit, for a recording that has lost its header.
 const Arch* guess_kernel(const Sample& sample);

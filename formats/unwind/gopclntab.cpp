@@ -16,11 +16,13 @@ constexpr uint32_t kGoBuildIdNote = 4;
 constexpr uint8_t kTopFrameFlag = 1, kWritesSpFlag = 2;
 
 // Word indices into the table's header, after its first 8 bytes, and into runtime.moduledata.
-constexpr unsigned kFunctionCountWord = 0, kNamesWord = 3, kPcTablesWord = 6, kFunctionsWord = 7;
+constexpr unsigned kFunctionCountWord = 0, kNamesWord = 3, kUnitsWord = 4, kFilesWord = 5,
+                   kPcTablesWord = 6, kFunctionsWord = 7;
 constexpr unsigned kModuleNamesWord = 1, kModuleTextWord = 22;
 
 // Byte offsets into runtime._func.
-constexpr unsigned kNameField = 4, kSpTableField = 16, kFlagsFieldGo118 = 37, kFlagsFieldGo120 = 41;
+constexpr unsigned kNameField = 4, kSpTableField = 16, kFileTableField = 20, kLineTableField = 24;
+constexpr unsigned kUnitField = 32, kFlagsFieldGo118 = 37, kFlagsFieldGo120 = 41;
 
 struct Table {
   Address address;
@@ -86,7 +88,8 @@ class Gopclntab final : public RowSource {
       Entry entry{room.clipped_to(code->range), offset};
       // The index counts the padding after a function; its stack-pointer table does not.
       Address end = begin;
-      for_each_depth(entry, [&](Range range, int64_t /*depth*/) { end = range.end; });
+      for_each_value(entry, kSpTableField,
+                     [&](Range range, int64_t /*depth*/) { end = range.end; });
       entry.range.end = end;
       if (entry.range.empty()) continue;
       functions_.push_back(entry);
@@ -99,7 +102,7 @@ class Gopclntab final : public RowSource {
     const Row first = first_row_of(entry);
     RowLimit limit;
     int64_t frame_size = 0;
-    for_each_depth(entry, [&](Range range, int64_t depth) {
+    for_each_value(entry, kSpTableField, [&](Range range, int64_t depth) {
       limit.count_row();
       if (depth == 0) return describe_frameless(range, first, sink);
       Row row = first;
@@ -120,16 +123,44 @@ class Gopclntab final : public RowSource {
 
   // Empty if the table is damaged.
   std::string_view name_of(const Entry& entry) const try {
-    constexpr size_t kLongestName = 1 << 12;
-    const uint32_t offset = ByteReader(table_.bytes, entry.offset + kNameField).u32();
-    ByteReader names(table_.bytes, table_.word(kNamesWord) + offset);
-    const std::string_view text = as_text(names.bytes(std::min(names.remaining(), kLongestName)));
-    return text.substr(0, text.find('\0'));
+    return string_at(kNamesWord, field_of(entry, kNameField));
   } catch (const Error&) {
     return "";
   }
 
+  GoInstruction describe(const Entry& entry, Address address) const {
+    const auto value = [&](unsigned field) {
+      int64_t found = -1;
+      for_each_value(entry, field, [&](Range range, int64_t each) {
+        if (range.contains(address)) found = each;
+      });
+      return found;
+    };
+    GoInstruction instruction{
+        name_of(entry), has_flag(entry, kWritesSpFlag), value(kSpTableField), {}, 0};
+    const int64_t file = value(kFileTableField);
+    const int64_t line = value(kLineTableField);
+    if (file < 0 || line <= 0) return instruction;
+    // A file's number counts from the first of its compile unit.
+    const uint64_t index = field_of(entry, kUnitField) + file;
+    ByteReader files(table_.bytes, table_.word(kUnitsWord) + index * sizeof(uint32_t));
+    instruction.file = string_at(kFilesWord, files.u32());
+    instruction.line = line;
+    return instruction;
+  }
+
  private:
+  uint32_t field_of(const Entry& entry, unsigned field) const {
+    return ByteReader(table_.bytes, entry.offset + field).u32();
+  }
+
+  std::string_view string_at(unsigned list_word, uint32_t offset) const {
+    constexpr size_t kLongestName = 1 << 12;
+    ByteReader list(table_.bytes, table_.word(list_word) + offset);
+    const std::string_view text = as_text(list.bytes(std::min(list.remaining(), kLongestName)));
+    return text.substr(0, text.find('\0'));
+  }
+
   bool has_flag(const Entry& entry, uint8_t flag) const {
     const unsigned field = table_.magic() == kMagicGo118 ? kFlagsFieldGo118 : kFlagsFieldGo120;
     return (ByteReader(table_.bytes, entry.offset + field).u8() & flag) != 0;
@@ -178,21 +209,22 @@ class Gopclntab final : public RowSource {
     if (call.end < range.end) sink({call.end, range.end}, row);
   }
 
-  // The table is pairs of varints: a zigzag change of the value, and how long the value lasts.
-  // A depth below zero ends it: the return address has left the stack, for no known place.
-  void for_each_depth(const Entry& entry, FunctionRef<void(Range, int64_t)> visit) const {
-    const uint32_t offset = ByteReader(table_.bytes, entry.offset + kSpTableField).u32();
+  // A table is pairs of varints: a zigzag change of the value, and how long the value lasts.
+  // A value below zero ends it. For a depth, the return address has then left the stack.
+  void for_each_value(const Entry& entry, unsigned field,
+                      FunctionRef<void(Range, int64_t)> visit) const {
+    const uint32_t offset = field_of(entry, field);
     if (offset == 0) return;
     ByteReader reader(table_.bytes, table_.word(kPcTablesWord) + offset);
-    int64_t depth = -1;
+    int64_t value = -1;
     for (Address pc = entry.range.begin; pc < entry.range.end;) {
       const uint32_t change = reader.uleb();
       if (change == 0 && pc != entry.range.begin) return;
-      depth += static_cast<int32_t>((change >> 1) ^ -(change & 1));
+      value += static_cast<int32_t>((change >> 1) ^ -(change & 1));
       const uint64_t length = low_bits(reader.uleb(), 32) * table_.pc_quantum();
-      if (length == 0 || depth < 0) return;
+      if (length == 0 || value < 0) return;
       const Address begin = std::exchange(pc, pc + std::min(length, entry.range.end - pc));
-      visit({begin, pc}, depth);
+      visit({begin, pc}, value);
     }
   }
 
@@ -222,6 +254,18 @@ std::vector<Symbol> go_function_symbols(const RowSource& table) {
     if (!name.empty()) symbols.push_back({entry.range, name, Symbol::Kind::function, true});
   }
   return symbols;
+}
+
+std::optional<GoInstruction> find_go_instruction(std::span<const RowSource* const> sources,
+                                                 Address address) try {
+  for (const RowSource* source : sources) {
+    const auto* table = dynamic_cast<const Gopclntab*>(source);
+    const Entry* entry = table == nullptr ? nullptr : find_containing(table->functions(), address);
+    if (entry != nullptr) return table->describe(*entry, address);
+  }
+  return std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 Range go_text(const RowSource& source) {

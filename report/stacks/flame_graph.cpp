@@ -1,7 +1,10 @@
+// The file holds the graph twice. A picture of its wider boxes serves viewers that run no script,
+// such as an <img>. The whole tree is there as data, from which flame_graph.js draws what is in
+// view.
+#include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/raw_ostream.h>
 
-#include "base/hash.h"
 #include "base/text.h"
 #include "report/stacks/call_tree.h"
 
@@ -11,19 +14,22 @@ namespace {
 constexpr std::string_view kTemplate =
 #include "report/stacks/flame_graph.svg.inc"
     ;
+constexpr std::string_view kScript =
+#include "report/stacks/flame_graph.js.inc"
+    ;
 
-constexpr unsigned kRowHeight = 17;
-constexpr unsigned kHeaderHeight = 54;
-
-// What is narrower or deeper is left out, so that the file stays quick to open.
-constexpr double kNarrowest = 0.0001;
-constexpr size_t kDeepest = 2048;
-constexpr size_t kMostBoxes = 100'000;
+// Of the picture, in pixels.
+constexpr double kWidth = 1200;
+constexpr double kNarrowest = 3;
+constexpr double kLetterWidth = 7.3;
+constexpr unsigned kRowHeight = 18;
+constexpr unsigned kHeaderHeight = 32;
+constexpr size_t kMostRows = 128;
 
 std::string as_xml(std::string_view text) {
   std::string escaped;
   llvm::raw_string_ostream stream(escaped);
-  llvm::printHTMLEscaped(printable(text), stream);
+  llvm::printHTMLEscaped(text, stream);
   // U+FFFE and U+FFFF are valid UTF-8, but not valid XML.
   for (const std::string_view forbidden : {"\xef\xbf\xbe", "\xef\xbf\xbf"}) {
     for (size_t at = 0; (at = escaped.find(forbidden, at)) != std::string::npos;)
@@ -32,45 +38,70 @@ std::string as_xml(std::string_view text) {
   return escaped;
 }
 
-// A hue for each kind of frame, and a shade for each name.
-std::string colour_of(const CallTree::Node& node) {
-  constexpr std::array kHues{14, 270, 190, 95, 225};
-  const uint64_t hash = hash_bytes(bytes_of(node.label));
-  return fmt::format("hsl({},80%,{}%)", kHues[std::to_underlying(node.kind)] + hash % 32,
-                     62 + hash / 32 % 14);
-}
+class Drawing {
+ public:
+  explicit Drawing(const CallTree& tree) : tree_(tree) {
+    add({{"all"}, 0, 0, tree.total()}, 0);
+    tree.for_each([&](const CallTree::Node& node, size_t depth) { add(node, depth + 1); });
+  }
+
+  std::string names;  // one a line
+  std::string nodes;  // for each: its depth, its name's line, its kind and its own count
+  std::string picture;
+  size_t rows = 1;
+
+ private:
+  void add(const CallTree::Node& node, size_t depth) {
+    const std::string_view label = node.function.label;
+    const auto [name, is_new] = lines_.try_emplace(label.data(), lines_.size());
+    if (is_new) names += as_xml(label) + '\n';
+    const unsigned kind = std::to_underlying(node.function.kind);
+    nodes += fmt::format("{}{},{},{},{}", depth == 0 ? "" : ",", depth, name->second, kind,
+                         tree_.count_of(node.own));
+
+    const double scale = kWidth / static_cast<double>(std::max<uint64_t>(tree_.total(), 1));
+    const double left = scale * static_cast<double>(before_);
+    const double width = scale * static_cast<double>(node.total);
+    before_ += node.own;
+    if (width < kNarrowest || depth >= kMostRows) return;
+    rows = std::max(rows, depth + 1);
+    const size_t top = kHeaderHeight + depth * kRowHeight;
+    picture += fmt::format(R"(<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" class="k{}"/>)",
+                           left, top, width - 1, kRowHeight - 1, kind);
+    constexpr size_t kFewestLetters = 4;
+    const auto letters = static_cast<size_t>(width / kLetterWidth);
+    if (letters < kFewestLetters) return;
+    const std::string text =
+        label.size() < letters ? std::string(label) : printable(label.substr(0, letters - 2)) + "…";
+    picture +=
+        fmt::format("<text x=\"{:.1f}\" y=\"{}\">{}</text>\n", left + 3, top + 13, as_xml(text));
+  }
+
+  const CallTree& tree_;
+  llvm::DenseMap<const char*, size_t> lines_;
+  uint64_t before_ = 0;  // the periods to the left of the next node
+};
 
 }  // namespace
 
 std::string as_flame_graph(const CallTree& tree, std::string_view title) {
-  const auto share = [&](uint64_t samples) { return 100.0 * samples / tree.total(); };
-  std::string boxes;
-  size_t rows = 0;
-  size_t count = 0;
-  uint64_t start = 0;
-  tree.for_each([&](const CallTree::Node& node, size_t depth) {
-    const uint64_t first = std::exchange(start, start + node.own);
-    const double narrowest = count < kMostBoxes ? kNarrowest : 100 * kNarrowest;
-    if (share(node.total) < 100 * narrowest || depth >= kDeepest) return;
-    ++count;
-    rows = std::max(rows, depth + 1);
-    // An inner <svg> clips its own label.
-    boxes += fmt::format(
-        R"(<svg x="{0:.4f}%" y="{1}" width="{2:.4f}%" height="{3}" data-first="{4}" data-count="{5}">)"
-        R"(<title>{6} ({7}, {2:.2f}%)</title><rect width="100%" height="100%" fill="{8}"/>)"
-        R"(<text x="3" y="12">{6}</text></svg>{9})",
-        share(first), kHeaderHeight + depth * kRowHeight, share(node.total), kRowHeight - 1, first,
-        node.total, as_xml(node.label), counted(tree.count_of(node.total), tree.counts_samples() ? "sample" : "event"), colour_of(node), '\n');
-  });
-
-  const std::array<std::string, 3> fields{
-      std::to_string(kHeaderHeight + (rows + 1) * kRowHeight),
-      as_xml(fmt::format("{}: {}", title, counted(tree.samples(), "sample"))), std::move(boxes)};
+  Drawing drawing(tree);
+  const std::string heading =
+      as_xml(printable(fmt::format("{}: {}", title, counted(tree.samples(), "sample"))));
+  const llvm::StringMap<std::string> fields{
+      {"height", std::to_string(kHeaderHeight + drawing.rows * kRowHeight)},
+      {"heading", heading},
+      {"unit", std::string(tree.unit())},
+      {"names", std::move(drawing.names)},
+      {"nodes", std::move(drawing.nodes)},
+      {"picture", std::move(drawing.picture)},
+      {"script", std::string(kScript)}};
+  // The template's parts alternate between its own text and the name of a field.
   std::string page;
-  const auto* field = fields.begin();
-  for (const llvm::StringRef part : llvm::split(kTemplate, "@FIELD@")) {
-    page += part;
-    if (field != fields.end()) page += *field++;
+  bool is_field = false;
+  for (const llvm::StringRef part : llvm::split(kTemplate, "%%")) {
+    page += is_field ? fields.at(part) : part.str();
+    is_field = !is_field;
   }
   return page;
 }

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "walker/replay/replay.h"
+#include "walker/stack.h"
 
 namespace unspool {
 
@@ -24,14 +24,16 @@ class StackSummary {
   };
 
   Culprit blame(const Stack& stack) const;
-  std::string advice_for(uwt_status end) const;
+  std::string advice_for(uwt_status end, Shortfall shortfall, const SamplingReport& report) const;
+  std::string advice_at(const Stack& stack) const;
 
   Origin origin_;
   bool repairs_;
   uint64_t count_ = 0;
   uint64_t with_repairs_ = 0;
   uint64_t with_frame_pointers_ = 0;
-  std::map<uwt_status, uint64_t> ends_;
+  uint64_t roots_ = 0;
+  std::map<std::pair<uwt_status, Shortfall>, uint64_t> ends_;
   std::map<Culprit, uint64_t> culprits_;
 };
 

@@ -9,15 +9,17 @@ namespace unspool::test {
 namespace {
 
 void link_faulty(const std::string& flags) {
-  write_file("f.c", "void f(void) { __asm__ volatile(\"push %rax; pop %rax\"); }\n"
-                    "int g(int a) { return a + 1; }");
+  write_file("f.c",
+             "static inline void push(void) { __asm__ volatile(\"push %rax; pop %rax\"); } "
+             "void f(void) { push(); }\nint g(int a) { return a + 1; }");
   must_run("gcc -O2 -shared -nostdlib -fPIC -ffunction-sections f.c -o a.so " + flags);
 }
 
 TEST(DebugInfo, AnySectionMayBeMissing) {
   link_faulty("-g");
   for (const char* name : {"abbrev", "aranges", "info", "line", "line_str", "rnglists", "str"}) {
-    EXPECT_EQ(run(fmt::format("objcopy -R .debug_{} a.so b.so && unspool check b.so", name)).exit, 1)
+    EXPECT_EQ(run(fmt::format("objcopy -R .debug_{} a.so b.so && unspool check b.so", name)).exit,
+              1)
         << name;
   }
 }
@@ -47,7 +49,10 @@ TEST(DebugInfo, AnyByteMayBeWrong) {
           bytes[offset] = static_cast<char>(value);
           const Binary damaged(fuzz::file_in_memory(bytes), {.file = "", .roots = {}});
           SourceLines lines(damaged);
-          answered += lines.at(f).has_value() && lines.unit_at(f).has_value() ? 1 : 0;
+          answered += lines.at(f).has_value() && lines.unit_at(f).has_value() &&
+                              !lines.inlined_at(f).empty()
+                          ? 1
+                          : 0;
         }
       }
     }

@@ -7,6 +7,23 @@
 #include "base/text.h"
 
 namespace unspool::test {
+namespace {
+
+void read_source(const llvm::json::Object& object, SeenFrame& frame) {
+  const auto add = [&](const llvm::json::Object& holder, const char* file, const char* line) {
+    const bool is_known = holder.get(file) != nullptr;
+    frame.source.push_back(
+        is_known ? fmt::format("{}:{}", text_at(holder, file), number_at(holder, line)) : "");
+  };
+  add(object, "file", "line");
+  if (object.get("inlined") == nullptr) return;
+  for (const llvm::json::Object& call : objects_at(object, "inlined")) {
+    frame.inlined.push_back(call.getString("function").value_or("").str());
+    add(call, "call_file", "call_line");
+  }
+}
+
+}  // namespace
 
 std::string SeenStack::chain_in(std::string_view program) const {
   std::vector<std::string> names;
@@ -25,7 +42,7 @@ size_t Unwound::count_at_root() const {
 }
 
 Unwound stacks_from(const std::string& command) {
-  const Ran ran = run(command);
+  const Ran ran = run("unset DEBUGINFOD_URLS; " + command);
   if (ran.exit != 0) fail("`{}` exited with {}: {}", command, ran.exit, ran.err);
   const auto text = [](const llvm::json::Object& object, const char* key) {
     return object.getString(key).value_or("").str();
@@ -48,6 +65,7 @@ Unwound stacks_from(const std::string& command) {
           {text(frame, "function"), text(frame, "module"), text_at(frame, "kind"),
            text_at(frame, "method"), parse_hex(text(frame, "address")),
            parse_hex(text(frame, "managed_method")), frame.getInteger("bytecode_offset")});
+      read_source(frame, stack.frames.back());
     }
     result.stacks.push_back(std::move(stack));
   }
@@ -73,6 +91,11 @@ void build(const Target& target, const std::string& sources, const std::string& 
 void crash_under_qemu(const Target& target, const std::string& command) {
   must_run(fmt::format("ulimit -c unlimited; {} -s 1048576 -L {} {}; mv qemu_*.core core",
                        target.qemu, sysroot_of(target), command));
+}
+
+void crash_under_gdb(const std::string& command) {
+  must_run("gdb -nx -batch -ex 'handle SIGUSR1 nostop pass' -ex run -ex 'gcore core' --args " +
+           command);
 }
 
 void WithPerf::SetUp() {

@@ -9,6 +9,8 @@ struct SeenFrame {
   std::string function, module, kind, method;  // empty for null
   std::optional<Address> address, managed_method;
   std::optional<int64_t> bytecode_offset;
+  std::vector<std::string> inlined{};  // innermost first
+  std::vector<std::string> source{};   // "file:line" in each of those and then in `function`, or ""
 };
 
 struct SeenStack {
@@ -47,6 +49,7 @@ void build(const Target& target, const std::string& sources, const std::string& 
 
 // Runs a program that crashes, and leaves its core as "core".
 void crash_under_qemu(const Target& target, const std::string& command);
+void crash_under_gdb(const std::string& command);
 std::string sysroot_of(const Target& target);
 
 // For tests that need the right to use perf.

@@ -21,11 +21,6 @@ void expect_known_chains(const Unwound& unwound, const std::string& arch) {
     EXPECT_FALSE(stack.has(&SeenFrame::method, "frame-pointer"));
 }
 
-void crash_under_gdb(const std::string& command) {
-  must_run("gdb -nx -batch -ex 'handle SIGUSR1 nostop pass' -ex run -ex 'gcore core' --args " +
-           command);
-}
-
 class QemuCore : public OnTarget {};
 
 TEST_P(QemuCore, GivesTheKnownChainOfEachThread) {
@@ -179,6 +174,33 @@ TEST(Core, OfAStackOverflowIsWhole) {
   crash_under_qemu(target("x86_64"), "./overflow");
   EXPECT_THAT(must_run("unspool unwind core"),
               testing::ContainsRegex("and 3.,... more frames like it\n.* main .*end: root"));
+}
+
+TEST(Core, MayBeCompressedOrOnStandardInput) {
+  build(target("x86_64"), "crash.c", "-o crash");
+  crash_under_gdb("./crash");
+  const std::string plain = must_run("unspool unwind core");
+  EXPECT_THAT(plain, HasSubstr("took SIGSEGV at address 0x0"));
+  for (const char* command : {"zstd -q core && unspool unwind core.zst",
+                              "lz4 -q core core.lz4 && unspool unwind core.lz4",
+                              "xz -0 <core | unspool unwind -", "unspool unwind - <core"})
+    EXPECT_EQ(must_run(command), plain) << command;
+  EXPECT_THAT(run("head -c 5000 core.zst >cut; unspool unwind cut").err,
+              HasSubstr("cut: cannot decompress it"));
+}
+
+TEST(Core, FindsItsFilesBesideItOrWhereTheUserSays) {
+  write_file("library.c", "int fault(int* pointer) { return *pointer; }");
+  write_file("main.c", "int fault(int*); int main(void) { return fault(0) + 1; }");
+  must_run(
+      "mkdir old && gcc -shared library.c -o $PWD/old/libfault.so && gcc main.c "
+      "$PWD/old/libfault.so -o old/program");
+  crash_under_gdb("old/program");
+  for (const char* command :
+       {"mv old new; unspool unwind core --exe new/libfault.so --exe new/program",
+        "mv core new; unspool unwind new/core"})
+    EXPECT_THAT(must_run(command), testing::ContainsRegex("fault .*\n.* main .*end: root"))
+        << command;
 }
 
 TEST(Core, OtherFilesAreNamedForWhatTheyAre) {

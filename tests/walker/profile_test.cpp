@@ -51,7 +51,8 @@ TEST_F(Profile, IsOfOneEventAndNamesTheOthers) {
   EXPECT_GT(folded_count(usual.out, ";burn"), 0.9 * folded_count(usual.out));
   EXPECT_THAT(usual.err, HasSubstr("--event: page-faults"));
 
-  const std::string faults = must_run("unspool unwind perf.data --format folded --event page-faults");
+  const std::string faults =
+      must_run("unspool unwind perf.data --format folded --event page-faults");
   EXPECT_EQ(folded_count(faults, ";touch"), 600);
 
   const auto is_fault = [](const SeenStack& stack) {
@@ -72,6 +73,28 @@ TEST_F(Profile, FollowsPeriodsWhereTheyDiffer) {
   record_two_kinds_of_work("-e page-faults:u -F 20000");
   EXPECT_EQ(folded_count(must_run("unspool unwind perf.data --format folded"), ";touch"),
             perfs_periods_in("touch"));
+}
+
+TEST_F(Profile, HasPerfReportsTotalsInPprofInTheTableAndInPerfScriptsFormat) {
+  record_two_kinds_of_work("-e page-faults:u -F 20000");
+  const uint64_t expected = perfs_periods_in("touch");
+  must_run("unspool unwind perf.data --format pprof -o profile");
+  const std::string top =
+      must_run("GOCACHE=" UNSPOOL_BUILD_DIR "/go-cache go tool pprof -top profile");
+  EXPECT_THAT(top, testing::ContainsRegex(fmt::format("\n *{} [^\n]* touch\n", expected)));
+  const std::string all =
+      must_run("HOME=$PWD perf report --stdio | sed -n 's/.*(approx.): //p' | tr -d '\n'");
+  EXPECT_THAT(top, HasSubstr(fmt::format("of {} total", all)));
+
+  EXPECT_THAT(must_run("unspool unwind perf.data --format top"),
+              testing::ContainsRegex(fmt::format("% +{} +work +touch\n", expected)));
+
+  // Each sample's heading, and its innermost function.
+  const std::string first_lines =
+      " | awk 'NF == 0 { n = 0; next } ++n == 1 { $1 = $1; print } n == 2 && /work.$/ { print $2 "
+      "}'";
+  EXPECT_EQ(must_run("unspool unwind perf.data --format perf-script" + first_lines),
+            must_run("HOME=$PWD perf script --no-inline -F +pid" + first_lines));
 }
 
 TEST(EventKinds, CyclesOnEachTypeOfCoreAreOneEvent) {

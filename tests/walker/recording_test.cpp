@@ -8,7 +8,6 @@ namespace unspool::test {
 namespace {
 
 using testing::HasSubstr;
-using testing::Not;
 
 // 99.5%. A short recording is allowed two, as the kernel copies nothing of a page not yet touched.
 void expect_nearly_all(size_t part, size_t whole) {
@@ -136,13 +135,6 @@ TEST_F(Recording, AnEventWithoutStacksGivesOneFrame) {
             must_run("perf script -G -F tid | wc -l"));
 }
 
-TEST_F(Recording, WithoutStacksSaysHowToRecord) {
-  must_run(fmt::format("{} -g -e cpu-clock:u true", kPerf));
-  const Ran ran = run("unspool unwind perf.data");
-  EXPECT_EQ(ran.exit, 2);
-  EXPECT_THAT(ran.err, HasSubstr("perf record --call-graph dwarf"));
-}
-
 TEST_F(Recording, CutShortGivesWhatItHas) {
   build(target("x86_64"), "busy.c", "-o busy");
   record("./busy 200");
@@ -203,7 +195,8 @@ TEST_F(Recording, OfGoEndsAtTheRootOrAtASwitchOfStacks) {
   record("./program");
   const Unwound unwound = unwind("perf.data");
   EXPECT_GT(unwound.count([](auto& stack) { return stack.end == "root"; }), 0);
-  EXPECT_GT(unwound.count([](auto& stack) { return stack.end == "unsupported-rule"; }), 0);
+  EXPECT_GT(unwound.count([](auto& stack) { return stack.end == "stack-truncated"; }), 0);
+  EXPECT_THAT(unwound.messages, HasSubstr("on another stack"));
   EXPECT_EQ(unwound.count([](auto& stack) {
     return stack.end == "no-module" || stack.end == "corrupt-stack";
   }),
@@ -216,9 +209,11 @@ TEST_F(Recording, AShortCopyOfTheStackIsCalledThat) {
   record("./deep 100");
   EXPECT_THAT(unwind("perf.data").messages,
               testing::ContainsRegex("% stack-truncated .*dwarf,65528"));
+  record("--call-graph dwarf,65528 ./deep 100");
+  EXPECT_THAT(unwind("perf.data").messages, HasSubstr("deeper than perf can copy"));
 }
 
-TEST_F(Recording, FoldsEverySampleAndDrawsAGraphThatABrowserCanZoom) {
+TEST_F(Recording, FoldsEverySample) {
   build(target("x86_64"), "busy.c", "-o busy");
   must_run(R"(llvm-objcopy --redefine-sym 'use_libc=<b a="1">;&' busy)");
   record("./busy 200");
@@ -232,18 +227,6 @@ TEST_F(Recording, FoldsEverySampleAndDrawsAGraphThatABrowserCanZoom) {
   }
   EXPECT_EQ(samples, unwind("perf.data").stacks.size());
   EXPECT_THAT(folded, HasSubstr(R"(;main;work;<b a="1">:&;)"));
-
-  std::string graph = read_file("graph.svg");
-  write_file("clicked.svg", graph.insert(graph.rfind("</svg>"), R"(<script><![CDATA[
-    const vdso = boxes.find(box => box.name === 'use_vdso');
-    vdso.element.dispatchEvent(new Event('click'));
-    search.value = '<B A';
-    search.dispatchEvent(new Event('input'));
-    statusLine.textContent += '; zoomed to ' + vdso.element.getAttribute('width');
-  ]]></script>)"));
-  const std::string page = dump_in_browser("clicked.svg");
-  EXPECT_THAT(page, testing::ContainsRegex("[1-9][0-9]\\..% of samples match; zoomed to 100%"));
-  EXPECT_THAT(page, Not(HasSubstr("parsererror")));
 }
 
 class Snapshots : public OnTarget {};
@@ -259,7 +242,7 @@ TEST_P(Snapshots, TakenUnderQemuReachTheRoot) {
   EXPECT_GE(unwound.share_at_root(), 0.97);
   // The innermost frames may be a PLT stub, or the compiler's division.
   const auto chain = testing::MatchesRegex(
-      " ?(__[a-z0-9_]*div[a-z0-9]* )*"
+      "([a-z_0-9]*@plt )?(__[a-z0-9_]*div[a-z0-9]* )*"
       "((compare )?use_libc |use_vdso )?(on_signal )?(<signal> )?(work )?main _start");
   for (const SeenStack& stack : unwound.stacks) {
     EXPECT_EQ(stack.arch, target.name);

@@ -6,6 +6,7 @@
 
 #include "walker/live/publisher.h"
 #include "walker/live/sampler.h"
+#include "walker/walk/ending.h"
 
 namespace unspool {
 namespace {
@@ -26,8 +27,12 @@ struct RawStack {
 // Names frames by what was mapped when they were sampled. It runs a little behind the Publisher.
 class Namer {
  public:
-  Namer(Publisher& publisher, Modules& modules, const perf::Description& description)
-      : publisher_(publisher), processes_(modules, description, wall_time_of) {}
+  Namer(Publisher& publisher, Modules& modules, const perf::Description& description,
+        uint64_t period)
+      : publisher_(publisher),
+        period_(period),
+        repairs_(modules.options().tables.repair != TablePolicy::Repair::never),
+        processes_(modules, description, wall_time_of) {}
 
   void apply(const perf::Event& event) { processes_.apply(event); }
 
@@ -36,15 +41,23 @@ class Namer {
     const AddressSpace& space = processes_.space(stack.pid);
     stack.arch = publisher_.arch_of(space);
     if (stack.arch == nullptr) stack.arch = &kernel_arch();
+    stack.process_name = processes_.name_of(stack.pid);
+    stack.thread_name = processes_.name_of(stack.tid);
+    stack.event = &event_;
+    stack.period = period_;
+    Trail trail;
     bool after_call = false;
     for (size_t depth = 0; depth < stack.frames.size(); ++depth) {
       Frame& frame = stack.frames[depth];
       const Mapping* mapping = space.find_frame(*frame.pc, after_call);
-      const Site* site =
-          mapping == nullptr
-              ? nullptr
-              : &mapping->module->site(*stack.arch, *frame.pc - mapping->origin, after_call);
-      if (site != nullptr) frame = site->frame(*frame.pc, rule_at(*site, *stack.arch));
+      Site* site = mapping == nullptr
+                       ? nullptr
+                       : &mapping->module->site(*stack.arch, *frame.pc - mapping->origin,
+                                                after_call, stack.time);
+      Rule rule = site != nullptr ? rule_at(*site, *stack.arch) : Rule();
+      rule.is_examined = repairs_;
+      trail.steps.push_back({site, after_call, rule});
+      if (site != nullptr) frame = site->frame(*frame.pc, rule);
       after_call = frame.kind != FrameKind::signal;
       // The unwinder may have used the table of what was there before.
       if (mapping == nullptr || mapping->time > publisher_.time_of(raw.generation)) {
@@ -55,6 +68,7 @@ class Namer {
         stack.end = site->end_without_rule;
       }
     }
+    cut_false_frames(stack, trail, false);
     return std::move(stack);
   }
 
@@ -64,7 +78,10 @@ class Namer {
     return site.module->table(arch)->compiled_rule(site.row_address, kKernelTracking);
   }
 
+  const SampledEvent event_{"cpu-clock", true};
   Publisher& publisher_;
+  uint64_t period_;
+  bool repairs_;
   Processes processes_;
 };
 
@@ -100,7 +117,7 @@ uint64_t record(const RecordOptions& options, Modules& modules, StackSink sink) 
   Sampler sampler(child.pid(), options.frequency, unwinder.object().program_descriptor());
   const perf::Description description;
   Publisher publisher(unwinder, modules, description);
-  Namer namer(publisher, modules, description);
+  Namer namer(publisher, modules, description, std::nano::den / options.frequency);
   // The sooner a new mapping is heard of, the fewer samples are short. This needs no success.
   setpriority(PRIO_PROCESS, 0, kNiceness);
   child.start();

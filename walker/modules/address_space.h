@@ -43,6 +43,11 @@ class AddressSpace {
   // Clears the bits above every address in use, where a signature may be.
   uint64_t address_mask(uint64_t stack_pointer) const;
 
+  // As far as addresses show: a 64-bit process has at least its vDSO above 4 GiB.
+  bool is_32_bit() const {
+    return !mappings_.empty() && mappings_.rbegin()->first <= uint64_t{1} << 32;
+  }
+
   // Differs between any two spaces whose files differ.
   uint64_t file_version() const { return file_version_; }
 

@@ -7,6 +7,7 @@
 #include "arch/host.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "walker/modules/debuginfod.h"
 
 namespace unspool {
 namespace {
@@ -55,10 +56,14 @@ std::string FileSearch::main_program() const {
 }
 
 std::string FileSearch::locate(const std::string& path) const {
-  if (options_.sysroot.empty()) return path;
-  const fs::path copy = under_root(options_.sysroot, path);
-  std::error_code ignored;
-  return fs::exists(copy, ignored) ? copy.string() : path;
+  std::vector<fs::path> places{path};
+  if (!options_.sysroot.empty()) places.insert(places.begin(), under_root(options_.sysroot, path));
+  if (!options_.folder.empty()) places.push_back(options_.folder / fs::path(path).filename());
+  for (const fs::path& place : places) {
+    std::error_code ignored;
+    if (fs::exists(place, ignored)) return place;
+  }
+  return path;
 }
 
 std::vector<FileSearch::Candidate> FileSearch::executables_for(const WantedFile& wanted) const {
@@ -105,13 +110,13 @@ FoundFile FileSearch::open(const Candidate& candidate, const WantedFile& wanted,
   const File mapped = map_file(candidate.path);
   const ElfFile elf(options_.is_live ? copy_of(mapped) : mapped);
   if (&elf.arch() != &arch) fail("it is for {}, not {}", elf.arch().name, arch.name);
-  const Match match = compare(wanted.identity, elf, mapped.descriptor);
-  if (match.verdict == Match::Verdict::different) fail("{}", match.reason);
-  if (match.verdict == Match::Verdict::other_file && !candidate.is_named) {
+  const FileMatch match = compare(wanted.identity, elf, mapped.descriptor);
+  if (match.verdict == FileMatch::Verdict::different) fail("{}", match.reason);
+  if (match.verdict == FileMatch::Verdict::other_file && !candidate.is_named) {
     fail("{}{}", match.reason,
          options_.is_live ? "" : "; if it is the same program, name it with --exe or --sysroot");
   }
-  if (match.verdict == Match::Verdict::same) return {elf.file()};
+  if (match.verdict == FileMatch::Verdict::same) return {elf.file()};
   return {elf.file(), fmt::format("{} may be the wrong file: {}", candidate.path, match.reason)};
 }
 
@@ -128,6 +133,9 @@ FoundFile FileSearch::find(const WantedFile& wanted, const Arch& arch) {
       if (refusal.empty()) refusal = fmt::format("refused {}: {}", candidate.path, error.what());
     }
   }
+  const std::string fetched =
+      options_.asks_debuginfod ? fetch_binary(wanted.identity.build_id) : "";
+  if (!fetched.empty()) return in_context(fetched, [&] { return open({fetched}, wanted, arch); });
   if (!refusal.empty()) fail("{}", refusal);
   if (options_.is_live) fail("it was gone before it could be read");
   fail("not found; pass {}, or unpack `perf archive` into ~/.debug",

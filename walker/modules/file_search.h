@@ -10,6 +10,7 @@ struct SearchOptions {
   std::vector<std::string> executables{};  // each stands for the module that it suits
   std::string sysroot{};
   std::string folder{};  // of the core or the recording
+  bool asks_debuginfod = false;
   bool is_live = false;  // the processes are running, and may yet overwrite their files
 };
 
@@ -36,7 +37,7 @@ class FileSearch {
   // The first --exe that is a program, or empty.
   std::string main_program() const;
 
-  // `path` under the sysroot, if that has it, and otherwise as it is.
+  // `path` under the sysroot or beside the input, if it is there and not where it says.
   std::string locate(const std::string& path) const;
 
   std::vector<std::string> unused_executables() const;

@@ -12,7 +12,7 @@
 namespace unspool {
 namespace {
 
-using Verdict = Match::Verdict;
+using Verdict = FileMatch::Verdict;
 
 WallTime wall_time(const timespec& time) {
   return WallTime(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
@@ -34,11 +34,13 @@ bool has_inode(int descriptor, const struct stat& status, const Inode& inode) {
   return may_be_on_device(status, inode);
 }
 
-Match compare_build_ids(const Identity& identity, const ElfFile& elf, const struct stat& status) {
+FileMatch compare_build_ids(const Identity& identity, const ElfFile& elf,
+                            const struct stat& status) {
   if (!is_same_build(identity.build_id, elf.build_id())) {
-    return {Verdict::different, fmt::format("its build id is {}, not the recorded {}",
-                                            elf.build_id().empty() ? "missing" : to_hex(elf.build_id()),
-                                            to_hex(identity.build_id))};
+    return {Verdict::different,
+            fmt::format("its build id is {}, not the recorded {}",
+                        elf.build_id().empty() ? "missing" : to_hex(elf.build_id()),
+                        to_hex(identity.build_id))};
   }
   const WallTime written = wall_time(status.st_mtim);
   if (identity.build_id_read && identity.mapped_by && identity.inode &&
@@ -52,26 +54,27 @@ Match compare_build_ids(const Identity& identity, const ElfFile& elf, const stru
 }
 
 // Nothing if the page settles nothing. Stripping leaves all of this as it is.
-std::optional<Match> compare_first_page(Bytes page, const ElfFile& elf) {
+std::optional<FileMatch> compare_first_page(Bytes page, const ElfFile& elf) {
   const std::optional<FirstPage> dumped = read_first_page(page);
   const std::optional<FirstPage> own = read_first_page(elf.file().bytes);
   if (!dumped || !own) return std::nullopt;
   if (!dumped->go_build_id.empty() && !own->go_build_id.empty()) {
-    if (std::ranges::equal(dumped->go_build_id, own->go_build_id)) return Match();
-    return Match{Verdict::different, "its Go build id is not the one in the core"};
+    if (std::ranges::equal(dumped->go_build_id, own->go_build_id)) return FileMatch();
+    return FileMatch{Verdict::different, "its Go build id is not the one in the core"};
   }
   if (dumped->entry != own->entry || dumped->code != own->code)
-    return Match{Verdict::different, "its headers are not those in the core"};
+    return FileMatch{Verdict::different, "its headers are not those in the core"};
   return std::nullopt;
 }
 
 }  // namespace
 
-Match compare(const Identity& identity, const ElfFile& elf, int descriptor) {
+FileMatch compare(const Identity& identity, const ElfFile& elf, int descriptor) {
   struct stat status{};
   check_system_call(fstat(descriptor, &status), "look at it");
   if (!identity.build_id.empty()) return compare_build_ids(identity, elf, status);
-  if (const std::optional<Match> match = compare_first_page(identity.first_page, elf)) return *match;
+  if (const std::optional<FileMatch> match = compare_first_page(identity.first_page, elf))
+    return *match;
   if (identity.inode && !has_inode(descriptor, status, *identity.inode)) {
     return {Verdict::other_file,
             "it is not the inode that was mapped, and no build id was recorded"};

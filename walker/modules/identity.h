@@ -23,7 +23,7 @@ struct Identity {
   std::optional<WallTime> mapped_by{};  // it was mapped no later than this
 };
 
-struct Match {
+struct FileMatch {
   enum class Verdict : uint8_t {
     same,
     doubtful,    // it may have changed
@@ -35,7 +35,7 @@ struct Match {
 };
 
 // `descriptor` is that of the open file.
-Match compare(const Identity& identity, const ElfFile& elf, int descriptor);
+FileMatch compare(const Identity& identity, const ElfFile& elf, int descriptor);
 
 // When the file at `path` was last written, if it has that inode.
 std::optional<WallTime> last_written(const std::string& path, const Inode& inode);

@@ -1,10 +1,5 @@
 #include "walker/modules/module.h"
 
-#include <filesystem>
-
-#include "base/text.h"
-#include "base/system.h"
-
 namespace unspool {
 
 namespace {
@@ -14,25 +9,6 @@ std::optional<Address> entry_start(const Binary& binary, Address address) {
     if (const Entry* entry = find_containing(source->entries(), address)) return entry->range.begin;
   }
   return std::nullopt;
-}
-
-// Assembly often gives no size. Such a symbol is taken to reach the next one, if that is near.
-const Symbol* unsized_function_at(const Binary& binary, Address address, Address lowest) {
-  constexpr uint64_t kReach = 1024;
-  const std::vector<Symbol>& all = binary.symbols();
-  auto next =
-      std::ranges::upper_bound(all, address, {}, [](auto& each) { return each.range.begin; });
-  const Segment* section = find_containing(binary.elf().code(), address);
-  if (section == nullptr) return nullptr;
-  const Address limit =
-      std::max({lowest, section->range.begin, address - std::min(address, kReach)});
-  for (const Symbol& symbol : std::ranges::subrange(all.begin(), next) | std::views::reverse) {
-    if (symbol.range.begin < limit) break;
-    if (symbol.kind == Symbol::Kind::mapping) continue;
-    const Symbol* best = binary.function_at(symbol.range.begin);
-    return best != nullptr && best->range.empty() ? best : nullptr;
-  }
-  return nullptr;
 }
 
 std::optional<Address> address_of_offset(const ElfFile& elf, uint64_t offset) {
@@ -51,14 +27,8 @@ bool ends_thread(const Arch& arch, Bytes code) {
 
 }  // namespace
 
-const SignalTrampoline* find_trampoline(const Arch& arch, Bytes code) {
-  const auto found = std::ranges::find_if(arch.signal_trampolines, [&](const auto& trampoline) {
-    return as_text(code).starts_with(trampoline.code);
-  });
-  return found == arch.signal_trampolines.end() ? nullptr : &*found;
-}
-
-Frame Site::frame(uint64_t pc, const Rule& rule) const {
+Frame Site::frame(uint64_t pc, const Rule& rule) {
+  if (!has_source) module->add_source(*this);
   Frame frame{pc, &place};
   if (module->is_anonymous()) frame.kind = FrameKind::compiled;
   if (rule.exists() && rule.opcode->command == UWT_SIGNAL) frame.kind = FrameKind::signal;
@@ -66,8 +36,26 @@ Frame Site::frame(uint64_t pc, const Rule& rule) const {
   return frame;
 }
 
-Module::Module(std::string path, Finder finder, const TablePolicy& policy, const DebugSearch& debug)
-    : path_(std::move(path)), finder_(std::move(finder)), policy_(&policy), debug_(&debug) {}
+bool Site::follows_call(const Arch& arch, std::optional<Mode> mode) {
+  if (!place.address || trampoline != nullptr) return true;
+  if (!mode)
+    return std::ranges::any_of(arch.modes(), [&](Mode each) { return follows_call(arch, each); });
+  std::optional<bool>& known = is_after_call[std::to_underlying(*mode)];
+  if (!known) {
+    known = (mode == Mode::standard && callee(arch) != 0) ||
+            module->table(arch)->follows_call(Arch::pointer_to({*place.address, *mode}));
+  }
+  return *known;
+}
+
+Address Site::callee(const Arch& arch) {
+  if (!called)
+    called = place.address ? module->table(arch)->function_called_before(*place.address) : 0;
+  return *called;
+}
+
+Module::Module(std::string path, Finder finder, const ModuleOptions& options)
+    : path_(std::move(path)), finder_(std::move(finder)), options_(&options) {}
 
 const ElfFile* Module::elf(const Arch& arch) {
   if (!elf_ && finder_ && std::ranges::count(tried_, &arch) == 0) {
@@ -88,9 +76,11 @@ const Binary* Module::binary(const Arch& arch) {
   if (elf(arch) == nullptr) return nullptr;
   try {
     if (binary_) return binary_.get();
-    auto opened = std::make_unique<Binary>(elf_->file(), *debug_);
+    auto opened =
+        std::make_unique<Binary>(elf_->file(), options_->debug, Accept::linked, &lost_sources_);
     opened->symbols();
     binary_ = std::move(opened);
+    symbolizer_ = std::make_unique<Symbolizer>(*binary_, options_->detail);
   } catch (const Error& error) {
     problem_ = error.what();
   }
@@ -99,54 +89,61 @@ const Binary* Module::binary(const Arch& arch) {
 
 LazyTable* Module::table(const Arch& arch) {
   if (binary(arch) == nullptr) return nullptr;
-  if (!table_) table_ = std::make_unique<LazyTable>(*binary_, *policy_);
+  if (!table_) table_ = std::make_unique<LazyTable>(*binary_, options_->tables);
   return table_.get();
 }
 
-Site& Module::site(const Arch& arch, uint64_t offset, bool after_call) {
+Site& Module::site(const Arch& arch, uint64_t offset, bool after_call, uint64_t time) {
   // DenseMap keeps the two highest keys for itself.
-  Site*& known = site_index_[low_bits(offset, 62) * 2 + (after_call ? 1 : 0)];
-  if (known != nullptr) return *known;
-  Site& site = sites_.emplace_back(Site{{.module = path_}, this, offset - after_call});
+  constexpr unsigned kKeyBits = 62;
+  Site*& known = site_index_[low_bits(offset, kKeyBits) * 2 + (after_call ? 1 : 0)];
+  if (known != nullptr && (!jit_names_ || known->lifetime.contains(time))) return *known;
+  Site& site = sites_.emplace_back(Site{{.module = path_}, this, offset, offset - after_call});
   known = &site;
-  if (is_anonymous()) name_from_perf_map(site);
-  const auto address =
-      binary(arch) == nullptr ? std::nullopt : address_of_offset(*elf_, offset - after_call);
-  if (!address) return site;
-
-  site.place.address = *address + after_call;
-  site.code = elf_->bytes_at(*site.place.address);
-  // No call precedes a signal trampoline, and not every one has a row for the byte before it.
-  site.trampoline = find_trampoline(arch, site.code);
-  site.row_address = site.trampoline != nullptr ? *site.place.address : *address;
-  site.end_without_rule = ends_thread(arch, site.code) ? UWT_ROOT : UWT_NO_RULE;
-  name_from_symbols(site);
+  if (jit_names_) {
+    const JitNames::Name name = jit_names_->find(site.row_address, time);
+    site.place.function = name.text;
+    site.lifetime = name.lifetime;
+  } else if (binary(arch) != nullptr) {
+    if (const auto address = address_of_offset(*elf_, offset - after_call))
+      describe(site, *address + after_call, after_call);
+  }
   return site;
 }
 
-void Module::name_from_symbols(Site& site) {
-  site.place.function_start = site.entry = entry_start(*binary_, site.row_address);
-  site.symbol = binary_->function_at(site.row_address);
-  if (site.symbol == nullptr)
-    site.symbol =
-        unsized_function_at(*binary_, site.row_address, site.place.function_start.value_or(0));
-  if (site.symbol == nullptr) return;
-  const auto [name, is_new] = demangled_.try_emplace(site.symbol);
-  if (is_new) name->second = demangled(site.symbol->name.substr(0, site.symbol->name.find('@')));
-  site.place.function = name->second;
-  site.place.function_start = site.symbol->range.begin;
+void Module::describe(Site& site, Address address, bool after_call) {
+  const Arch& arch = binary_->arch();
+  const Bytes code = elf_->bytes_at(address);
+  site.place.address = address;
+  site.place.build_id = elf_->build_id();
+  // No call precedes a signal trampoline, and not every one has a row for the byte before it.
+  site.trampoline = arch.find_trampoline(code);
+  site.row_address = after_call && site.trampoline == nullptr ? address - 1 : address;
+  site.end_without_rule = ends_thread(arch, code) ? UWT_ROOT : UWT_NO_RULE;
+  site.entry = entry_start(*binary_, site.row_address);
+  if (const auto go = find_go_instruction(binary_->sources(), site.row_address))
+    site.go = std::make_unique<GoInstruction>(*go);
+  name(site);
 }
 
-void Module::name_from_perf_map(Site& site) {
-  std::error_code ignored;
-  const std::string path = std::exchange(names_path_, {});
-  try {
-    if (std::filesystem::exists(path, ignored)) perf_map_.emplace(copy_of(map_file(path)));
-  } catch (const Error& error) {
-    problem_ = fmt::format("{}: {}", path, error.what());
+void Module::name(Site& site) {
+  Place& place = site.place;
+  place.function_start = site.entry;
+  if (const auto stub = table(binary_->arch())->code().stub_at(site.row_address)) {
+    place.function = symbolizer_->name_of_stub(*stub->import);
+    place.function_start = stub->start;
+    return;
   }
-  if (const auto* function = perf_map_ ? perf_map_->find(site.row_address) : nullptr)
-    site.place.function = function->name;
+  site.symbol = symbolizer_->symbol_at(site.row_address, site.entry);
+  if (site.symbol != nullptr) {
+    place.function = symbolizer_->name_of(*site.symbol);
+    place.function_start = site.symbol->range.begin;
+  }
+}
+
+void Module::add_source(Site& site) {
+  site.has_source = true;
+  if (site.place.address) symbolizer_->add_source(site.row_address, site.go.get(), site.place);
 }
 
 std::optional<Address> Module::find_symbol(const Arch& arch, std::string_view name) {
@@ -181,6 +178,9 @@ uint64_t Module::undescribed_size(Address address) const {
 std::vector<std::string> Module::problems() const {
   if (sites_.empty()) return {};
   std::vector<std::string> all{doubt_, table_ ? table_->problem() : problem_};
+  if (jit_names_) all.push_back(jit_names_->problem());
+  for (const std::string& loss : lost_sources_)
+    all.push_back(loss + "; its stacks do without that table");
   std::erase(all, "");
   return all;
 }

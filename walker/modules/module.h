@@ -6,10 +6,11 @@
 #include <deque>
 #include <functional>
 
-#include "formats/process/perf_map.h"
-#include "walker/tables/lazy_table.h"
-#include "walker/stack.h"
 #include "walker/modules/file_search.h"
+#include "walker/modules/jit_names.h"
+#include "walker/modules/symbolizer.h"
+#include "walker/stack.h"
+#include "walker/tables/lazy_table.h"
 
 namespace unspool {
 
@@ -19,24 +20,42 @@ struct Layout;
 // Whether a stated row is used without examining its function. See walker/walk/check_queue.h.
 enum class Trust : uint8_t { unknown, vouched, doubted };
 
+struct ModuleOptions {
+  SearchOptions search;
+  DebugSearch debug;
+  TablePolicy tables;
+  Detail detail{};
+};
+
 // A place, and what the walker has learnt of it.
 struct Site {
-  Place place;
+  Place place;  // without its source, until frame() is called
   Module* module = nullptr;
-  Address row_address = 0;  // just before a return address, or else the address itself
+  uint64_t offset = 0;             // as Module::site() was given it
+  Address row_address = 0;         // just before a return address, or else the address itself
+  Range lifetime = kEveryAddress;  // in time; generated code may be replaced
   Trust trust = Trust::unknown;
-  std::optional<Address> entry{};   // the start of its FDE
-  std::optional<Address> called{};  // by the instruction before, if that is a direct call; or zero
+  std::optional<Address> entry{};  // the start of its FDE
   const Symbol* symbol = nullptr;
-  Bytes code{};  // from the address on, if the file is at hand
   const SignalTrampoline* trampoline = nullptr;
-  std::array<std::optional<Rule>, 2> rules{};  // by Tracking
+  std::unique_ptr<GoInstruction> go{};
+  uwt_status end_without_rule = UWT_NO_MODULE;  // how a stack ends that cannot step from here
+  std::array<std::optional<Rule>, 2> rules{};   // by Tracking
   const Layout* classified_by = nullptr;
   uint32_t code_classes = 0;
-  uwt_status end_without_rule = UWT_NO_MODULE;  // how a stack ends that cannot step from here
 
   // The frame that is here at the run-time address `pc`, and that `rule` leaves.
-  Frame frame(uint64_t pc, const Rule& rule) const;
+  Frame frame(uint64_t pc, const Rule& rule = {});
+
+  // For a return address: whether a call could come before it, as far as can be seen, and where
+  // that call goes if it is direct, or else zero.
+  bool follows_call(const Arch& arch, std::optional<Mode> mode = {});
+  Address callee(const Arch& arch);
+
+  // What those three have worked out.
+  bool has_source = false;
+  std::array<std::optional<bool>, 2> is_after_call{};  // by Mode
+  std::optional<Address> called{};
 };
 
 // Reads nothing until it has to.
@@ -45,10 +64,11 @@ class Module {
   // Finds the binary for a process of this architecture. Throws, with the cause, if it cannot.
   using Finder = std::function<FoundFile(const Arch&)>;
 
-  Module(std::string path, Finder finder, const TablePolicy& policy, const DebugSearch& debug);
+  Module(std::string path, Finder finder, const ModuleOptions& options);
 
-  // Anonymous memory. `names` is the path of a perf map, which need not exist.
-  explicit Module(std::string names) : names_path_(std::move(names)) {}
+  // Anonymous memory. `perf_map` need not exist.
+  explicit Module(std::string perf_map) : jit_names_(std::in_place, std::move(perf_map)) {}
+  JitNames& jit_names() { return *jit_names_; }
 
   const std::string& path() const { return path_; }
   bool is_anonymous() const { return path_.empty(); }
@@ -60,7 +80,8 @@ class Module {
   LazyTable* table(const Arch& arch);
 
   // `offset` is in the file, or for anonymous memory, the address itself.
-  Site& site(const Arch& arch, uint64_t offset, bool after_call);
+  Site& site(const Arch& arch, uint64_t offset, bool after_call, uint64_t time = 0);
+  void add_source(Site& site);
 
   std::optional<Address> find_symbol(const Arch& arch, std::string_view name);
 
@@ -73,34 +94,30 @@ class Module {
   void save() const;
 
  private:
-  void name_from_symbols(Site& site);
-  void name_from_perf_map(Site& site);
+  void describe(Site& site, Address address, bool after_call);
+  void name(Site& site);
 
   std::string path_;
   Finder finder_;
-  const TablePolicy* policy_ = nullptr;
-  const DebugSearch* debug_ = nullptr;
-  std::string names_path_;
+  const ModuleOptions* options_ = nullptr;
   std::vector<const Arch*> tried_;
   std::string problem_;
   std::string doubt_;
+  std::vector<std::string> lost_sources_;
 
   std::unique_ptr<ElfFile> elf_;
   std::unique_ptr<Binary> binary_;
   std::unique_ptr<LazyTable> table_;
-  std::optional<PerfMap> perf_map_;
+  std::unique_ptr<Symbolizer> symbolizer_;
+  std::optional<JitNames> jit_names_;
 
   llvm::DenseMap<uint64_t, Site*> site_index_;
   std::deque<Site> sites_;
-  std::unordered_map<const Symbol*, std::string> demangled_;
   std::map<std::string, std::optional<Address>, std::less<>> found_symbols_;
 };
 
 inline uint64_t file_offset_of(const ElfFile& elf, const Segment& segment) {
   return segment.bytes.data() - elf.file().bytes.data();
 }
-
-// The signal trampoline that `code` starts with, or null.
-const SignalTrampoline* find_trampoline(const Arch& arch, Bytes code);
 
 }  // namespace unspool

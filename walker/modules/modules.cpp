@@ -4,6 +4,7 @@
 
 #include "base/system.h"
 #include "base/text.h"
+#include "walker/modules/debuginfod.h"
 
 namespace unspool {
 namespace {
@@ -20,6 +21,10 @@ bool is_anonymous(std::string_view path) {
 Modules::Modules(ModuleOptions options) : options_(std::move(options)), search_(options_.search) {
   if (!options_.search.sysroot.empty())
     options_.debug.roots.push_back(options_.search.sysroot + "/usr/lib/debug");
+  if (options_.search.asks_debuginfod) {
+    options_.debug.fetch = fetch_debug_file;
+    if (const std::string problem = debuginfod_problem(); !problem.empty()) warn(problem);
+  }
   if (options_.search.is_live)
     options_.debug.open = [](const std::string& path) { return copy_of(map_file(path)); };
 }
@@ -47,16 +52,18 @@ std::string Modules::version_of(const WantedFile& wanted) {
                      inode.number, inode.generation, std::distance(writes.begin(), later));
 }
 
+Module& Modules::anonymous(uint32_t pid) {
+  if (const auto known = anonymous_.find(pid); known != anonymous_.end()) return known->second;
+  return anonymous_.try_emplace(pid, search_.locate(fmt::format("/tmp/perf-{}.map", pid)))
+      .first->second;
+}
+
 Module& Modules::of(uint32_t pid, const Mapped& mapped, Identity identity, bool is_main_program) {
-  if (is_anonymous(mapped.path)) {
-    const auto known = anonymous_.find(pid);
-    if (known != anonymous_.end()) return known->second;
-    return anonymous_.try_emplace(pid, search_.locate(fmt::format("/tmp/perf-{}.map", pid)))
-        .first->second;
-  }
+  if (is_anonymous(mapped.path)) return anonymous(pid);
   llvm::StringRef path = mapped.path;
   path.consume_back(" (deleted)");
-  if (!mapped.build_id.empty()) identity.build_id.assign(mapped.build_id.begin(), mapped.build_id.end());
+  if (!mapped.build_id.empty())
+    identity.build_id.assign(mapped.build_id.begin(), mapped.build_id.end());
   identity.inode = mapped.inode;
   WantedFile wanted{path.str(), std::move(identity), is_main_program};
   if (options_.search.is_live) {
@@ -71,8 +78,7 @@ Module& Modules::of(uint32_t pid, const Mapped& mapped, Identity identity, bool 
 Module& Modules::custom(std::string_view path, std::string_view version,
                         const Module::Finder& finder) {
   return files_
-      .try_emplace({std::string(path), std::string(version)}, std::string(path), finder,
-                   options_.tables, options_.debug)
+      .try_emplace({std::string(path), std::string(version)}, std::string(path), finder, options_)
       .first->second;
 }
 

@@ -7,12 +7,6 @@
 
 namespace unspool {
 
-struct ModuleOptions {
-  SearchOptions search;
-  DebugSearch debug;
-  TablePolicy tables;
-};
-
 class Modules {
  public:
   explicit Modules(ModuleOptions options);
@@ -25,6 +19,9 @@ class Modules {
   // `identity` has what `mapped` does not say.
   Module& of(uint32_t pid, const Mapped& mapped, Identity identity = {},
              bool is_main_program = false);
+
+  // That of all a process's generated code.
+  Module& anonymous(uint32_t pid);
 
   // A module whose file only the caller knows how to find. `version` tells apart those of one path.
   Module& custom(std::string_view path, std::string_view version, const Module::Finder& finder);

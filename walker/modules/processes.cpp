@@ -1,9 +1,20 @@
 #include "walker/modules/processes.h"
 
 #include "arch/host.h"
+#include "formats/process/jit_dump.h"
 #include "walker/modules/vdso.h"
 
 namespace unspool {
+namespace {
+
+// perf has a clock of its own, unless told otherwise with -k. `record` describes no event.
+bool has_monotonic_times(const perf::Description& description) {
+  return std::ranges::all_of(description.kinds, [](const perf::EventKind& kind) {
+    return kind.attr.use_clockid != 0 && kind.attr.clockid == CLOCK_MONOTONIC;
+  });
+}
+
+}  // namespace
 
 bool Processes::is_changed_by(const perf::Event& event) {
   if (const auto* mapped = std::get_if<Mapped>(&event.body))
@@ -31,6 +42,9 @@ void Processes::apply(const perf::Event& event) {
   const auto* forked = std::get_if<perf::Forked>(&event.body);
   if (mapped == nullptr) {
     changed = forked != nullptr ? space(forked->parent) : AddressSpace();
+  } else if (is_jit_dump(mapped->path)) {
+    const std::string path = modules_.search().locate(std::string(mapped->path));
+    modules_.anonymous(event.pid).jit_names().add_dump(path, has_monotonic_times(description_));
   } else if (mapped->executable) {
     changed.map(*mapped, module_of(event, *mapped), event.time.value_or(0));
   } else {

@@ -69,7 +69,8 @@ class CodeFinder {
     }
   }
 
-  void add_segments(const ElfFile& elf, const FoundFile& found, uint64_t bias, std::string_view path) {
+  void add_segments(const ElfFile& elf, const FoundFile& found, uint64_t bias,
+                    std::string_view path) {
     Module& module = modules_.custom(path, {}, [found](const Arch&) { return found; });
     for (const Segment& segment : elf.loaded_segments()) {
       if ((segment.flags & PF_X) == 0) continue;
@@ -163,7 +164,14 @@ void unwind_core(const File& file, Modules& modules, const ReplayOptions& option
   BatchWalker walker(options.layout);
   for (size_t first = 0; first < snapshots.size(); first += kBatchSize)
     walker.walk(std::span(snapshots).subspan(first, std::min(kBatchSize, snapshots.size() - first)),
-                [&](size_t /*index*/, const Stack& stack) { sink(stack); });
+                [&](size_t index, Stack& stack) {
+                  stack.process_name = core.process_name;
+                  if (first + index == 0 && core.fault) {
+                    stack.signal = core.fault->signal;
+                    stack.fault_address = core.fault->address;
+                  }
+                  sink(stack);
+                });
 }
 
 }  // namespace unspool

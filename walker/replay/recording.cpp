@@ -1,5 +1,7 @@
 // Plays a recording's events in order of time. Samples are walked in batches, and a batch ends
 // before any event that changes an address space.
+#include "arch/host.h"
+#include "walker/modules/kernel.h"
 #include "walker/modules/processes.h"
 #include "walker/replay/replay.h"
 #include "walker/walk/batch.h"
@@ -15,6 +17,7 @@ class Replay {
         options_(options),
         processes_(modules, description_,
                    [this, descriptor](uint64_t time) { return wall_time_of(time, descriptor); }),
+        kernel_(options.kallsyms),
         walker_(options.layout),
         sink_(sink) {
     stacks_.reserve(kBatchSize);
@@ -30,8 +33,9 @@ class Replay {
     }
     for (size_t kind = 0; kind < events_.size(); ++kind) {
       if (!events_[kind].is_in_profile && counts_[kind] > 0)
-        report_.other_events[events_[kind].name] += counts_[kind];
+        report_.other_events.emplace_back(events_[kind].name, counts_[kind]);
     }
+    if (const std::string problem = kernel_.problem(); !problem.empty()) modules_.warn(problem);
     return report_;
   }
 
@@ -44,6 +48,8 @@ class Replay {
     uint64_t period;
     std::string_view process_name;
     std::string_view thread_name;
+    std::array<uint64_t, 1> kernel_pc;  // zero in user mode
+    Bytes kernel_chain;
     std::shared_ptr<const void> owner;
   };
 
@@ -74,6 +80,8 @@ class Replay {
     const perf::Event& event = owned.event;
     if (const auto* lost = std::get_if<perf::Lost>(&event.body)) report_.lost += lost->count;
     const auto* sample = std::get_if<perf::Sample>(&event.body);
+    if (const auto* placed = std::get_if<perf::KernelPlaced>(&event.body))
+      kernel_.relocate(*placed);
     if (sample == nullptr) {
       if (processes_.is_changed_by(event)) flush();
       processes_.apply(event);
@@ -83,12 +91,31 @@ class Replay {
     ++counts_[sample->kind];
     if (!options_.wants_all_events && !events_[sample->kind].is_in_profile) return;
 
-    const ThreadState thread = perf::state_of(event, description_.kernel);
+    if (sample->kernel_pc || !sample->kernel_chain.empty()) kernel_.prepare(description_);
+    // A recording that is cut short, and has no registers either, is most likely of this machine.
+    if (description_.kernel == nullptr && sample->word_size == 0 && sample->user_pc &&
+        !sample->user_chain.empty())
+      description_.kernel = &kernel_arch();
+    const AddressSpace& space = processes_.space(event.pid);
+    const ThreadState thread =
+        perf::state_of(event, description_.kernel, space.is_32_bit() ? 4 : 0);
     const Address sp = thread.values[kSp];
     stacks_.push_back({{sp, sp + std::min<uint64_t>(sample->stack.size(), ~sp)}, sample->stack});
-    batch_.push_back({thread, &processes_.space(event.pid), {{&stacks_.back(), 1}}});
-    pending_.push_back({&events_[sample->kind], sample->period, processes_.name_of(event.pid),
-                        processes_.name_of(event.tid), std::move(owned.owner)});
+    batch_.push_back({thread,
+                      &space,
+                      {{&stacks_.back(), 1}},
+                      sample->has_retired,
+                      sample->fills_its_room,
+                      sample->user_chain,
+                      sample->open_calls,
+                      description_.is_from_simpleperf});
+    pending_.push_back({&events_[sample->kind],
+                        sample->period,
+                        processes_.name_of(event.pid),
+                        processes_.name_of(event.tid),
+                        {sample->kernel_pc.value_or(0)},
+                        sample->kernel_chain,
+                        std::move(owned.owner)});
     if (batch_.size() == kBatchSize) flush();
   }
 
@@ -99,6 +126,11 @@ class Replay {
       stack.period = pending.period;
       stack.process_name = pending.process_name;
       stack.thread_name = pending.thread_name;
+      kernel_frames_.clear();
+      const bool has_only_pc = pending.kernel_chain.empty() && pending.kernel_pc[0] != 0;
+      kernel_.add_frames(has_only_pc ? bytes_of(pending.kernel_pc) : pending.kernel_chain,
+                         kernel_frames_);
+      stack.kernel_frames = kernel_frames_;
       sink_(stack);
     });
     batch_.clear();
@@ -110,6 +142,8 @@ class Replay {
   const ReplayOptions& options_;
   perf::Description description_;
   Processes processes_;
+  KernelNames kernel_;
+  std::vector<Frame> kernel_frames_;
   BatchWalker walker_;
   StackSink sink_;
   std::vector<SampledEvent> events_;  // by kind, as are the counts

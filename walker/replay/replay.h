@@ -8,20 +8,14 @@ namespace unspool {
 
 struct ReplayOptions {
   const Layout* layout = nullptr;
-  std::string event{};          // that the profile is of, or empty for the usual one
+  std::string event{};           // that the profile is of, or empty for the usual one
   bool wants_all_events = true;  // if not, the sink gets only the samples of the profile
-};
-
-// What there is to say of the samples as a whole.
-struct SamplingReport {
-  uint64_t lost = 0;                // dropped by the kernel
-  std::optional<uint32_t> copied{};  // the bytes of stack that each sample asked for
-  std::string event{};              // that the profile is of
-  std::map<std::string, uint64_t> other_events{};  // and the number of their samples
+  std::string kallsyms{};        // a copy of the kernel's list of symbols, or empty to look for one
 };
 
 SamplingReport unwind_recording(const File& file, Modules& modules, const ReplayOptions& options,
                                 StackSink sink);
+// The pipe's header has been read.
 SamplingReport unwind_pipe(int descriptor, Modules& modules, const ReplayOptions& options,
                            StackSink sink);
 

@@ -13,7 +13,8 @@ StackCursor::StackCursor(const ThreadState& thread, const AddressSpace& code, Me
            .valid = static_cast<uint32_t>(thread.known.bits()),
            .after_call = 0,
            .values = {},
-           .vector_granules = thread.vector_granules} {
+           .vector_granules = thread.vector_granules},
+      time_(thread.time) {
   std::ranges::copy(thread.values, regs.values);
   // A signature takes the bits that addresses leave free, and a sample does not say how many.
   if (arch.signs_return_addresses) regs.pc_mask = space.address_mask(sp());
@@ -33,15 +34,12 @@ Site* StackCursor::site_at(uint64_t pc, bool after_call) {
   if (latest_mapping_ == nullptr || !latest_mapping_->range.contains(pc))
     latest_mapping_ = space.find_frame(pc, after_call);
   if (latest_mapping_ == nullptr) return nullptr;
-  return &latest_mapping_->module->site(arch, pc - latest_mapping_->origin, after_call);
+  return &latest_mapping_->module->site(arch, pc - latest_mapping_->origin, after_call, time_);
 }
 
 bool StackCursor::is_return_address(uint64_t word) {
-  const Site* site = site_at(word & regs.pc_mask, true);
-  if (site == nullptr || !site->place.address || site->trampoline != nullptr)
-    return site != nullptr;
-  return site->module->table(arch)->follows_call(*site->place.address |
-                                                 (arch.has_thumb ? word & 1 : 0));
+  Site* site = site_at(word & regs.pc_mask, true);
+  return site != nullptr && site->follows_call(arch, arch.code_address(word).mode);
 }
 
 bool StackCursor::has_frames_above() {
@@ -90,7 +88,13 @@ uwt_status StackCursor::step_by_rule(const Rule& rule) {
   // If a proved row names a scratch register at a call, the proof showed that no callee writes it.
   if (regs.after_call == 0) interrupted_ = regs.valid;
   if (rule.is_proved) regs.valid |= interrupted_ & ~arch.callee_saved.bits();
-  return run(rule, regs);
+  // The step would clear the bit that says which instruction set the caller is in.
+  const uint64_t mask = std::exchange(regs.pc_mask, regs.pc_mask | 1);
+  const uwt_status status = run(rule, regs);
+  mode = arch.code_address(regs.pc).mode;
+  regs.pc &= mask;
+  regs.pc_mask = mask;
+  return status;
 }
 
 uwt_status StackCursor::run(const Rule& rule, uwt_registers& on) {
@@ -191,11 +195,15 @@ bool StackCursor::step_frameless(const Location& cfa, const Location& return_add
   if (return_address == Location::memory(kCfa, return_address.offset))
     pc = read(caller_sp + return_address.offset, arch.word_size);
   if (!pc || !is_return_address(*pc)) return false;
-  regs.pc = *pc & regs.pc_mask;
+  step_to_caller(*pc, caller_sp);
+  return true;
+}
+
+void StackCursor::step_to_caller(uint64_t pc, uint64_t stack_pointer) {
+  regs.pc = pc & regs.pc_mask;
   regs.after_call = 1;
   regs.valid &= arch.callee_saved.bits();
-  set(kSp, caller_sp);
-  return true;
+  set(kSp, stack_pointer);
 }
 
 void StackCursor::step_to(std::optional<uint64_t> pc, uint64_t stack_pointer,

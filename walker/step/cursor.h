@@ -15,6 +15,7 @@ class StackCursor {
   const Memory memory;
   uwt_registers regs;
   bool has_pc = true;
+  std::optional<Mode> mode;  // of the code at the PC, if a rule has just given it
 
   uint64_t sp() const { return regs.values[kSp]; }
   std::optional<uint64_t> get(Register reg) const;
@@ -37,6 +38,8 @@ class StackCursor {
   std::optional<uint64_t> read(uint64_t address, unsigned size);
   uwt_status failure(uwt_status otherwise) const;
 
+  void forget_failure() { unreadable_.reset(); }
+
   // Whether that read was as far above SP as a frame might reach.
   bool has_run_out() const;
 
@@ -54,6 +57,9 @@ class StackCursor {
   bool step_by_frame_pointer();
   bool step_frameless(const Location& cfa, const Location& return_address);
 
+  // To a caller that has kept the registers that a call keeps.
+  void step_to_caller(uint64_t pc, uint64_t stack_pointer);
+
   // To a caller of which only this is known. Where a frame record need not end its frame,
   // `stack_pointer` is only a lower bound.
   void step_to(std::optional<uint64_t> pc, uint64_t stack_pointer, uint64_t frame_pointer);
@@ -63,6 +69,7 @@ class StackCursor {
   uwt_status run(const Rule& rule, uwt_registers& on);
   void recover_stack_pointer(const uwt_table& table, const uwt_opcode& opcode);
 
+  uint64_t time_;
   const Mapping* latest_mapping_ = nullptr;
   std::optional<uint64_t> unreadable_;
   bool is_sp_exact_ = true;

@@ -60,7 +60,10 @@ LazyTable::LazyTable(const Binary& binary, const TablePolicy& policy)
     : binary_(binary),
       policy_(policy),
       check_(std::make_unique<SpotCheck>(binary)),
-      cache_(binary, policy.repair == Repair::lazily ? policy.store : "") {}
+      cache_(binary, policy.repair == Repair::lazily ? policy.store : "") {
+  if (!binary.code().empty())
+    code_span_ = {binary.code().front().range.begin, binary.code().back().range.end + 1};
+}
 
 LazyTable::~LazyTable() = default;
 
@@ -127,7 +130,10 @@ Verdict LazyTable::examine(Range function, unsigned worker) try {
 bool LazyTable::follows_call(Address pointer) { return check_->follows_call(pointer); }
 
 Address LazyTable::function_called_before(Address address) {
-  return policy_.repair == Repair::lazily ? check_->direct_callee(address).value_or(0) : 0;
+  if (!code_span_.contains(address)) return 0;
+  const auto [known, is_new] = callees_.try_emplace(address);
+  if (is_new) known->second = check_->direct_callee(address).value_or(0);
+  return known->second;
 }
 
 void LazyTable::remember(Range function, Verdict verdict) {

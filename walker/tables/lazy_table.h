@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "walker/tables/code_reader.h"
 #include "walker/tables/repair_cache.h"
 
 namespace unspool {
@@ -49,6 +50,7 @@ class LazyTable {
   // For a function that keeps to no ABI: what its code says, if it has no frame at `address`.
   std::optional<Row> frameless_row(const Symbol& function, Address address);
 
+  CodeReader& code() { return code_; }
   bool follows_call(Address pointer);
   Address function_called_before(Address address);  // zero unless by a direct call
 
@@ -73,9 +75,12 @@ class LazyTable {
   std::array<std::optional<Sidecar>, 2> sidecars_;
   std::unique_ptr<SpotCheck> check_;
   RepairCache cache_;
+  CodeReader code_{binary_};
   std::unordered_map<Address, Verdict> verdicts_;  // by the start of the function
   std::map<Range, const Patch*> patches_;
   std::unordered_map<Address, std::vector<FramelessRow>> frameless_;
+  Range code_span_;  // where a return address may be
+  std::unordered_map<Address, Address> callees_;
   std::string problem_;
 };
 

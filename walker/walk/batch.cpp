@@ -1,6 +1,7 @@
 // Walks each stack of a batch, has the doubtful functions checked in parallel, and walks again the
 // stacks whose rules are now outdated. That ends because a site is doubted at most once.
 #include "walker/walk/batch.h"
+#include "walker/walk/chain.h"
 
 namespace unspool {
 namespace {
@@ -33,15 +34,14 @@ void BatchWalker::walk_one(const Snapshot& snapshot, Result& result) {
            thread.arch, UWT_NO_USER_STATE, std::move(stack.frames)};
   stack.frames.clear();
   trail.steps.clear();
-  if (!thread.pc) return;
-  if (!thread.known.contains(kSp) || thread.values[kSp] == 0) {
-    if (const Site* site = StackCursor(thread, *snapshot.space, {}).site_at(*thread.pc, false))
-      stack.frames.push_back({thread.pc, &site->place});
-    return;
-  }
+  if (thread.arch == nullptr) return;
+  const bool has_registers = thread.pc && thread.known.contains(kSp) && thread.values[kSp] != 0;
+  const bool has_only_chain =
+      !snapshot.chain.empty() && snapshot.memory.bytes_at(thread.values[kSp]).empty();
+  if (!has_registers || has_only_chain) return follow_chain(snapshot, stack);
   // A user's layout may read any register.
   for (size_t tracked_frames = layout_ != nullptr ? kMaxDepth : 0;;) {
-    stack.end = walk_stack(snapshot, stepper_for(snapshot), tracked_frames, stack.frames, trail);
+    walk_stack(snapshot, stepper_for(snapshot), tracked_frames, stack, trail);
     if (stack.end != UWT_REGISTER_UNKNOWN || stack.frames.size() <= tracked_frames + 1) break;
     tracked_frames = std::max(stack.frames.size() - 1, 2 * tracked_frames);
   }

@@ -5,9 +5,7 @@ namespace {
 
 bool calls(const Arch& arch, Site* caller, const Site& callee) {
   if (caller == nullptr || caller->module != callee.module || !caller->place.address) return false;
-  if (!caller->called)
-    caller->called = caller->module->table(arch)->function_called_before(*caller->place.address);
-  return *caller->called != 0 && caller->called == callee.entry;
+  return caller->callee(arch) == callee.entry;
 }
 
 // Whether the step got the caller's frame pointer from memory, and so owes nothing to its callees.
@@ -26,7 +24,7 @@ void CheckQueue::doubt(const Arch& arch, const Trail::Step& step, bool may_be_li
 
 void CheckQueue::add(const Arch& arch, const Trail& trail, uwt_status end) {
   const std::vector<Trail::Step>& steps = trail.steps;
-  if (end != UWT_ROOT && end != UWT_DEPTH_LIMIT && !trail.ran_out) {
+  if (trail.was_cut || (end != UWT_ROOT && end != UWT_DEPTH_LIMIT && !trail.ran_out)) {
     for (const Trail::Step& step : steps) doubt(arch, step, false);
     return;
   }
@@ -38,10 +36,11 @@ void CheckQueue::add(const Arch& arch, const Trail& trail, uwt_status end) {
         step.rule.exists() && opcode->command <= UWT_FROM_LINK && opcode->base == kSp;
     if (step.rule.exists() && opcode->command != UWT_END &&
         (!is_plain || step.site->trust == Trust::unknown)) {
-      if (index + 1 < steps.size() && calls(arch, steps[index + 1].site, *step.site)) {
+      if (!step.has_rival && index + 1 < steps.size() &&
+          calls(arch, steps[index + 1].site, *step.site)) {
         if (step.site->trust == Trust::unknown) step.site->trust = Trust::vouched;
       } else {
-        doubt(arch, step, true);
+        doubt(arch, step, !step.has_rival);
         for (; !is_plain && giver < index; ++giver) doubt(arch, steps[giver], false);
       }
     }

@@ -2,7 +2,9 @@
 //
 // Examining every function that stacks pass through would take several times as long as walking
 // them, and a stack is itself evidence: a row that leads to a call of its own function has found
-// the return address. Every other row is doubted, and so is each row of a stack that ends badly.
+// the return address, unless the stack nearby has another such call. A wrong row can find one that
+// recursion or an earlier visit left there. Every other row is doubted, and so is each row of a
+// stack that ends badly.
 #pragma once
 
 #include "walker/walk/one_stack.h"

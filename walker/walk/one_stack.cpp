@@ -10,6 +10,10 @@
 #include <llvm/ADT/SmallVector.h>
 
 #include "walker/managed/layout_stepper.h"
+#include "walker/step/go.h"
+#include "walker/step/new_thread.h"
+#include "walker/step/throw.h"
+#include "walker/walk/ending.h"
 
 namespace unspool {
 namespace {
@@ -34,7 +38,8 @@ class CycleFinder {
 class Walk {
  public:
   Walk(const Snapshot& snapshot, LayoutStepper* managed, size_t tracked_frames, Trail& trail)
-      : arch_(*snapshot.thread.arch),
+      : snapshot_(snapshot),
+        arch_(*snapshot.thread.arch),
         cursor_(snapshot.thread, *snapshot.space, snapshot.memory),
         managed_(managed),
         tracked_frames_(tracked_frames),
@@ -46,10 +51,10 @@ class Walk {
     while (frames.size() < kMaxDepth) {
       Site* site =
           cursor_.has_pc ? cursor_.site_at(cursor_.regs.pc, cursor_.regs.after_call != 0) : nullptr;
-      Frame& frame = frames.emplace_back();
-      trail_.steps.push_back({site});
+      Frame& frame = frames.emplace_back(site != nullptr ? site->frame(cursor_.regs.pc) : Frame());
       if (cursor_.has_pc) frame.pc = cursor_.regs.pc;
-      if (site != nullptr) frame.place = &site->place;
+      trail_.steps.push_back(
+          {site, cursor_.regs.after_call != 0, {}, std::exchange(cursor_.mode, {})});
       const uint64_t address =
           expected != nullptr ? cursor_.frame_pointer().value_or(0) : cursor_.sp();
       if (const auto sound = cycles.add(frame.pc.value_or(0), address)) {
@@ -63,18 +68,23 @@ class Walk {
         return status;
       }
       if (cursor_.has_pc && uwt_is_past_root(&cursor_.regs))
-        return is_planted(frames) || !cursor_.has_frames_above() ? UWT_ROOT : UWT_CORRUPT_STACK;
+        return is_planted() || !cursor_.has_frames_above() ? UWT_ROOT : UWT_CORRUPT_STACK;
     }
     return UWT_DEPTH_LIMIT;
   }
 
+  Shortfall shortfall_of(uwt_status end) const {
+    if (end != UWT_STACK_TRUNCATED || cursor_.memory.is_whole) return Shortfall::unknown;
+    if (has_lost_return_) return Shortfall::just_returned;
+    if (!trail_.ran_out) return Shortfall::other_stack;
+    return snapshot_.fills_its_room ? Shortfall::copy_full : Shortfall::copy_short;
+  }
+
  private:
   // Whether the last frame's return address came from no call, but from whatever made the stack.
-  bool is_planted(const std::vector<Frame>& frames) {
-    const uint64_t pc = frames.back().pc.value_or(0);
-    return frames.size() > 1 && frames.end()[-2].kind != FrameKind::signal &&
-           !cursor_.is_return_address(pc) &&
-           !(arch_.has_thumb && cursor_.is_return_address(pc | 1));
+  bool is_planted() const {
+    const Trail::Step& last = trail_.steps.back();
+    return last.after_call && (last.site == nullptr || !last.site->follows_call(arch_));
   }
 
   // `expected` has the types that a managed frame allows its caller.
@@ -113,27 +123,107 @@ class Walk {
     Frame& frame = frames.back();
     const Tracking tracking =
         frames.size() <= tracked_frames_ ? Tracking::all_registers : Tracking::frame_pointer;
-    const Rule rule = site != nullptr ? rule_of(*site, tracking) : Rule();
-    if (site != nullptr) frame = site->frame(*frame.pc, rule);
+    const bool has_file = site != nullptr && site->place.address;
     const SignalTrampoline* trampoline =
-        site != nullptr && site->place.address
-            ? site->trampoline
-            : find_trampoline(arch_, cursor_.memory.bytes_at(cursor_.regs.pc));
+        has_file ? site->trampoline
+                 : arch_.find_trampoline(cursor_.memory.bytes_at(cursor_.regs.pc));
     if (trampoline != nullptr) {
       frame.kind = FrameKind::signal;
       return cursor_.step_signal(*trampoline);
     }
-    if (rule.exists()) {
-      trail_.steps.back().rule = rule;
-      if (cursor_.lacks_vector_length(rule) && !cursor_.find_vector_length(rule) &&
-          cursor_.step_by_own_record(rule)) {
-        frame.method = Method::frame_pointer;
-        return UWT_OK;
-      }
-      return cursor_.step_by_rule(rule);
+    if (!has_file) return step_without_table(site, frames);
+    const bool is_first = frames.size() == 1;
+    if (is_first && has_no_caller(*site)) return UWT_ROOT;
+    if (site->go) {
+      if (const auto status = step_go_runtime(cursor_, *site, snapshot_.thread)) return *status;
     }
-    if (site != nullptr && site->end_without_rule == UWT_ROOT) return UWT_ROOT;
+    if (is_first && snapshot_.has_retired) {
+      if (const auto status = step_retired(*site, tracking, frame)) return *status;
+    }
+    const Rule rule = rule_of(*site, tracking);
+    if (rule.exists()) return step_by_rule(*site, rule, frame);
+    if (site->end_without_rule == UWT_ROOT) return UWT_ROOT;
+    if (site->go && site->go->switches_stacks && !cursor_.memory.is_whole)
+      return UWT_STACK_TRUNCATED;
     return step_without_table(site, frames);
+  }
+
+  uwt_status step_by_rule(Site& site, const Rule& rule, Frame& frame) {
+    trail_.steps.back().site = &site;
+    trail_.steps.back().rule = rule;
+    const Frame left = site.frame(*frame.pc, rule);
+    frame.kind = left.kind;
+    frame.method = left.method;
+    if (site.go) return step_go_by_rule(cursor_, site, rule);
+    if (cursor_.lacks_vector_length(rule) && !cursor_.find_vector_length(rule) &&
+        cursor_.step_by_own_record(rule)) {
+      frame.method = Method::frame_pointer;
+      return UWT_OK;
+    }
+    const uint64_t sp = cursor_.sp();
+    const uint64_t bias = *frame.pc - *frame.place->address;
+    const uwt_status status = cursor_.step_by_rule(rule);
+    if (status != UWT_OK) return status;
+    if (site.trust == Trust::unknown) trail_.steps.back().has_rival = has_rival(site, sp, bias);
+    follow_throw(cursor_, site);
+    return UWT_OK;
+  }
+
+  // Looks through the frame that was just left, from `sp`, and a little way above it.
+  bool has_rival(const Site& site, uint64_t sp, uint64_t bias) const {
+    constexpr uint64_t kWordsAbove = 64;
+    constexpr uint64_t kMostWords = 1024;
+    const uint64_t end = cursor_.sp() + kWordsAbove * arch_.word_size;
+    const Bytes words = cursor_.memory.bytes_at(sp);
+    ByteReader reader(
+        words.first(std::min<uint64_t>({words.size(), end - sp, kMostWords * arch_.word_size})));
+    LazyTable& table = *site.module->table(arch_);
+    // A return address that is still in the link register is not on the stack.
+    unsigned calls = trail_.steps.back().rule.opcode->command == UWT_FROM_LINK ? 1 : 0;
+    while (reader.remaining() >= arch_.word_size) {
+      const Address address = (reader.sized(arch_.word_size) & cursor_.regs.pc_mask) - bias;
+      if (table.function_called_before(address) == site.entry) ++calls;
+    }
+    return calls > 1;
+  }
+
+  // A thread's first instructions have rows that were written for a caller.
+  bool has_no_caller(const Site& site) const {
+    const Binary& binary = *site.module->binary(arch_);
+    const Address address = *site.place.address;
+    if (binary.entry_point() == address) return true;
+    const Segment* code = find_containing(binary.code(), address);
+    return code != nullptr &&
+           is_new_thread(snapshot_.thread, code->bytes.first(address - code->range.begin));
+  }
+
+  // A precise sample has the address of an instruction, and the registers from after it. Returns
+  // nothing if the instruction's own rule is the one to follow.
+  std::optional<uwt_status> step_retired(Site& site, Tracking tracking, Frame& frame) {
+    using Kind = CodeReader::Glance::Kind;
+    const auto [kind, size] = site.module->table(arch_)->code().instruction_at(site.row_address);
+    const uint64_t next = cursor_.regs.pc + size;
+    if (kind == Kind::call && !arch_.link_register &&
+        cursor_.memory.read(cursor_.sp(), arch_.word_size) == next)
+      cursor_.set(kSp, cursor_.sp() + arch_.word_size);
+    if (kind == Kind::call || kind == Kind::other) return std::nullopt;
+
+    // Not every processor reports so, and each way is taken only if it arrives after a call.
+    Site* from = kind == Kind::ret ? &site : cursor_.site_at(next, false);
+    const Rule rule = from != nullptr ? rule_of(*from, tracking) : Rule();
+    const uwt_registers before = cursor_.regs;
+    if (rule.exists() && step_by_rule(*from, rule, frame) == UWT_OK) {
+      Site* caller = cursor_.site_at(cursor_.regs.pc, true);
+      const bool is_true = caller != nullptr && (kind == Kind::ret && !arch_.link_register
+                                                     ? caller->callee(arch_) == site.entry
+                                                     : caller->follows_call(arch_));
+      if (is_true) return UWT_OK;
+    }
+    cursor_.regs = before;
+    cursor_.forget_failure();
+    trail_.steps.back() = {&site};
+    has_lost_return_ = kind == Kind::ret;
+    return has_lost_return_ ? std::optional(UWT_STACK_TRUNCATED) : std::nullopt;
   }
 
   uwt_status step_without_table(const Site* site, std::vector<Frame>& frames) {
@@ -172,7 +262,9 @@ class Walk {
     return *known;
   }
 
+  const Snapshot& snapshot_;
   const Arch& arch_;
+  bool has_lost_return_ = false;
   StackCursor cursor_;
   LayoutStepper* managed_;
   size_t tracked_frames_;
@@ -181,12 +273,16 @@ class Walk {
 
 }  // namespace
 
-uwt_status walk_stack(const Snapshot& snapshot, LayoutStepper* managed, size_t tracked_frames,
-                      std::vector<Frame>& frames, Trail& trail) {
-  frames.clear();
+void walk_stack(const Snapshot& snapshot, LayoutStepper* managed, size_t tracked_frames,
+                Stack& stack, Trail& trail) {
+  stack.frames.clear();
   trail.steps.clear();
-  trail.ran_out = false;
-  return Walk(snapshot, managed, tracked_frames, trail).run(frames);
+  trail.ran_out = trail.was_cut = false;
+  Walk walk(snapshot, managed, tracked_frames, trail);
+  stack.end = walk.run(stack.frames);
+  stack.shortfall = walk.shortfall_of(stack.end);
+  stack.false_return.reset();
+  cut_false_frames(stack, trail, snapshot.memory.is_whole);
 }
 
 }  // namespace unspool
