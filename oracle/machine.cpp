@@ -84,7 +84,7 @@ Flow arm_flow(Code code, bool thumb) {
                       {0xf000ff70, 0xf000f850, Flow::indirect_jump}});  // ldr pc
 }
 
-// Only ra and t0 are link registers. A PLT stub links t1, but jumps.
+// Assembly may link through any register. A return through one but ra or t0 looks like a jump.
 Flow riscv_flow(Code code, bool /*thumb*/) {
   if (code.size() == 2) {
     return match(word_of(code), {{0xffff, 0x9002, Flow::other},            // c.ebreak
@@ -92,9 +92,12 @@ Flow riscv_flow(Code code, bool /*thumb*/) {
                                  {0xfdff, 0x8082, Flow::ret},              // c.jr ra or t0
                                  {0xf07f, 0x8002, Flow::indirect_jump}});  // c.jr
   }
-  return match(word_of(code), {{0x00000df7, 0x000000e7, Flow::call},  // jal, jalr to ra or t0
-                               {0x000d8fff, 0x00008067, Flow::ret},   // jr ra or t0
-                               {0x0000007f, 0x00000067, Flow::indirect_jump}});  // jalr
+  return match(word_of(code),
+               {{0xffffffff, 0x000e0367, Flow::indirect_jump},  // a PLT's jalr t1, t3
+                {0x000d8fff, 0x00008067, Flow::ret},            // jr ra or t0
+                {0x00000fff, 0x00000067, Flow::indirect_jump},  // jr
+                {0x00000fff, 0x0000006f, Flow::other},          // j
+                {0x00000077, 0x00000067, Flow::call}});         // jal, jalr
 }
 
 const SystemCalls kOldCalls{.mmap = {90, 192}, .sigaction = {67, 174}, .sigreturn = {119, 173}};

@@ -28,7 +28,7 @@ struct Machine {
   uint64_t code_address_mask;
   std::vector<std::string_view> registers;  // "" is one that rows cannot name
   unsigned sp;
-  std::vector<unsigned> links{};  // where a call can leave its return address, if not on the stack
+  std::vector<unsigned> links{};  // the usual link registers; none if a call pushes
   std::optional<unsigned> cpsr{};
   unsigned vector_granules = 0;  // what the rows of a scalable frame multiply by, on `cpu`
   SystemCalls system_calls;

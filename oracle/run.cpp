@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <filesystem>
 
 #include "formats/elf/elf_file.h"
 #include "oracle/machine.h"
@@ -12,7 +13,7 @@ namespace {
 
 // Debian 13's qemu-user is static, and loads no plugins. There, scripts/install-deps unpacks
 // Debian 12's into this directory.
-constexpr std::string_view kPrivateQemu = "/usr/local/lib/unspool-qemu";
+constexpr const char* kPrivateQemu = "/usr/local/lib/unspool-qemu";
 
 }  // namespace
 
@@ -23,8 +24,13 @@ void record(const Run& run) {
   if (machine == nullptr) fail("{}: the oracle cannot run {}", program, arch.name);
   if (run.trace.contains(',')) fail("{}: qemu takes no comma in this path", run.trace);
 
+  std::string qemu = fmt::format("qemu-{}", machine->name);
+  if (std::filesystem::exists(kPrivateQemu)) {
+    qemu = fmt::format("{}/{}", kPrivateQemu, qemu);
+    setenv("LD_LIBRARY_PATH", kPrivateQemu, 1);
+  }
   std::vector<std::string> words{
-      fmt::format("qemu-{}", machine->name),
+      qemu,
       "-cpu",
       run.cpu.empty() ? std::string(machine->cpu) : run.cpu,
       "-singlestep",
@@ -39,7 +45,6 @@ void record(const Run& run) {
   std::vector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
-  execv(fmt::format("{}/{}", kPrivateQemu, words[0]).c_str(), arguments.data());
   execvp(arguments[0], arguments.data());
   fail("{}: {}", words[0], std::strerror(errno));
 }

@@ -64,6 +64,15 @@ std::optional<Comparison::Found> Comparison::evaluate(const Location& rule, Regi
                *address < state_.values[kSp] - (state_.during_call ? 0 : arch_.red_zone)};
 }
 
+// Then a row may name the wrong one, for code that is also entered through the other.
+bool Comparison::is_in_two_links(uint64_t value) const {
+  const Machine& machine = replay_.machine();
+  const auto holds_it = [&](unsigned link) {
+    return state_.values[*arch_.find_register(machine.registers[link])] == value;
+  };
+  return machine.links.size() > 1 && std::ranges::all_of(machine.links, holds_it);
+}
+
 Outcome Comparison::of_row(const Row& row, RegisterSet registers) const {
   const Outcome no_answer{.untested = kFrameRules | registers};
   const std::optional<Found> cfa = evaluate(row.cfa, kCfa, 0);
@@ -102,9 +111,10 @@ Outcome Comparison::of_row(const Row& row, RegisterSet registers) const {
   std::optional<Found> pc = ra;
   if (pc && (row.signed_ra || !arch_.signs_return_addresses)) pc->value &= mask;
   compare(kPc, pc, caller->pc);
-  outcome.by_chance = {};
-  if (pc && (row.signed_ra || pc->is_exposed))
-    outcome.by_chance = outcome.right & RegisterSet::of(kPc);
+  // In recursion, a row that is a whole frame out of date gives an outer caller too.
+  outcome.by_chance = caller == truth_ ? RegisterSet() : outcome.right;
+  if (pc && (row.signed_ra || pc->is_exposed || is_in_two_links(pc->value)))
+    outcome.by_chance |= outcome.right & RegisterSet::of(kPc);
 
   for (const Register reg : registers) {
     if (row[reg].kind == Location::Kind::undefined) continue;

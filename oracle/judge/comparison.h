@@ -42,6 +42,7 @@ class Comparison {
 
   std::optional<Found> evaluate(const Location& rule, Register reg, uint64_t cfa) const;
   std::optional<uint64_t> address_in(const Location& rule, uint64_t cfa) const;
+  bool is_in_two_links(uint64_t value) const;
   const Caller* caller_meant(uint64_t sp, std::optional<uint64_t> pc) const;
 
   const Replay& replay_;

@@ -47,9 +47,9 @@ uint64_t Guest::word_at(uint64_t address) const {
   return word;
 }
 
-uint64_t Guest::return_address(unsigned link) const {
+uint64_t Guest::return_address() const {
   if (machine_.links.empty()) return word_at(get(machine_.sp));
-  return get(machine_.links[link]) & machine_.code_address_mask;
+  return get(machine_.links[0]) & machine_.code_address_mask;
 }
 
 std::optional<Guest::Place> Guest::place_of(uint64_t address) {

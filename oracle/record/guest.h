@@ -24,8 +24,8 @@ class Guest {
   static const uint8_t* memory_at(uint64_t address);
   uint64_t word_at(uint64_t address) const;  // or zero
 
-  // What a function that starts now would return to. `link` indexes Machine::links.
-  uint64_t return_address(unsigned link = 0) const;
+  // What a function that starts now would return to.
+  uint64_t return_address() const;
 
   struct Place {
     std::string_view path;

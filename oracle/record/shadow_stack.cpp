@@ -43,17 +43,10 @@ bool ShadowStack::follow(const Transfer& from, uint64_t pc, uint64_t sp) {
   return false;
 }
 
-// On arm a call may be conditional, or be made by hand: `mov lr, pc` and a jump.
+// On arm, a call may be conditional.
 bool ShadowStack::is_call(const Transfer& from, uint64_t pc) const {
-  if (from.flow == Flow::other || from.flow == Flow::ret || pc == from.pc) return false;
-  if (machine_.links.empty()) return from.flow == Flow::call;
-  if (from.flow == Flow::indirect_jump)
-    return pc != from.end && guest_.return_address() == from.end;
-  if (pc == from.end && machine_.cpsr) return false;
-  for (unsigned link = 0; link < machine_.links.size(); ++link) {
-    if (guest_.return_address(link) == from.end) return true;
-  }
-  return false;
+  const bool was_skipped = machine_.cpsr && pc == from.end;
+  return from.flow == Flow::call && pc != from.pc && !was_skipped;
 }
 
 void ShadowStack::push(uint64_t return_address, uint64_t sp) {
