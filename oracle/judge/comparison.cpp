@@ -46,7 +46,11 @@ const Caller* Comparison::caller_meant(uint64_t sp, std::optional<uint64_t> pc) 
 
 std::optional<uint64_t> Comparison::address_in(const Location& rule, uint64_t cfa) const {
   if (rule.base != kCfa && !state_.valid.contains(rule.base)) return std::nullopt;
-  const int64_t scaled = int64_t{rule.vector_granules} * replay_.machine().vector_granules;
+  uint64_t scaled = int64_t{rule.vector_granules} * replay_.machine().vector_granules;
+  if (rule.kind == Location::Kind::indexed) {
+    if (!state_.valid.contains(rule.index)) return std::nullopt;
+    scaled += state_.values[rule.index] * rule.scale;
+  }
   const uint64_t base = rule.base == kCfa ? cfa : state_.values[rule.base];
   return low_bits(base + rule.offset + scaled, 8 * arch_.word_size);
 }
@@ -55,7 +59,8 @@ std::optional<Comparison::Found> Comparison::evaluate(const Location& rule, Regi
                                                       uint64_t cfa) const {
   if (rule.kind == Location::Kind::same && state_.valid.contains(reg))
     return Found{state_.values[reg], false};
-  const std::optional<uint64_t> address = rule.has_base() ? address_in(rule, cfa) : std::nullopt;
+  const std::optional<uint64_t> address =
+      is_computable(rule) ? address_in(rule, cfa) : std::nullopt;
   if (!address) return std::nullopt;
   if (rule.kind == Location::Kind::value) return Found{*address, false};
   const std::optional<uint64_t> word = replay_.word_at(state_, *address);
@@ -64,13 +69,16 @@ std::optional<Comparison::Found> Comparison::evaluate(const Location& rule, Regi
                *address < state_.values[kSp] - (state_.during_call ? 0 : arch_.red_zone)};
 }
 
-// Then a row may name the wrong one, for code that is also entered through the other.
-bool Comparison::is_in_two_links(uint64_t value) const {
+// Then the rule may be wrong all the same: its slot may hold a leftover of an earlier call, or the
+// code may also be entered through the other link register.
+bool Comparison::is_also_in_register(const Location& rule, Register reg, uint64_t value) const {
+  if (reg != kPc) return rule.kind != Location::Kind::same && state_.values[reg] == value;
   const Machine& machine = replay_.machine();
-  const auto holds_it = [&](unsigned link) {
-    return state_.values[*arch_.find_register(machine.registers[link])] == value;
-  };
-  return machine.links.size() > 1 && std::ranges::all_of(machine.links, holds_it);
+  return std::ranges::any_of(machine.links, [&](unsigned number) {
+    const Register link = *arch_.find_register(machine.registers[number]);
+    return rule != Location::value(link) &&
+           (state_.values[link] & machine.code_address_mask) == value;
+  });
 }
 
 Outcome Comparison::of_row(const Row& row, RegisterSet registers) const {
@@ -96,7 +104,9 @@ Outcome Comparison::of_row(const Row& row, RegisterSet registers) const {
       (is_restored ? outcome.untested : outcome.wrong).insert(reg);
     } else {
       outcome.right.insert(reg);
-      if (found->is_exposed || is_commonplace(truth, arch_)) outcome.by_chance.insert(reg);
+      if (found->is_exposed || is_commonplace(truth, arch_) ||
+          is_also_in_register(row.rule_for(reg), reg, truth))
+        outcome.by_chance.insert(reg);
     }
   };
   if (sp->value != caller->values[kSp]) {
@@ -113,7 +123,7 @@ Outcome Comparison::of_row(const Row& row, RegisterSet registers) const {
   compare(kPc, pc, caller->pc);
   // In recursion, a row that is a whole frame out of date gives an outer caller too.
   outcome.by_chance = caller == truth_ ? RegisterSet() : outcome.right;
-  if (pc && (row.signed_ra || pc->is_exposed || is_in_two_links(pc->value)))
+  if (pc && (row.signed_ra || pc->is_exposed || is_also_in_register(row.ra, kPc, pc->value)))
     outcome.by_chance |= outcome.right & RegisterSet::of(kPc);
 
   for (const Register reg : registers) {

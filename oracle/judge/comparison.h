@@ -18,6 +18,10 @@ struct Outcome {
 
 constexpr RegisterSet kFrameRules = RegisterSet::of(kCfa) | RegisterSet::of(kPc);
 
+inline bool is_computable(const Location& rule) {
+  return rule.has_base() || rule.kind == Location::Kind::indexed;
+}
+
 class Comparison {
  public:
   // `function` has the run-time addresses of the code around the state, or is empty.
@@ -42,7 +46,7 @@ class Comparison {
 
   std::optional<Found> evaluate(const Location& rule, Register reg, uint64_t cfa) const;
   std::optional<uint64_t> address_in(const Location& rule, uint64_t cfa) const;
-  bool is_in_two_links(uint64_t value) const;
+  bool is_also_in_register(const Location& rule, Register reg, uint64_t value) const;
   const Caller* caller_meant(uint64_t sp, std::optional<uint64_t> pc) const;
 
   const Replay& replay_;

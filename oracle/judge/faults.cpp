@@ -8,6 +8,7 @@ class Judge {
   explicit Judge(const Evidence& evidence) : evidence_(evidence), binary_(evidence.binary()) {
     for (const auto& [address, visited] : evidence.visited())
       conventions_[function_at(address)] |= visited.changed;
+    find_registers_never_kept();
     for (const auto& [function, finding] : evidence.claims().findings) {
       if (finding.verdict != "note" || finding.cause == "below-stack-pointer") continue;
       for (const Finding::Stretch& stretch : finding.stretches) {
@@ -33,6 +34,16 @@ class Judge {
   }
 
  private:
+  // In OCaml's code no function keeps a register, though one may happen to hand it back unchanged.
+  void find_registers_never_kept() {
+    constexpr size_t kFewestFunctions = 50;
+    for (const Register reg : binary_.arch().callee_saved) {
+      const size_t changers = std::ranges::count_if(
+          conventions_, [&](const auto& function) { return function.second.contains(reg); });
+      if (changers >= kFewestFunctions) never_kept_.insert(reg);
+    }
+  }
+
   Address function_at(Address address) const {
     constexpr Address kPageSize = 4096;
     if (const std::optional<Extent> extent = evidence_.entry_at(address))
@@ -48,7 +59,7 @@ class Judge {
   // No rule can be right for a register that its function hands back changed.
   const Record::Mistake* mistake_in(const Record& record, Address address) {
     if (record.mistakes.empty()) return nullptr;
-    const RegisterSet excused = conventions_[function_at(address)];
+    const RegisterSet excused = conventions_[function_at(address)] | never_kept_;
     const Record::Mistake* worst = nullptr;
     for (const Record::Mistake& mistake : record.mistakes) {
       if (!excused.contains(mistake.reg) && (worst == nullptr || mistake.reg > worst->reg))
@@ -138,6 +149,7 @@ class Judge {
   const Evidence& evidence_;
   const Binary& binary_;
   std::unordered_map<Address, RegisterSet> conventions_;  // by function
+  RegisterSet never_kept_;
   Judgement judgement_;
 };
 

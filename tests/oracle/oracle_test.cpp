@@ -118,5 +118,13 @@ TEST_P(OracleOn, TellsRightRowsFromWrongOnesHoweverFunctionsAreLeft) {
   }
 }
 
+TEST_P(OracleOn, FindsNoFaultInASliceOfTheMatrix) {
+  const Ran ran = run(fmt::format(
+      "ORACLE={} ORACLE_DIR=. {} '^{}.(no-tables.gcc|frame-pointer.clang-19)$' --only /program",
+      kOracle, source_path("scripts/oracle"), GetParam().name));
+  EXPECT_EQ(ran.exit, 0) << ran.out << ran.err;
+  EXPECT_THAT(ran.out, ContainsRegex(" [0-9]{4,} +(9[5-9]|100)\\.[0-9]+% .* all\n"));
+}
+
 }  // namespace
 }  // namespace unspool::test
