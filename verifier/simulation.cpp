@@ -43,6 +43,7 @@ const uwt_stack& Simulation::sample(const uwt_registers& regs, ReadMemory read) 
     std::memcpy(&kernel_registers_[record_.register_offsets[i]], &regs.values[i],
                 record_.word_size);
   }
+  record_.pc_mask = regs.pc_mask;
   read_ = read;
   output_.end = UWT_OK;
   interpreter_.run(0);

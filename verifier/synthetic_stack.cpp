@@ -39,6 +39,7 @@ void SyntheticStack::begin(Range row, uint32_t opcode) {
                 0,
                 {kStackBottom},
                 0};
+  if (sidecar_.arch().signs_return_addresses) innermost_.pc_mask |= uwt_mask_up_to(row.end);
   for (Register reg = kFp; reg < UWT_REGISTERS; ++reg)
     origins_[reg] = {Origin::Kind::innermost, reg};
   outermost_ = innermost_;

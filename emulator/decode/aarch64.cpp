@@ -247,6 +247,14 @@ class Lifting {
       return add(sets_flags ? word_.general(0) : word_.general_or_sp(0), word_.general_or_sp(5),
                  right, word_.field(12, 10));
     }
+    // Code hardened against speculation masks registers with all ones, unless it is misspeculating.
+    const bool masks_itself = word_.is("100 01010 000 mmmmm 000000 nnnnn ddddd") &&
+                              word_.field(9, 5) == word_.field(4, 0);
+    if (const Register reg = word_.general(0);
+        masks_itself && (reg == link_ || word_.arch.callee_saved.contains(reg))) {
+      draft_.lose(reg);
+      return true;
+    }
     if (word_.is("x00 11010100 mmmmm cccc 00 nnnnn ddddd")) {  // csel
       draft_.emit({Op::select, word_.general(0), word_.general(5), word_.general(16)});
       return finish(word_.general(0));

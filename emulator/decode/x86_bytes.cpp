@@ -94,6 +94,14 @@ Form read_escaped_opcode(uint8_t escape, const uint8_t*& next, bool is_64_bit) {
   return {.has_modrm = true, .immediate = map == 3, .special = map == 4 ? 'a' : '\0'};
 }
 
+// Of the opcodes after 0f, those for general registers to which f2 and f3 mean nothing.
+bool ignores_repeat(uint8_t opcode) {
+  constexpr std::string_view kOthers =
+      "\xa3\xa4\xa5\xab\xac\xad\xaf\xb1\xb3\xb6\xb7\xba\xbb\xbe\xbf\xc1";
+  const bool is_conditional = (opcode & 0xf0) == 0x40 || (opcode & 0xf0) == 0x80;
+  return is_conditional || kOthers.contains(static_cast<char>(opcode));
+}
+
 }  // namespace
 
 Encoding measure_x86(const uint8_t* code, bool is_64_bit) {
@@ -186,6 +194,8 @@ RespeltX86 respell_x86(Bytes code, bool is_64_bit) {
   const bool is_pause = rest[0] == 0x90 && repeat == 0xf3 && rex == 0;
   const bool exchanges = (rest[0] & 0xf8) == 0x90 || (rest[0] & 0xfe) == 0x86;
   if (!is_pause && (exchanges || (rest[0] & 0xfe) == 0x88 || (rest[0] & 0xfe) == 0xc6)) repeat = 0;
+  // After 0f, LLVM would let them hide the operand size.
+  if (rest.size() > 1 && rest[0] == 0x0f && ignores_repeat(rest[1])) repeat = 0;
   prefixes.repeats = repeat != 0;
   const bool is_near_jcc = rest.size() > 1 && rest[0] == 0x0f && kTwoByte[rest[1]].is_jump;
   if (is_near_jcc && (rex & kRexW) != 0) prefixes.short_operand = false;
@@ -208,6 +218,10 @@ RespeltX86 respell_x86(Bytes code, bool is_64_bit) {
       opcode = 0xb9;  // ud0 traps as ud1 does
     }
   }
+  // Outside 64-bit code there is no vpextrq, and a processor ignores the bit that asks for it.
+  if (!is_64_bit && rest.size() > 4 && rest[0] == 0x62 && (rest[1] & 0xc7) == 0xc3 &&
+      rest[4] == 0x16)
+    respelt.bytes[opcode_at + 2] &= 0x7f;
   const bool has_rex2 = is_64_bit && has_second_byte && rest[0] == kRex2;
   if (((has_rex2 ? rest[1] : rex) & kRexW) != 0) prefixes.short_operand = false;
   return respelt;

@@ -96,7 +96,7 @@ X86Writes memory_written_by(const LlvmMc& llvm, const LlvmMc::Decoded& decoded,
   if (is_one_of(mnemonic, {"BTC", "BTR", "BTS"}) && name.ends_with("mr"))
     return {Memory::bit_of_operand, width};
   const bool is_partial =
-      name.ends_with('k') || contains_any(name, {"MASKMOV", "COMPRESS", "CFCMOV"});
+      name.ends_with('k') || contains_any(name, {"MASKMOV", "COMPRESS", "CFCMOV", "ARPL"});
   return {is_partial || decoded.description->mayLoad() ? Memory::maybe_operand : Memory::operand,
           width};
 }
@@ -209,6 +209,7 @@ void lift_unmodelled_x86(const LlvmMc& llvm, const X86Writes& writes, X86Instruc
   llvm.clobber(instruction.decoded, draft);
   lift_stores(writes, instruction);
   draft.is_exotic |= writes.is_exotic;
+  draft.sets_flags |= writes.is_exotic;  // LLVM describes these with less care
 
   // Only a string instruction has a memory operand in fewer parts than five.
   const auto operands = instruction.decoded.description->operands();

@@ -19,7 +19,8 @@ void expect_verdicts(const Frame& frame, const Cases& cases) {
   std::string source;
   for (size_t i = 0; i < cases.size(); ++i) {
     source += fmt::format(
-        ".cfi_sections .eh_frame\n.type f{0}, %function\nf{0}: .cfi_startproc\n{1}\n{2}\n{3}\n"
+        ".cfi_sections .eh_frame\n.globl f{0}\n.type f{0}, %function\n"
+        "f{0}: .cfi_startproc\n{1}\n{2}\n{3}\n"
         ".cfi_endproc\n.size f{0}, . - f{0}\n",
         i, frame.before, cases[i].first, frame.after);
   }
@@ -72,7 +73,8 @@ TEST(Instructions, ApxIsFollowed) {
                          {"push2 %r12, %r13" + grow + "pop2 %r12, %r13" + shrink, "wrong"},
                          {"push2p %r20, %r21; pop2p %r21, %r20", "wrong"},
                          {"{nf} sub $16, %rsp" + grow + "{evex} add $16, %rsp" + shrink, "proved"},
-                         {"add $64, %rsp, %rax; mov %r31, (%rax)", "wrong"},
+                         {"add $64, %rsp, %rax; mov %r31, (%rax)", "unproven"},
+                         {"add $64, %rsp, %rax; mov %rcx, (%rax)", "wrong"},
                          {"add %r16, %r17, %r18; mov %r19, 56(%rsp); xchg %r20, %rax", "proved"},
                          {"mov %r12, %r16; mov %r16, %r12", "unproven"}});
 }
@@ -100,7 +102,7 @@ TEST(Instructions, AnAarch64StoreHasItsFullWidthAndNoMore) {
       "ldr x30, [sp, #48]; add sp, sp, #64; .cfi_def_cfa_offset 0; .cfi_restore x30; ret"};
   expect_verdicts(frame, {{"st3 {v0.2d-v2.2d}, [sp]", "proved"},
                           {"st4 {v0.2d-v3.2d}, [sp]", "wrong"},
-                          {"ld1 {v0.b}[0], [sp], x1", "wrong"},
+                          {"ld1 {v0.b}[0], [sp], #1", "wrong"},
                           {"st1b {z0.b}, p0, [sp]", "unproven"},
                           {"add x0, sp, #32; swpp x1, x2, [x0]", "proved"},
                           {"add x0, sp, #48; ldclrp x1, x2, [x0]", "unproven"},
@@ -109,6 +111,7 @@ TEST(Instructions, AnAarch64StoreHasItsFullWidthAndNoMore) {
                           {"stz2g sp, [sp, #32]", "wrong"},
                           {"mov v9.s[3], w0; xtn2 v9.16b, v0.8h", "proved"},
                           {"smstart sm", "wrong"},
+                          {"and x29, x29, x16", "unproven"},
                           // Of Armv9.6: sttp x0, x1, [sp, #40], and a cbgt over a nop.
                           {".inst 0xe90287e0", "wrong"},
                           {".inst 0xf4020041; nop", "proved"}});
@@ -169,8 +172,7 @@ TEST(Instructions, AttributesChooseWhatAnEncodingMeans) {
   // The bytes of that push are otherwise a store of a floating-point register.
   expect_verdicts({"riscv64", "", "", "ret"}, {{".2byte 0xb866", "proved"}});
 
-  const std::string cortex_m =
-      ".arch armv8.1-m.main; .eabi_attribute 7, 'M'; .syntax unified; .thumb";
+  const std::string cortex_m = ".eabi_attribute 7, 'M'; .syntax unified; .thumb";
   expect_verdicts(
       {"arm", "--target=thumbv8.1m.main-linux-eabi", cortex_m, "bx lr"},
       {{"mrs r0, primask; cpsid i; msr basepri, r0", "proved"},
@@ -178,6 +180,12 @@ TEST(Instructions, AttributesChooseWhatAnEncodingMeans) {
        {"msr control, r0", "unproven"},
        {"clrm {r0, r4}", "wrong"},
        {"mov ip, lr; .cfi_register lr, ip; dls lr, r0; 1: nop; le lr, 1b; mov lr, ip", "proved"}});
+}
+
+TEST(Instructions, ABarrierAfterAReturnIsPadding) {
+  expect_verdicts({"arm", "", ".syntax unified", "bx lr; dsb sy; isb"}, {{"nop", "proved"}});
+  expect_verdicts({"aarch64", "-march=armv8.5-a", "", ""},
+                  {{"ret; dsb sy; isb", "proved"}, {"ret; sb", "proved"}});
 }
 
 // The compiler's own rows are the oracle here.
@@ -188,8 +196,7 @@ TEST(Instructions, CodeForNewExtensionsIsProved) {
       {"x86_64", "-mapx-features=egpr,push2pop2,ppx,ndd,nf -fno-omit-frame-pointer", frames},
       {"aarch64", "-march=armv9.5-a+pauth-lr -mbranch-protection=pac-ret+pc", frames},
       {"aarch64", "-mharden-sls=all -mbranch-protection=pac-ret+b-key", frames},
-      {"aarch64", "-march=armv9-a", scalable},
-      {"arm", "-mharden-sls=all -g", frames}};
+      {"aarch64", "-march=armv9-a", scalable}};
   for (const auto& [arch, flags, source] : builds) {
     must_run(
         fmt::format("clang --target={} {} -O2 -fPIC -fasynchronous-unwind-tables -shared "
