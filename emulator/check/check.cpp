@@ -205,7 +205,7 @@ class Checker {
     }
     for (const Range hole : image_.holes_in(entry.range, known_)) {
       for (const Range part : image_.holes_in(hole, exempt)) {
-        if ((!is_calls_only || may_hold_calls(part)) && !is_described_return(part, rows))
+        if (!is_calls_only || may_hold_calls(part))
           findings.push_back({part, Cause::unreached_code});
       }
     }
@@ -215,17 +215,6 @@ class Checker {
 
     if (findings.empty()) return {};
     return group_by_cause(join_runs(image_, std::move(findings)), entry.range, kind);
-  }
-
-  // However a return is reached, the frame is gone by then, so the entry row holds there.
-  bool is_described_return(Range range, StatedRows& rows) const {
-    const std::string_view bytes = image_.arch.plain_return;
-    if (bytes.empty() || !as_text(image_.program.code_at(range.begin)).starts_with(bytes) ||
-        image_.past_padding(range.begin + bytes.size(), range.end) < range.end)
-      return false;
-    rows.trim(range.begin);
-    const RangedRow* stated = rows.at(range.begin);
-    return stated != nullptr && image_.arch.is_entry_row(stated->row);
   }
 
   // Rows that promise nothing between calls cannot be wrong in a stray word of a literal pool.

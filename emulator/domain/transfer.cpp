@@ -150,8 +150,13 @@ Value TransferFunctions::sum(Value a, Value b, uint32_t name) {
   return plus({Kind::table, as_index(b).id(), a.offset()}, as_index(b).offset());
 }
 
-Value TransferFunctions::difference(Value a, Value b, uint32_t name) const {
-  if (b.is_number()) return plus(a, -b.offset());
+Value TransferFunctions::difference(Value a, Value b, uint32_t name) { if (b.is_number()) return plus(a, -b.offset());
+  if (a.is(Kind::address) && b.is(Kind::table_entry) && table_read(b).has_base == 0) {
+    TableRead backwards = table_read(b);
+    backwards.has_base = 1;
+    backwards.is_negated = 1;
+    return entry_of(backwards, a.offset() - b.offset());
+  }
   if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
   if (b.is(Kind::constant) && (a.is(Kind::stack) || a.is(Kind::constant))) {
     return plus({a.kind(), static_cast<uint32_t>(a.granules() - b.granules()), a.offset()},
@@ -275,7 +280,7 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
     range = IndexRange{count, outer.shift}.id();
   }
   return entry_of(
-      {*table, range, static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0}, 0);
+      {*table, range, static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0, 0}, 0);
 }
 
 void TransferFunctions::note_store(Value address, unsigned size, Value value) {

@@ -12,7 +12,8 @@ struct TableRead {
   Address table;
   uint32_t range;  // an IndexRange, whose multiples are byte offsets into the table
   uint8_t size;
-  uint8_t is_signed;
+  uint8_t is_signed : 1;
+ uint8_t is_negated : 7;  // the entry is subtracted from the offset
   uint8_t shift;
   uint8_t has_base;  // the Value's offset is that of an address, rather than a number
 };
@@ -55,7 +56,7 @@ class TransferFunctions {
 
  private:
   Value sum(Value a, Value b, uint32_t name);
-  Value difference(Value a, Value b, uint32_t name) const;
+  Value difference(Value a, Value b, uint32_t name);
   Value shifted(Value value, unsigned bits);
   static Value masked(Value value, int64_t bits, uint32_t name);
   Value extended(Value value, unsigned bytes, bool is_signed);

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "tests/support/tools.h"
+#include "tests/support/findings.h"
 
 namespace unspool::test {
 namespace {
@@ -7,33 +7,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-
-// Each finding as "verdict at label", with the register, the stated and the true value of a wrong
-// one.
-std::vector<std::string> findings_in(const std::string& arch, const std::string& source,
-                                     const std::string& options = "") {
-  const std::string path = assemble(target(arch), ".globl f\n.type f, %function\n" + source);
-  const Binary binary(map_file(path));
-  std::vector<std::string> findings;
-  for (const auto& finding :
-       objects_at(unspool_json("check " + path + " " + options).at(0), "findings")) {
-    const auto label = std::ranges::find_if(binary.symbols(), [&](const Symbol& symbol) {
-      return symbol.range.begin == address_at(finding, "address") &&
-             symbol.kind != Symbol::Kind::mapping;
-    });
-    std::string text =
-        text_at(finding, "verdict") + " at " +
-        (label == binary.symbols().end() ? text_at(finding, "address") : std::string(label->name));
-    if (text_at(finding, "cause") == "wrong-value") {
-      text += fmt::format(": {} {} {}", text_at(finding, "register"), text_at(finding, "stated"),
-                          text_at(finding, "actual"));
-    }
-    findings.push_back(text + (finding.getBoolean("at_call") == true && text.starts_with("wrong")
-                                   ? ", at a call"
-                                   : ""));
-  }
-  return findings;
-}
 
 constexpr const char* kPushWithoutCfi = R"(
     f:    .cfi_startproc
@@ -70,8 +43,7 @@ TEST(Check, AnUnreachedReturnIsProvedOnlyUnderTheEntryRow) {
                        "f: .cfi_startproc; ret; " + directive + "; dead: ret; .cfi_endproc");
   };
   EXPECT_THAT(with(""), IsEmpty());
-  EXPECT_THAT(with(".cfi_def_cfa_offset 16"), ElementsAre("unproven at dead"));
-}
+  EXPECT_THAT(with(".cfi_def_cfa_offset 16"), ElementsAre("unreached-code at dead")); }
 
 TEST(Check, AColdPartStartsFromTheStateOfItsJump) {
   const auto with_cold_offset = [](int offset) {
@@ -112,28 +84,6 @@ TEST(Check, ALandingPadStartsWithoutThePushedArguments) {
   EXPECT_THAT(with(""), ElementsAre("wrong at pad: cfa rsp+8 rsp+16"));
 }
 
-TEST(Check, AGuessedTargetIsNeverWrongAndNeverProved) {
-  EXPECT_THAT(findings_in("x86_64", R"(
-    f:    .cfi_startproc
-          push %rbx; .cfi_def_cfa_offset 16
-          lea table(%rip), %rdx; movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; jmp *%rax
-    one:  pop %rbx; .cfi_def_cfa_offset 8
-          ret
-    two:  pop %rbx
-          ret
-          .cfi_endproc
-          .section .rodata
-    table: .long one - table, two - table)"),
-              ElementsAre("unproven at two"));
-}
-
-TEST(Check, UnreachedCodeAndLostValuesAreUnproven) {
-  EXPECT_THAT(findings_in("x86_64", "f: .cfi_startproc; ret; dead: inc %eax; ret; .cfi_endproc"),
-              ElementsAre("unproven at dead"));
-  EXPECT_THAT(findings_in("x86_64", "f: .cfi_startproc; movq %xmm0, %rbx; here: ret; .cfi_endproc"),
-              ElementsAre("unproven at here"));
-}
-
 TEST(Check, AVectorStoreOverASaveSlotIsWrong) {
   EXPECT_THAT(findings_in("x86_64", R"(
     f:    .cfi_startproc
@@ -142,16 +92,6 @@ TEST(Check, AVectorStoreOverASaveSlotIsWrong) {
     here: ud2
           .cfi_endproc)"),
               ElementsAre("wrong at here: rbx [cfa-16] rbx"));
-}
-
-TEST(Check, ARuleBelowTheStackPointerIsANoteWithoutARedZone) {
-  EXPECT_THAT(findings_in("i386", R"(
-    f:    .cfi_startproc
-          push %ebx; .cfi_def_cfa_offset 8; .cfi_offset %ebx, -8
-          pop %ebx; .cfi_def_cfa_offset 4
-    here: ret
-          .cfi_endproc)"),
-              ElementsAre("note at here"));
 }
 
 TEST(Check, WhatAnUnseenCalleePopsIsChosenByBalance) {

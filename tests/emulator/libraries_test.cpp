@@ -1,4 +1,5 @@
-// The check and the repair on Debian's libraries: known verdicts, mutations, and tables removed.
+// The check and the repair on Debian's libraries: mutations, and tables removed. The shapes of their
+// real faults are in corpus/cfi, since an update may mend those.
 #include <random>
 
 #include "base/text.h"
@@ -9,29 +10,6 @@
 
 namespace unspool::test {
 namespace {
-
-TEST(DebianCases, EachHasItsVerdict) {
-  const std::string table = read_file(source_path("corpus/debian-cases.tsv"));
-  size_t checked = 0;
-  for (const llvm::StringRef line :
-       llvm::drop_begin(llvm::split(llvm::StringRef(table).trim(), '\n'))) {
-    llvm::SmallVector<llvm::StringRef> fields;
-    line.split(fields, '\t');
-    const Binary binary(map_file(fields[2].str()));
-    // An update to a package moves its addresses.
-    if (to_hex(binary.elf().build_id()) != fields[3]) continue;
-    ++checked;
-    const Address address = parse_hex(fields[6]).value();
-    std::string verdict = "right";
-    for (const Fault& fault : check(binary).faults | std::views::reverse) {
-      if (!fault.function.contains(address) || fault.verdict() == Verdict::note) continue;
-      verdict = fault.first.range.begin == address ? name_of(fault.verdict())
-                                                   : "a finding at " + hex(fault.first.range.begin);
-    }
-    EXPECT_EQ(verdict, fields[7].str()) << fields[4].str();
-  }
-  EXPECT_GE(checked, 6);
-}
 
 std::vector<RangedRow> rows_of(const RowSource& source, const Entry& entry) {
   std::vector<RangedRow> rows;
@@ -168,15 +146,15 @@ TEST_P(Libraries, RepairRecoversTheRowsOfALibraryWithoutThem) {
 
 TEST_P(Libraries, ARepairedSidecarHasNothingWrong) {
   const Binary libc(map_file(GetParam().libraries + "libc.so.6"));
-  for (const bool repair : {false, true}) {
-    const Sidecar sidecar = compile(libc, {.all_registers = true, .repair = repair}).sidecar;
-    const auto rows = rows_of_sidecar(sidecar, libc);
-    std::vector<std::string> wrong;
-    for (const Fault& fault : check(libc, {false, rows.get(), sidecar.tracked()}).faults) {
-      if (fault.verdict() == Verdict::wrong) wrong.push_back(hex(fault.first.range.begin));
-    }
-    EXPECT_EQ(wrong.empty(), repair) << testing::PrintToString(wrong);
+  const Sidecar sidecar = compile(libc, {.all_registers = true, .repair = true}).sidecar;
+  const auto rows = rows_of_sidecar(sidecar, libc);
+  const Report report = check(libc, {false, rows.get(), sidecar.tracked()});
+  std::vector<std::string> wrong;
+  for (const Fault& fault : report.faults) {
+    if (fault.verdict() == Verdict::wrong) wrong.push_back(hex(fault.first.range.begin));
   }
+  EXPECT_THAT(wrong, testing::IsEmpty());
+  EXPECT_GT(report.summary.proved, 500);
 }
 
 }  // namespace

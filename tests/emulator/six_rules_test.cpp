@@ -1,0 +1,270 @@
+// The rules that a verdict rests on, as docs/emulator.md lists them. The third, that an instruction
+// is harmless only if it is known to be, is in effects_test.cpp.
+#include "tests/support/findings.h"
+
+namespace unspool::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+TEST(AsEntered, AColdPartWithOnlyTheDefaultRowIsWrongAndItsParentIsNot) {
+  const auto ending_with = [](const std::string& last) {
+    return findings_in("x86_64", R"(
+      f:    .cfi_startproc
+            push %rax; .cfi_def_cfa_offset 16
+            test %edi, %edi; jz cold
+      back: pop %rcx; .cfi_def_cfa_offset 8
+            ret
+            .cfi_endproc
+      cold: .cfi_startproc; inc %eax; )" + last + "; .cfi_endproc");
+  };
+  EXPECT_THAT(ending_with("jmp back"), ElementsAre("wrong at cold: cfa rsp+8 rsp+16"));
+  EXPECT_THAT(ending_with("ud2"), ElementsAre("wrong at cold: cfa rsp+8 rsp+16"));
+}
+
+TEST(AsEntered, AJumpThatCannotHappenDoesNotBlameTheNextFunction) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:    .cfi_startproc
+          push %rax; .cfi_def_cfa_offset 16
+          cmp $3, %edi; ja next
+          pop %rcx; .cfi_def_cfa_offset 8
+          ret
+          .cfi_endproc
+    next: .cfi_startproc; inc %eax; ret; .cfi_endproc)"),
+              IsEmpty());
+}
+
+TEST(AsEntered, APieceThatIsCalledThroughAnotherLinkRegisterMustNameIt) {
+  const auto with = [](const std::string& directive) {
+    return findings_in("riscv64", R"(
+      f:     .cfi_startproc; jal t0, piece; ret; .cfi_endproc
+      piece: .cfi_startproc; )" + directive + "; add a0, a0, a1; jr t0; .cfi_endproc");
+  };
+  EXPECT_THAT(with(".cfi_return_column t0"), IsEmpty());
+  EXPECT_THAT(with(""), ElementsAre("wrong at piece: ra ra t0"));
+}
+
+TEST(AsEntered, ABlockThatNothingEntersIsProvedByItsReturn) {
+  const auto with_offset = [](int offset) {
+    return findings_in("x86_64", fmt::format(R"(
+      f:       .cfi_startproc; ret
+               .cfi_def_cfa_offset {}
+      handler: add $24, %rsp; .cfi_def_cfa_offset 8
+               ret
+               .cfi_endproc)", offset));
+  };
+  EXPECT_THAT(with_offset(32), IsEmpty());
+  EXPECT_THAT(with_offset(40), ElementsAre("unreached-code at handler"));
+}
+
+TEST(AsEntered, FillerAfterAReturnLeadsNowhere) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:    .cfi_startproc
+          push %rax; .cfi_def_cfa_offset 16
+          test %edi, %edi; jz 1f
+          pop %rcx; .cfi_def_cfa_offset 8
+          ret
+          nopw %cs:0x200(%rax,%rax)
+    1:    .cfi_def_cfa_offset 16
+          ud2
+          .cfi_endproc)"),
+              IsEmpty());
+}
+
+TEST(SeenCallee, WhatItPopsIsApplied) {
+  const auto with = [](const std::string& directive) {
+    return findings_in("aarch64", R"(
+      f:    .cfi_startproc
+            str x30, [sp, #-16]!; .cfi_def_cfa_offset 16; .cfi_offset x30, -16
+            sub sp, sp, #32; .cfi_def_cfa_offset 48
+            bl pops; )" + directive + R"(
+      here: ldr x30, [sp], #16; .cfi_def_cfa_offset 0; .cfi_restore x30
+            ret
+            .cfi_endproc
+      pops: .cfi_startproc
+            cbz x0, 1f; mov x0, #1
+      1:    add sp, sp, #32; .cfi_def_cfa_offset -32
+            ret
+            .cfi_endproc)");
+  };
+  EXPECT_THAT(with(".cfi_def_cfa_offset 16"), IsEmpty());
+  EXPECT_THAT(with(""), ElementsAre("wrong at here: cfa sp+48 sp+16"));
+}
+
+TEST(SeenCallee, AnOutlinedPieceMaySaveForItsCaller) {
+  const auto with_slot = [](int offset) {
+    return findings_in("aarch64", fmt::format(R"(
+      f:     .cfi_startproc
+             str x30, [sp, #-32]!; .cfi_def_cfa_offset 32; .cfi_offset x30, -32
+             bl piece; .cfi_offset x19, {}
+      here:  brk #0
+             .cfi_endproc
+      piece: .cfi_startproc; str x19, [sp, #16]; ret; .cfi_endproc)", offset));
+  };
+  EXPECT_THAT(with_slot(-16), IsEmpty());
+  EXPECT_THAT(with_slot(-8), ElementsAre("wrong at here: x19 [cfa-8] [cfa-16]"));
+}
+
+TEST(SeenCallee, TheProfilingHookPopsTheLinkRegister) {
+  EXPECT_THAT(findings_in("arm", R"(
+          .cfi_sections .eh_frame
+    f:    .cfi_startproc
+          push {lr}; .cfi_def_cfa_offset 4; .cfi_offset lr, -4
+          bl __gnu_mcount_nc; .cfi_def_cfa_offset 0; .cfi_restore lr
+          bx lr
+          .cfi_endproc)"),
+              IsEmpty());
+}
+
+TEST(Certainty, AProbeLoopEndsOnlyAtItsTarget) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:    .cfi_startproc
+          lea -0x4000(%rsp), %r11; .cfi_def_cfa %r11, 0x4008
+    1:    sub $0x1000, %rsp; orq $0, (%rsp); cmp %r11, %rsp; jne 1b
+          .cfi_def_cfa_register %rsp
+    2:    dec %edi; jnz 2b
+          add $0x4000, %rsp; .cfi_def_cfa_offset 8
+          ret
+          .cfi_endproc)"),
+              IsEmpty());
+}
+
+TEST(Certainty, AShadowStackIsFollowed) {
+  EXPECT_THAT(findings_in("aarch64", R"(
+    f:    .cfi_startproc
+          str x30, [x18], #8
+          str x30, [sp, #-16]!; .cfi_def_cfa_offset 16; .cfi_offset x30, -16
+          blr x0
+          ldr x30, [x18, #-8]!; .cfi_restore x30
+          add sp, sp, #16; .cfi_def_cfa_offset 0
+          ret
+          .cfi_endproc)"),
+              IsEmpty());
+}
+
+TEST(Certainty, AValueThatComesBackFromABufferIsLostAndNotOverwritten) {
+  EXPECT_THAT(findings_in("x86_64", "f: .cfi_startproc; mov %rbx, (%rdi); mov (%rdi), %rbx; here: ret; .cfi_endproc"),
+              ElementsAre("lost-value at here"));
+  EXPECT_THAT(findings_in("x86_64", "f: .cfi_startproc; mov (%rdi), %rbx; here: ret; .cfi_endproc"),
+              ElementsAre("wrong at here: rbx rbx undefined"));
+}
+
+TEST(Certainty, ASaveThatOnlySomePathDestroysIsLost) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:    .cfi_startproc
+          mov %rsp, %rax; test %edi, %edi; jz 1f
+          movups %xmm0, (%rax)
+    here: inc %eax
+    1:    ret
+          .cfi_endproc)"),
+              ElementsAre("lost-value at here"));
+}
+
+TEST(Certainty, AReturnVouchesForAGuessedTarget) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:    .cfi_startproc
+          push %rax; .cfi_def_cfa_offset 16
+          lea table(%rip), %rdx; movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; jmp *%rax
+    one:  pop %rcx
+    here: ret
+          .cfi_endproc
+          .section .rodata
+    table: .long one - table)"),
+              ElementsAre("wrong at here: cfa rsp+16 rsp+8"));
+}
+
+TEST(Certainty, SeveralUnseenCalleesMayEachPop) {
+  EXPECT_THAT(findings_in("i386", R"(
+    f:    .cfi_startproc
+          sub $12, %esp; .cfi_def_cfa_offset 16
+          test %eax, %eax; jz 1f
+          call *%ecx
+    here: sub $4, %esp; jmp 2f
+    1:    call *%edx; .cfi_def_cfa_offset 12
+          sub $4, %esp; .cfi_def_cfa_offset 16
+    2:    add $12, %esp; .cfi_def_cfa_offset 4
+          ret
+          .cfi_endproc)"),
+              ElementsAre("wrong at here: cfa esp+16 esp+12"));
+}
+
+std::vector<std::string> with_caller_of_helper(const std::string& before, const std::string& after) {
+  return findings_in("x86_64", fmt::format(R"(
+    f:       .cfi_startproc; {}; call helper
+    resumes: {}; ret; .cfi_endproc
+    helper:  .cfi_startproc; mov %rdi, %rbx
+    changed: ret; .cfi_endproc)", before, after));
+}
+
+TEST(Convention, AHelperMayChangeWhatItsCallerHasSaved) {
+  EXPECT_THAT(with_caller_of_helper("push %rbx; .cfi_def_cfa_offset 16; .cfi_offset %rbx, -16",
+                                    "pop %rbx; .cfi_def_cfa_offset 8"),
+              ElementsAre("convention at changed"));
+}
+
+TEST(Convention, TheCallersRowsAreHeldToIt) {
+  EXPECT_THAT(with_caller_of_helper("push %rbx; .cfi_def_cfa_offset 16", "pop %rbx; .cfi_def_cfa_offset 8"),
+              ElementsAre("wrong at resumes: rbx rbx [cfa-16]", "convention at changed"));
+}
+
+TEST(Convention, ARegisterThatTheCallerReliesOnIsTheCalleesFault) {
+  EXPECT_THAT(with_caller_of_helper("inc %eax", "inc %eax"), ElementsAre("wrong at changed: rbx rbx undefined"));
+}
+
+TEST(NoHarm, OnlyTheWrongRuleIsReplaced) {
+  EXPECT_THAT(repaired_rules("x86_64", R"(
+    f:    .cfi_startproc
+          push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16
+          mov %rsp, %rbp; .cfi_def_cfa_register %rbp
+          push %rbx; xor %ebx, %ebx
+    here: pop %rbx
+          pop %rbp; .cfi_def_cfa %rsp, 8
+          ret
+          .cfi_endproc)", "here"),
+              ElementsAre("rbp+16 [cfa-8] rbp=[cfa-16] rbx=[cfa-24]"));
+}
+
+TEST(NoHarm, ThreadedCodeGetsNoRows) {
+  EXPECT_THAT(repaired_rules("x86_64", R"(
+    f:     ret
+           .p2align 4
+    block: add $8, %rbp; jmp *(%rbp)
+           .data
+           .quad block)", "f block"),
+              ElementsAre("rsp+8 [cfa-8]", "none"));
+}
+
+TEST(NoHarm, ARegisterThatAFallThroughChangesIsUndefined) {
+  EXPECT_THAT(repaired_rules("x86_64", R"(
+    f:      push %rbp; call wide; call narrow; pop %rbp; ret
+            .p2align 4
+    wide:   mov %rdi, %rbp
+    narrow: inc %eax; ret)", "wide narrow"),
+              ElementsAre("rsp+8 [cfa-8]", "rsp+8 [cfa-8] rbp=undefined"));
+}
+
+TEST(NoHarm, ASlotThatOnlyMakesRoomIsNoSave) {
+  EXPECT_THAT(repaired_rules("arm", R"(
+    f:    push {r10, lr}; mov r0, sp; blx r1
+    here: add sp, sp, #4; pop {pc})", "here"),
+              ElementsAre("sp+8 [cfa-4]"));
+}
+
+TEST(NoHarm, ATableThatIsReadTooFarGivesANeighbourNoRows) {
+  EXPECT_THAT(repaired_rules("aarch64", R"(
+    f:     sub sp, sp, #32
+           adr x1, table; ldrsw x2, [x1, x0, lsl #2]; add x1, x1, x2; br x1
+    own:   add sp, sp, #32; ret
+    other: add x0, x0, #1; ret
+           .section .rodata
+    table: .word own - table, other - table)", "own other"),
+              ElementsAre("sp+32 x30", "sp x30"));
+}
+
+TEST(NoHarm, AScratchRegisterThatTheReturnNeedsSurvivesItsCalls) {
+  EXPECT_THAT(repaired_rules("aarch64", "f: mov x15, x30; here: blr x4; ret x15", "here"), ElementsAre("sp x15"));
+}
+
+}  // namespace
+}  // namespace unspool::test
