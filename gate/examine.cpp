@@ -7,6 +7,7 @@
 #include "gate/authors.h"
 #include "gate/fingerprint.h"
 #include "gate/object_places.h"
+#include "gate/out_of_reach.h"
 
 namespace unspool {
 namespace {
@@ -86,6 +87,11 @@ class Examiner {
     }
     merge_go_faults(diagnoses_.faults);
     count_records();
+    if (const std::optional<Fault> fault = rows_out_of_reach(binary_);
+        fault && options_.check.table == nullptr) {
+      diagnoses_.faults.insert(diagnoses_.faults.begin(), Diagnosis{*fault});
+      ++parts_[0].file.summary.no_cfi;
+    }
     for (Diagnosis& diagnosis : diagnoses_.faults) {
       if (enter_part_at(diagnosis.fault.function.begin)) add(std::move(diagnosis));
     }
@@ -279,7 +285,7 @@ class Examiner {
       reported.function_address = symbol->range.begin;
     }
     reported.author = authors_.author_of(fault.function, symbol);
-    const bool exempt = is_exempt(fault.function);
+    const bool exempt = fault.first.cause != Cause::out_of_reach && is_exempt(fault.function);
     reported.is_incidental = exempt && verdict != Verdict::wrong;
 
     // Damage that has no address may be anybody's.

@@ -18,8 +18,11 @@ void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings
   std::vector<bool> follows_call(graph.nodes().size());
   for (const uint32_t block : graph.order()) {
     bool has_called = std::ranges::any_of(graph.edges_in(block), [&](uint32_t index) {
-      const uint32_t last = graph.block(graph.edges()[index].from).end - 1;
-      return follows_call[last] || graph.nodes()[last].is_ordinary_call();
+      const Edge& edge = graph.edges()[index];
+      const uint32_t last = graph.block(edge.from).end - 1;
+      // It is the unwinder, not the callee, that sets SP for a landing pad.
+      return follows_call[last] ||
+             (graph.nodes()[last].is_ordinary_call() && edge.kind != Edge::Kind::landing_pad);
     });
     for (uint32_t index = graph.block(block).first; index < graph.block(block).end; ++index) {
       follows_call[index] = has_called;

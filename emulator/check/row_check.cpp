@@ -31,6 +31,15 @@ Address start_of_context(const Graph& graph, const Node& node) {
   return first->address;
 }
 
+// A call that seems to pop a word may instead never return, and then the padding after it never
+// runs.
+bool pads_doubtful_call(const Graph& graph, const Node& nop) {
+  const Node* before = &nop;
+  while (before > graph.nodes().data() && (*before)->is_nop && before[-1].end() == before->address)
+    --before;
+  return before->calls_out() && before->assumed_pops != 0;
+}
+
 // What the rule for `reg` has to yield.
 Value wanted_by(const Row& row, Register reg) {
   if (reg == kCfa) return Value::cfa();
@@ -61,6 +70,7 @@ void RowCheck::before(const Node& node, State& state) {
   if (stated == nullptr || options_.calls_only || stated->row.calls_only ||
       node->flow == Flow::undecodable)
     return;
+  if (node->is_nop && pads_doubtful_call(work_.graph, node)) return;
   if (stated != last_right_ || !(state.changed & relied_on_).empty())
     check_row(node, state, *stated, false);
 }

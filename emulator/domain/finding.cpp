@@ -32,6 +32,7 @@ std::string_view name_of(Cause cause) {
     case Cause::callee_pops: return "callee-pops";
     case Cause::unknown_entry_state: return "unknown-entry-state";
     case Cause::too_complex: return "too-complex";
+    case Cause::out_of_reach: return "out-of-reach";
     case Cause::no_rows: return "no-rows";
     case Cause::below_stack_pointer: return "below-stack-pointer";
     case Cause::convention: return "convention";

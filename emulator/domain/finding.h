@@ -29,6 +29,7 @@ enum class Cause : uint8_t {
   too_complex,
   // The others:
   no_rows,
+  out_of_reach,  // the file has rows, but where no run-time unwinder looks
   below_stack_pointer,
   convention,
 };
@@ -38,7 +39,7 @@ std::string_view name_of(Cause cause);
 constexpr Verdict verdict_of(Cause cause) {
   if (cause <= Cause::wrong_root) return Verdict::wrong;
   if (cause <= Cause::too_complex) return Verdict::unproven;
-  return cause == Cause::no_rows ? Verdict::no_cfi : Verdict::note;
+  return cause <= Cause::out_of_reach ? Verdict::no_cfi : Verdict::note;
 }
 
 constexpr bool is_about_stack_map(Cause cause) {

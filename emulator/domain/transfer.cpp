@@ -150,7 +150,8 @@ Value TransferFunctions::sum(Value a, Value b, uint32_t name) {
   return plus({Kind::table, as_index(b).id(), a.offset()}, as_index(b).offset());
 }
 
-Value TransferFunctions::difference(Value a, Value b, uint32_t name) { if (b.is_number()) return plus(a, -b.offset());
+Value TransferFunctions::difference(Value a, Value b, uint32_t name) {
+  if (b.is_number()) return plus(a, -b.offset());
   if (a.is(Kind::address) && b.is(Kind::table_entry) && table_read(b).has_base == 0) {
     TableRead backwards = table_read(b);
     backwards.has_base = 1;
@@ -280,7 +281,8 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
     range = IndexRange{count, outer.shift}.id();
   }
   return entry_of(
-      {*table, range, static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0, 0}, 0);
+      {*table, range, static_cast<uint8_t>(effect.amount), effect.op == Op::load_signed, 0, 0, 0},
+      0);
 }
 
 void TransferFunctions::note_store(Value address, unsigned size, Value value) {
@@ -369,10 +371,11 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
 }
 
 void TransferFunctions::set_sp(const Effect& effect, Value value, uint32_t name, State& state) {
-  // To add an unknown amount to an SP that one was taken from may well put it back.
-  const bool may_undo = effect.op == Op::add && effect.b != kNoRegister &&
-                        value.is(Kind::dynamic) && !state[kSp].is(Kind::stack) &&
-                        !value.shares_base(read(state, effect.a));
+  // An unknown amount may well put back what another took, or make up for the turns of a loop.
+  const bool is_adjusted = effect.b != kNoRegister && value.is(Kind::dynamic) &&
+                           !value.shares_base(read(state, effect.a));
+  const bool may_undo = is_adjusted && (state[kSp].is(Kind::merged) ||
+                                        (effect.op == Op::add && !state[kSp].is(Kind::stack)));
   state.set(kSp, value.is_stack() && !may_undo ? value : Value(Kind::foreign, name, 0));
 }
 

@@ -22,10 +22,13 @@ bool leaves_for_other_stack(const Arch& arch, const Node& last, const State& sta
          !state[kFp].is_stack() && left_frame;
 }
 
-// A retpoline jumps by returning from a call to itself.
+// A retpoline jumps by returning from a call to itself. A call of the next instruction only gets
+// the PC.
 bool is_retpoline_return(const Workspace& work, const State& state) {
   return state.is_like_entry(work.image.arch) &&
-         std::ranges::count(work.graph.nodes(), Node::AfterCall::is_local, &Node::after_call) > 0;
+         std::ranges::any_of(work.graph.nodes(), [](const Node& node) {
+           return node.after_call == Node::AfterCall::is_local && node.destination() != node.next();
+         });
 }
 
 // Returns the callee-saved registers that are changed for certain.

@@ -47,6 +47,10 @@ Wording wording_of(Cause cause) {
       return {"unknown entry state",
               "nothing visibly reaches this code, and its returns do not suit its first row"};
     case Cause::too_complex: return {"function too complex", "it passes the emulator's limits"};
+    case Cause::out_of_reach:
+      return {"rows that no run-time unwinder can find",
+              "exceptions and backtrace() reach only an .eh_frame that .eh_frame_hdr leads to; "
+              "compile with `-fasynchronous-unwind-tables`, and link with `--eh-frame-hdr`"};
     case Cause::no_rows: return {"code without unwind rows", "no entry describes this code"};
     case Cause::convention:
       return {"register that is not kept",
@@ -236,7 +240,7 @@ Explanation put_into_words(const Arch& arch, const Diagnosis& diagnosis) {
   explanation.reason = fault.damage.empty() ? wording.reason : fault.damage;
   explanation.cause_key = name_of(fault.first.cause);
   if (fault.first.reg != kNoRegister) explain_rule(arch, diagnosis, explanation);
-  if (fault.verdict() == Verdict::no_cfi) {
+  if (fault.first.cause == Cause::no_rows) {
     explanation.consequence =
         fault.first.at_call
             ? "It makes a call: exceptions, and every stack that passes through here, break."

@@ -17,7 +17,8 @@ TEST(AsEntered, AColdPartWithOnlyTheDefaultRowIsWrongAndItsParentIsNot) {
       back: pop %rcx; .cfi_def_cfa_offset 8
             ret
             .cfi_endproc
-      cold: .cfi_startproc; inc %eax; )" + last + "; .cfi_endproc");
+      cold: .cfi_startproc; inc %eax; )" +
+                                     last + "; .cfi_endproc");
   };
   EXPECT_THAT(ending_with("jmp back"), ElementsAre("wrong at cold: cfa rsp+8 rsp+16"));
   EXPECT_THAT(ending_with("ud2"), ElementsAre("wrong at cold: cfa rsp+8 rsp+16"));
@@ -39,7 +40,8 @@ TEST(AsEntered, APieceThatIsCalledThroughAnotherLinkRegisterMustNameIt) {
   const auto with = [](const std::string& directive) {
     return findings_in("riscv64", R"(
       f:     .cfi_startproc; jal t0, piece; ret; .cfi_endproc
-      piece: .cfi_startproc; )" + directive + "; add a0, a0, a1; jr t0; .cfi_endproc");
+      piece: .cfi_startproc; )" + directive +
+                                      "; add a0, a0, a1; jr t0; .cfi_endproc");
   };
   EXPECT_THAT(with(".cfi_return_column t0"), IsEmpty());
   EXPECT_THAT(with(""), ElementsAre("wrong at piece: ra ra t0"));
@@ -52,7 +54,8 @@ TEST(AsEntered, ABlockThatNothingEntersIsProvedByItsReturn) {
                .cfi_def_cfa_offset {}
       handler: add $24, %rsp; .cfi_def_cfa_offset 8
                ret
-               .cfi_endproc)", offset));
+               .cfi_endproc)",
+                                             offset));
   };
   EXPECT_THAT(with_offset(32), IsEmpty());
   EXPECT_THAT(with_offset(40), ElementsAre("unreached-code at handler"));
@@ -100,7 +103,8 @@ TEST(SeenCallee, AnOutlinedPieceMaySaveForItsCaller) {
              bl piece; .cfi_offset x19, {}
       here:  brk #0
              .cfi_endproc
-      piece: .cfi_startproc; str x19, [sp, #16]; ret; .cfi_endproc)", offset));
+      piece: .cfi_startproc; str x19, [sp, #16]; ret; .cfi_endproc)",
+                                              offset));
   };
   EXPECT_THAT(with_slot(-16), IsEmpty());
   EXPECT_THAT(with_slot(-8), ElementsAre("wrong at here: x19 [cfa-8] [cfa-16]"));
@@ -144,8 +148,10 @@ TEST(Certainty, AShadowStackIsFollowed) {
 }
 
 TEST(Certainty, AValueThatComesBackFromABufferIsLostAndNotOverwritten) {
-  EXPECT_THAT(findings_in("x86_64", "f: .cfi_startproc; mov %rbx, (%rdi); mov (%rdi), %rbx; here: ret; .cfi_endproc"),
-              ElementsAre("lost-value at here"));
+  EXPECT_THAT(
+      findings_in("x86_64",
+                  "f: .cfi_startproc; mov %rbx, (%rdi); mov (%rdi), %rbx; here: ret; .cfi_endproc"),
+      ElementsAre("lost-value at here"));
   EXPECT_THAT(findings_in("x86_64", "f: .cfi_startproc; mov (%rdi), %rbx; here: ret; .cfi_endproc"),
               ElementsAre("wrong at here: rbx rbx undefined"));
 }
@@ -189,12 +195,41 @@ TEST(Certainty, SeveralUnseenCalleesMayEachPop) {
               ElementsAre("wrong at here: cfa esp+16 esp+12"));
 }
 
-std::vector<std::string> with_caller_of_helper(const std::string& before, const std::string& after) {
+TEST(Certainty, ACallForThePcDoesNotExcuseAReturnThatIsAWordOff) {
+  EXPECT_THAT(findings_in("i386", R"(
+    f:    .cfi_startproc
+          call 1f; .cfi_def_cfa_offset 8
+    1:    pop %eax; .cfi_def_cfa_offset 4
+          push %eax; .cfi_def_cfa_offset 8
+          call *%ecx
+    here: sub $4, %esp
+          add $4, %esp; .cfi_def_cfa_offset 4
+          ret
+          .cfi_endproc)"),
+              ElementsAre("wrong at here: cfa esp+8 esp+4"));
+}
+
+TEST(Certainty, ALoopThatCountsItsProbesIsNotWrong) {
+  EXPECT_THAT(findings_in("aarch64", R"(
+    f:    .cfi_startproc
+          mov x11, sp; .cfi_def_cfa_register x11
+          mov x12, #0x3000
+    1:    cmp x12, #0x1000; b.lt 2f
+          sub sp, sp, #0x1000; sub x12, x12, #0x1000; b 1b
+    2:    sub sp, sp, x12; .cfi_def_cfa sp, 0x3000
+    here: brk #0
+          .cfi_endproc)"),
+              ElementsAre("stack-switch at here"));
+}
+
+std::vector<std::string> with_caller_of_helper(const std::string& before,
+                                               const std::string& after) {
   return findings_in("x86_64", fmt::format(R"(
     f:       .cfi_startproc; {}; call helper
     resumes: {}; ret; .cfi_endproc
     helper:  .cfi_startproc; mov %rdi, %rbx
-    changed: ret; .cfi_endproc)", before, after));
+    changed: ret; .cfi_endproc)",
+                                           before, after));
 }
 
 TEST(Convention, AHelperMayChangeWhatItsCallerHasSaved) {
@@ -204,12 +239,14 @@ TEST(Convention, AHelperMayChangeWhatItsCallerHasSaved) {
 }
 
 TEST(Convention, TheCallersRowsAreHeldToIt) {
-  EXPECT_THAT(with_caller_of_helper("push %rbx; .cfi_def_cfa_offset 16", "pop %rbx; .cfi_def_cfa_offset 8"),
-              ElementsAre("wrong at resumes: rbx rbx [cfa-16]", "convention at changed"));
+  EXPECT_THAT(
+      with_caller_of_helper("push %rbx; .cfi_def_cfa_offset 16", "pop %rbx; .cfi_def_cfa_offset 8"),
+      ElementsAre("wrong at resumes: rbx rbx [cfa-16]", "convention at changed"));
 }
 
 TEST(Convention, ARegisterThatTheCallerReliesOnIsTheCalleesFault) {
-  EXPECT_THAT(with_caller_of_helper("inc %eax", "inc %eax"), ElementsAre("wrong at changed: rbx rbx undefined"));
+  EXPECT_THAT(with_caller_of_helper("inc %eax", "inc %eax"),
+              ElementsAre("wrong at changed: rbx rbx undefined"));
 }
 
 TEST(NoHarm, OnlyTheWrongRuleIsReplaced) {
@@ -221,7 +258,8 @@ TEST(NoHarm, OnlyTheWrongRuleIsReplaced) {
     here: pop %rbx
           pop %rbp; .cfi_def_cfa %rsp, 8
           ret
-          .cfi_endproc)", "here"),
+          .cfi_endproc)",
+                             "here"),
               ElementsAre("rbp+16 [cfa-8] rbp=[cfa-16] rbx=[cfa-24]"));
 }
 
@@ -231,7 +269,8 @@ TEST(NoHarm, ThreadedCodeGetsNoRows) {
            .p2align 4
     block: add $8, %rbp; jmp *(%rbp)
            .data
-           .quad block)", "f block"),
+           .quad block)",
+                             "f block"),
               ElementsAre("rsp+8 [cfa-8]", "none"));
 }
 
@@ -240,14 +279,16 @@ TEST(NoHarm, ARegisterThatAFallThroughChangesIsUndefined) {
     f:      push %rbp; call wide; call narrow; pop %rbp; ret
             .p2align 4
     wide:   mov %rdi, %rbp
-    narrow: inc %eax; ret)", "wide narrow"),
+    narrow: inc %eax; ret)",
+                             "wide narrow"),
               ElementsAre("rsp+8 [cfa-8]", "rsp+8 [cfa-8] rbp=undefined"));
 }
 
 TEST(NoHarm, ASlotThatOnlyMakesRoomIsNoSave) {
   EXPECT_THAT(repaired_rules("arm", R"(
     f:    push {r10, lr}; mov r0, sp; blx r1
-    here: add sp, sp, #4; pop {pc})", "here"),
+    here: add sp, sp, #4; pop {pc})",
+                             "here"),
               ElementsAre("sp+8 [cfa-4]"));
 }
 
@@ -258,12 +299,14 @@ TEST(NoHarm, ATableThatIsReadTooFarGivesANeighbourNoRows) {
     own:   add sp, sp, #32; ret
     other: add x0, x0, #1; ret
            .section .rodata
-    table: .word own - table, other - table)", "own other"),
+    table: .word own - table, other - table)",
+                             "own other"),
               ElementsAre("sp+32 x30", "sp x30"));
 }
 
 TEST(NoHarm, AScratchRegisterThatTheReturnNeedsSurvivesItsCalls) {
-  EXPECT_THAT(repaired_rules("aarch64", "f: mov x15, x30; here: blr x4; ret x15", "here"), ElementsAre("sp x15"));
+  EXPECT_THAT(repaired_rules("aarch64", "f: mov x15, x30; here: blr x4; ret x15", "here"),
+              ElementsAre("sp x15"));
 }
 
 }  // namespace

@@ -46,12 +46,14 @@ TEST(CApi, WalkingCallsNothingThatASignalHandlerMayNot) {
 TEST(CApi, TheCrashHandlerRefusesTheSidecarOfAnEarlierBuild) {
   for (const char* id : {"sha1", "none"}) {
     const auto crash = [&](const char* level, const char* then) {
-      return run(fmt::format("gcc {} -Wl,--build-id={} -I{2}/runtime {2}/examples/crash-handler/crash.c "
-                             "{3}/runtime/libunspool.a -o crash && {4} && ./crash",
-                             level, id, source_path(""), UNSPOOL_BUILD_DIR, then))
+      return run(fmt::format(
+                     "gcc {0} -Wl,--build-id={1} -I{2}/runtime {2}/examples/crash-handler/crash.c "
+                     "{3}/runtime/libunspool.a -o crash && {4} && ./crash",
+                     level, id, source_path(""), UNSPOOL_BUILD_DIR, then))
           .err;
     };
-    EXPECT_THAT(crash("-O1", "unspool compile crash"), testing::MatchesRegex("(0x.{16}\n){2}no-rule\n"));
+    EXPECT_THAT(crash("-O1", "unspool compile crash"),
+                testing::MatchesRegex("(0x.{16}\n){2}no-rule\n"));
     EXPECT_THAT(crash("-O0", "true"),
                 testing::MatchesRegex("crash.uwt: .* another build .*\n0x.{16}\nno-rule\n"));
   }
