@@ -178,7 +178,7 @@ struct OutputFile::Destination {
     if (owns_descriptor) close(descriptor);
   }
 
-  void open(const std::string& path) {
+  void open(const std::string& path, mode_t mode) {
     if (path == "-") return use_standard_output();
     target = follow_links(path);
     std::error_code ignored;
@@ -200,7 +200,7 @@ struct OutputFile::Destination {
     if (kind == Output::report) claim.emplace(target);
     // What replaces a private file must not be readable meanwhile.
     const bool replaces = check_replaceable(target, kind).has_value();
-    descriptor = temporary.emplace(target.parent_path(), replaces ? 0600 : 0666).descriptor();
+    descriptor = temporary.emplace(target.parent_path(), replaces ? 0600 : mode).descriptor();
   }
 
   void use_standard_output() {
@@ -213,10 +213,10 @@ struct OutputFile::Destination {
   }
 };
 
-OutputFile::OutputFile(std::string path, Output kind)
+OutputFile::OutputFile(std::string path, Output kind, unsigned mode)
     : path_(std::move(path)), destination_(std::make_unique<Destination>()) {
   destination_->kind = kind;
-  in_context(context(), [&] { destination_->open(path_); });
+  in_context(context(), [&] { destination_->open(path_, mode); });
 }
 
 OutputFile::~OutputFile() = default;

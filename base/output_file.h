@@ -23,7 +23,8 @@ enum class Output : uint8_t {
 // an output before the work that fills it.
 class OutputFile {
  public:
-  explicit OutputFile(std::string path, Output kind = Output::report);
+  // A new file gets the permissions `mode`, less the umask.
+  explicit OutputFile(std::string path, Output kind = Output::report, unsigned mode = 0666);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();

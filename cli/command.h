@@ -40,6 +40,7 @@ Command diff_command();
 Command dump_command();
 Command export_command();
 Command lookup_command();
+Command patch_command();
 Command record_command();
 Command safepoints_command();
 Command unwind_command();

@@ -4,6 +4,7 @@
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "report/tables/breakpad.h"
+#include "report/tables/patched.h"
 
 namespace unspool::cli {
 namespace {
@@ -16,7 +17,20 @@ struct Options {
   TableOptions table;
 };
 
-Exit run(Options options, const std::string& format) {
+void write_debug_file(const Options& options, const std::string& format) {
+  if (options.no_repair) fail("a debug file holds the repairs, so --no-repair would leave nothing");
+  OutputFile output(options.output, Output::binary);
+  const File file = in_context(options.input, [&] { return open_input(options.input); });
+  const Patched patched = in_context(
+      options.input, [&] { return make_debug_file(open_binary(file, options.table.debug)); });
+  output.write(*patched.contents);
+  output.commit();
+  for (const std::string& warning : patched.warnings) print_warning(options.input + ": " + warning);
+  print(format == "json" ? as_json(file, options.output, patched)
+                         : as_text(file, options.output, patched));
+}
+
+void write_breakpad(Options options, const std::string& format) {
   options.table.repair = !options.no_repair;
   options.table.registers = "all";
   OutputFile output(options.output);
@@ -24,10 +38,21 @@ Exit run(Options options, const std::string& format) {
 
   std::filesystem::path name = std::filesystem::path(options.input).filename();
   if (input.binary() == nullptr && name.extension() == ".uwt") name = name.stem();
-  const BreakpadExport result = export_breakpad(input.sidecar(), input.binary(), name.string());
+  const BreakpadExport result = in_context(options.input, [&] {
+    return export_breakpad(input.sidecar(), input.binary(), name.string());
+  });
   output.write(bytes_of(result.text));
   output.commit();
-  print(format == "json" ? as_json(options.input, options.output, result) : as_text(options.output, result));
+  print(format == "json" ? as_json(options.input, options.output, result)
+                         : as_text(options.output, result));
+}
+
+Exit run(const Options& options, const std::string& format) {
+  if (options.to == "debug-file") {
+    write_debug_file(options, format);
+  } else {
+    write_breakpad(options, format);
+  }
   return Exit::ok;
 }
 
@@ -42,7 +67,7 @@ Command export_command() {
       .options =
           std::vector<Option>{
               {"INPUT", &options->input, "A binary or a sidecar", "", {}, true},
-              {"--to", &options->to, "The format", "", {"breakpad"}, true},
+              {"--to", &options->to, "The format", "", {"breakpad", "debug-file"}, true},
               {"-o,--output", &options->output, "The file to write", "OUT", {}, true},
               {"--no-repair", &options->no_repair, "Keep a binary's rows as it states them"}} +
           options->table.debug_options(),

@@ -4,7 +4,7 @@ target_link_libraries(unspool_elf_builder PUBLIC unspool_arch)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/elf_builder\\.cpp$")
 add_executable(unspool_fuzz ${sources} ../cli/address_parser.cpp)
-target_link_libraries(unspool_fuzz PRIVATE unspool_elf_builder unspool_gate unspool_walker)
+target_link_libraries(unspool_fuzz PRIVATE unspool_elf_builder unspool_gate unspool_patcher unspool_walker)
 target_link_options(unspool_fuzz PRIVATE -no-pie)
 add_dependencies(unspool_fuzz unspool_bpf_corpus)
 

@@ -138,6 +138,10 @@ Seeds go_seeds(const File& sample) {
   return packed_if_it_has(sample, ".gopclntab", {".text", ".data", ".gopclntab"});
 }
 
+Seeds sframe_seeds(const File& sample) {
+  return packed_if_it_has(sample, ".sframe", {".text", ".sframe"});
+}
+
 Seeds stack_map_seeds(const File& sample) {
   return packed_if_it_has(sample, ".llvm_stackmaps", {".text", ".llvm_stackmaps"});
 }
@@ -189,6 +193,7 @@ std::vector<Target> binary_targets() {
           {"lsda", run_lsda, lsda_seeds},
           {"exidx", run_tables, exidx_seeds},
           {"gopclntab", run_tables, go_seeds},
+          {"sframe", run_tables, sframe_seeds},
           {"stack-map", run_stack_map, stack_map_seeds},
           {"emulator", run_emulator, emulator_seeds}};
 }

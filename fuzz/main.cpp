@@ -60,8 +60,8 @@ void write_seeds(const std::string& directory, const File& sample) {
 
 int run(std::span<char*> arguments) {
   std::vector<Target> targets;
-  for (const auto group :
-       {binary_targets, input_targets, sidecar_targets, bpf_targets, stack_targets, text_targets})
+  for (const auto group : {binary_targets, input_targets, patching_targets, sidecar_targets,
+                           bpf_targets, stack_targets, text_targets})
     std::ranges::copy(group(), std::back_inserter(targets));
   const std::string_view verb = arguments.size() > 1 ? arguments[1] : "";
   if (verb == "list") {

@@ -18,6 +18,7 @@ struct Target {
 
 std::vector<Target> binary_targets();
 std::vector<Target> input_targets();
+std::vector<Target> patching_targets();
 std::vector<Target> sidecar_targets();
 std::vector<Target> bpf_targets();
 std::vector<Target> stack_targets();

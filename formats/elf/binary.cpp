@@ -16,6 +16,7 @@
 #include "formats/unwind/exidx.h"
 #include "formats/unwind/gopclntab.h"
 #include "formats/unwind/lsda.h"
+#include "formats/unwind/sframe.h"
 
 namespace unspool {
 namespace {
@@ -148,6 +149,7 @@ Binary::Binary(File file, const DebugSearch& search, Accept accept,
   });
   add([&] { return read_gopclntab(elf_); });
   add([&] { return read_exidx(elf_); });
+  add([&] { return read_sframe(elf_); });
   if (accept == Accept::objects && sources().empty() &&
       elf_.find_section(".orc_unwind") != nullptr) {
     throw NotABinary(

@@ -24,6 +24,7 @@ constexpr uint64_t kLargestAlignment = 256;
 constexpr uint64_t kLargestStub = 16;
 
 bool is_eh_frame(const ObjectSection& section) { return section.name == ".eh_frame"; }
+bool is_sframe(const ObjectSection& section) { return section.name == ".sframe"; }
 
 // The number of this section type means other things on other machines.
 bool is_exidx(const ObjectSection& section) {
@@ -55,6 +56,7 @@ ElfFile::Parts Linker::link() {
   const uint32_t count = objects_.members_.size();
   for (uint32_t member = 0; member < count; ++member) place_member(member);
   place_table(is_eh_frame, PT_NULL);
+  place_table(is_sframe, PT_NULL);
   place_table(is_exidx, PT_ARM_EXIDX);
   place_the_rest();
   // Some code reaches the GOT's words from the start of its page.
@@ -112,7 +114,9 @@ void Linker::place_member(uint32_t member) {
   const auto place_all = [&](bool code) {
     for (uint32_t index = 0; index < sections.size(); ++index) {
       const ObjectSection& section = sections[index];
-      if (!has_bytes_in_memory(section) || is_eh_frame(section) || is_exidx(section)) continue;
+      if (!has_bytes_in_memory(section) || is_eh_frame(section) || is_sframe(section) ||
+          is_exidx(section))
+        continue;
       if (section.is_code() != code) continue;
       // An assembler may leave code without a stated alignment.
       reserve(0, kGap);

@@ -120,6 +120,10 @@ std::vector<ObjectRelocation> ObjectFile::read_relocations(const ObjectSection& 
   return relocations;
 }
 
+File ObjectFile::contents_of(uint32_t section) const {
+  return decompressed(file_, sections_[section], arch_->word_size);
+}
+
 std::vector<ObjectRelocation> ObjectFile::relocations_of(uint32_t section) const {
   const uint32_t table = sections_[section].relocation_table;
   if (table == 0) return {};

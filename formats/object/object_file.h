@@ -44,6 +44,7 @@ class ObjectFile {
   std::span<const ObjectSection> sections() const { return sections_; }
   std::span<const ObjectSymbol> symbols() const { return symbols_; }
 
+  File contents_of(uint32_t section) const;  // decompressed
   std::vector<ObjectRelocation> relocations_of(uint32_t section) const;
 
  private:

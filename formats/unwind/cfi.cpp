@@ -2,7 +2,6 @@
 
 #include <llvm/ADT/DenseMap.h>
 
-#include "formats/unwind/cfi_program.h"
 #include "formats/unwind/eh_frame_hdr.h"
 #include "formats/unwind/gopclntab.h"
 
@@ -29,11 +28,11 @@ struct Fde {
   ByteReader rest;  // the augmentation data, then the instructions
 };
 
-class CfiSection final : public RowSource {
+class CfiSection final : public CfiSource {
  public:
   // A section that is not `bounded` runs to the end of its segment, and ends at a terminator.
   CfiSection(const ElfFile& elf, Source kind, File section, Address address, bool bounded)
-      : RowSource(kind),
+      : CfiSource(kind),
         elf_(elf),
         section_(std::move(section)),
         address_(address),
@@ -74,8 +73,45 @@ class CfiSection final : public RowSource {
     std::erase_if(entries_, [&](const Entry& entry) { return range.contains(entry.range.begin); });
   }
 
+  PointerDecoder pointers(Address function = 0) const override {
+    return {elf_, address_, function, bases_};
+  }
+
+  std::vector<CfiRecord> records() const override {
+    if (!damage_.empty()) fail("{}", damage_.front().reason);
+    std::vector<CfiRecord> found;
+    found.reserve(entries_.size() + cies_.size());
+    for (uint64_t offset = 0; contents_.size() - offset >= sizeof(uint32_t);) {
+      if (ByteReader(contents_, offset).u32() == 0) {
+        offset += sizeof(uint32_t);
+        continue;
+      }
+      found.push_back(lay_out(offset));
+      offset = found.back().place.end;
+    }
+    return found;
+  }
+
  private:
-  PointerDecoder pointers(Address function = 0) const { return {elf_, address_, function, bases_}; }
+  CfiRecord lay_out(uint64_t offset) const {
+    const Record record = read_record(offset);
+    CfiRecord layout{.place = {offset, record.body.offset() + record.body.remaining()}};
+    if (!record.cie) return layout;
+    const auto cie = cies_.find(*record.cie);
+    if (cie == cies_.end()) fail("corrupt FDE at .{}+{:#x}", name_of(kind_), offset);
+    Fde fde = read_fde(record, *cie->second);
+    layout.cie = cie->second.get();
+    layout.cie_offset = *record.cie;
+    layout.code = fde.range;
+    layout.start_field = record.body.offset();
+    layout.augmentation = fde.rest.offset();
+    const uint64_t data_size = fde.cie.has_augmentation_data ? fde.rest.uleb() : 0;
+    if (data_size != 0 && fde.cie.lsda_encoding != DW_EH_PE_omit)
+      layout.lsda_field = fde.rest.offset();
+    fde.rest.skip(data_size);
+    layout.instructions = fde.rest.offset();
+    return layout;
+  }
 
   [[gnu::always_inline]] Record read_record(uint64_t offset) const {
     ByteReader reader(contents_, offset);
@@ -128,6 +164,7 @@ class CfiSection final : public RowSource {
     cie.data_alignment = reader.sleb();
     cie.return_column = version == 1 ? reader.u8() : reader.uleb();
     read_augmentation(reader, augmentation, cie);
+    cie.instructions = ByteReader(reader).bytes(reader.remaining());
     run_initial_instructions(pointers(), reader, cie);
     return cie;
   }
@@ -152,7 +189,8 @@ class CfiSection final : public RowSource {
       } else if (letter == 'L') {
         cie.lsda_encoding = data.u8();
       } else if (letter == 'P') {
-        const uint8_t encoding = data.u8();
+        const uint8_t encoding = cie.personality_encoding = data.u8();
+        cie.personality_field = data.offset();
         if (encoding != DW_EH_PE_omit) pointers().read_pointer(data, encoding & ~DW_EH_PE_indirect);
       } else if (letters.find('R', letters.find(letter)) != std::string_view::npos) {
         fail("unknown augmentation \"{}\" hides the address encoding", letters);

@@ -21,7 +21,10 @@ struct Cie {
   uint64_t return_column = 0;
   uint8_t address_encoding = llvm::dwarf::DW_EH_PE_absptr;
   uint8_t lsda_encoding = llvm::dwarf::DW_EH_PE_omit;
+  uint8_t personality_encoding = llvm::dwarf::DW_EH_PE_omit;
+  uint64_t personality_field = 0;  // its offset in the section
   bool has_augmentation_data = false;
+  Bytes instructions;
   CfiState initial;
 };
 

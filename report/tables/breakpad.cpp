@@ -1,6 +1,7 @@
 #include "report/tables/breakpad.h"
 
 #include <llvm/ADT/StringRef.h>
+#include <llvm/Support/MathExtras.h>
 
 #include <map>
 
@@ -10,6 +11,8 @@
 
 namespace unspool {
 namespace {
+
+constexpr size_t kGuidSize = 16;
 
 // Postfix expressions by what they give. ".cfa" and ".ra" come first.
 using Rules = std::vector<std::pair<std::string, std::string>>;
@@ -46,26 +49,45 @@ Rules rules_of(const Arch& arch, const Row& row) {
 }
 
 // A record lists only what differs from the one before.
-std::string changes(const Rules& before, const Rules& after) {
+std::string changes(const Arch& arch, const Rules& before, const Rules& after) {
   std::string text;
   for (const auto& rule : after) {
     if (std::ranges::count(before, rule) == 0)
       text += fmt::format(" {}: {}", rule.first, rule.second);
   }
   for (const auto& [name, expression] : before) {
-    if (std::ranges::count(after, name, &Rules::value_type::first) == 0)
-      text += fmt::format(" {0}: {0}", name);
+    if (std::ranges::count(after, name, &Rules::value_type::first) != 0) continue;
+    text += fmt::format(" {}: {}", name, name == register_name(arch, kSp) ? ".cfa" : name);
   }
   return text;
 }
 
 // The first 16 bytes of the build id, as a little-endian GUID, and an age of zero.
 std::string module_id(Bytes build_id) {
-  std::array<uint8_t, 16> guid{};
+  std::array<uint8_t, kGuidSize> guid{};
   std::ranges::copy(build_id.first(std::min(build_id.size(), guid.size())), guid.begin());
   for (const auto& [begin, end] : {std::pair(0, 4), {4, 6}, {6, 8}})
     std::reverse(guid.begin() + begin, guid.begin() + end);
   return llvm::StringRef(to_hex(guid)).upper() + "0";
+}
+
+// Without a build id, a minidump names a module by the exclusive or of the first page of its .text,
+// in blocks as long as a GUID. Breakpad reads the last block whole, though .text may end within it.
+std::vector<uint8_t> identifier_of(const Sidecar& sidecar, const Binary* binary) {
+  constexpr size_t kPageSize = 4096;
+  if ((sidecar.header().flags & UWT_ID_IS_CONTENT_HASH) == 0) {
+    const Bytes id = sidecar.section(UWT_BUILD_ID);
+    return {id.begin(), id.end()};
+  }
+  const Section* text = binary == nullptr ? nullptr : binary->elf().find_section(".text");
+  if (text == nullptr)
+    fail("it has no build id, so Breakpad needs the binary itself, with its .text section");
+  const Bytes file = binary->file().bytes;
+  const Bytes rest = file.subspan(text->bytes.data() - file.data());
+  const size_t size = std::min(llvm::alignTo(text->bytes.size(), kGuidSize), kPageSize);
+  std::vector<uint8_t> hash(kGuidSize);
+  for (size_t i = 0; i < std::min(size, rest.size()); ++i) hash[i % kGuidSize] ^= rest[i];
+  return hash;
 }
 
 std::vector<Address> function_starts(const Binary* binary) {
@@ -110,9 +132,9 @@ BreakpadExport export_breakpad(const Sidecar& sidecar, const Binary* binary,
         "FUNC {:x} {:x} 0 {}\n", begin - base, end - begin,
         symbol == nullptr ? fmt::format("sub_{:x}", begin) : printable(demangled(symbol->name)));
     frames += fmt::format("STACK CFI INIT {:x} {:x}{}\n", begin - base, end - begin,
-                          changes({}, rules[rows[0].second]));
+                          changes(arch, {}, rules[rows[0].second]));
     for (size_t i = 1; i < rows.size(); ++i) {
-      const std::string text = changes(rules[rows[i - 1].second], rules[rows[i].second]);
+      const std::string text = changes(arch, rules[rows[i - 1].second], rules[rows[i].second]);
       if (!text.empty()) frames += fmt::format("STACK CFI {:x}{}\n", rows[i].first - base, text);
     }
     rows.clear();
@@ -132,7 +154,7 @@ BreakpadExport export_breakpad(const Sidecar& sidecar, const Binary* binary,
   });
   finish_function();
 
-  const Bytes id = sidecar.section(UWT_BUILD_ID);
+  const std::vector<uint8_t> id = identifier_of(sidecar, binary);
   result.text =
       fmt::format("MODULE Linux {} {} {}\nINFO CODE_ID {}\n{}{}", arch.breakpad_name, module_id(id),
                   printable(module_name), llvm::StringRef(to_hex(id)).upper(), functions, frames);

@@ -1,0 +1,8 @@
+main: main.cpp hop.o
+	$(CXX) $^ -o $@
+
+%.o: %.S
+	$(CC) -c $< -o $@
+	unspool patch --in-place $@
+
+.DELETE_ON_ERROR:

@@ -1,0 +1,1 @@
+unspool_layer(patcher unspool_emulator)
