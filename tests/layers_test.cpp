@@ -29,6 +29,7 @@ const std::vector<Room> kRooms{
     {"formats/elf", {"formats", "formats/object", "formats/unwind"}},
     {"formats/bpf", {"formats/elf"}},
     {"formats/process", {"formats", "formats/elf"}},
+    {"formats/write", {"formats/unwind"}},
     {"emulator", {}},
     {"emulator/decode", {"formats"}},
     {"emulator/domain", {"formats", "emulator", "emulator/decode"}},
@@ -60,12 +61,15 @@ const std::vector<Room> kRooms{
     {"report/budget", {"loader", "verifier"}},
     {"report/check", {"formats/inputs", "formats/elf", "emulator/explain", "report"}},
     {"report/stacks", {"walker"}},
-    {"report/tables",
-     {"formats", "formats/object", "formats/unwind", "formats/elf", "emulator/explain", "compiler",
-      "report"}},
     {"gate",
      {"formats/object", "formats/elf", "emulator/decode", "emulator/check", "emulator/explain",
       "report/check"}},
+    {"patcher",
+     {"formats", "formats/object", "formats/unwind", "formats/elf", "formats/write",
+      "emulator/repair"}},
+    {"report/tables",
+     {"formats", "formats/object", "formats/unwind", "formats/elf", "emulator/explain", "compiler",
+      "report", "patcher"}},
 };
 
 // These two are C, and stand alone.

@@ -35,11 +35,22 @@ const std::vector<InlineIndex::Stretch>& InlineIndex::calls_in(uint32_t function
   return known->second;
 }
 
-std::vector<llvm::DWARFDie> InlineIndex::calls_at(Address address) {
+std::span<const InlineIndex::Stretch> InlineIndex::calls_around(Address address) {
   const auto next = std::ranges::upper_bound(functions_, address, {},
                                              [](const Stretch& each) { return each.range.begin; });
   if (next == functions_.begin() || !next[-1].range.contains(address)) return {};
-  const auto calls = calls_in(next[-1].entry) | std::views::reverse;
+  return calls_in(next[-1].entry);
+}
+
+std::vector<Address> InlineIndex::bounds_of_calls(Address address) {
+  std::vector<Address> bounds;
+  for (const Stretch& call : calls_around(address))
+    bounds.insert(bounds.end(), {call.range.begin, call.range.end});
+  return bounds;
+}
+
+std::vector<llvm::DWARFDie> InlineIndex::calls_at(Address address) {
+  const auto calls = calls_around(address) | std::views::reverse;
   const auto innermost = std::ranges::find_if(
       calls, [&](const Stretch& each) { return each.range.contains(address); });
   if (innermost == calls.end()) return {};

@@ -18,6 +18,9 @@ class InlineIndex {
   // Entries of DW_TAG_inlined_subroutine, innermost first.
   std::vector<llvm::DWARFDie> calls_at(Address address);
 
+  // Where each call starts and ends, in the function that has the address.
+  std::vector<Address> bounds_of_calls(Address address);
+
  private:
   struct Stretch {
     Range range;
@@ -26,6 +29,7 @@ class InlineIndex {
 
   void add_stretches(uint32_t entry, std::vector<Stretch>& stretches) const;
   const std::vector<Stretch>& calls_in(uint32_t function);
+  std::span<const Stretch> calls_around(Address address);
 
   llvm::DWARFUnit& unit_;
   std::vector<Stretch> functions_;                            // by address

@@ -39,10 +39,8 @@ std::optional<SourceLine> SourceLines::at(Address address) {
 std::vector<Inlining> SourceLines::inlined_at(Address address) {
   llvm::DWARFUnit* unit = context() == nullptr ? nullptr : context_->unit_at(address);
   if (unit == nullptr) return {};
-  std::unique_ptr<InlineIndex>& index = inlines_[unit];
-  if (!index) index = std::make_unique<InlineIndex>(*unit);
   std::vector<Inlining> chain;
-  for (const llvm::DWARFDie& entry : index->calls_at(address)) {
+  for (const llvm::DWARFDie& entry : inlines_of(*unit).calls_at(address)) {
     Inlining& inlining = chain.emplace_back(function_name_of(entry));
     const std::optional<uint64_t> number = toUnsigned(entry.find(DW_AT_call_file));
     const std::string file = number ? context_->file_of(*unit, *number) : "";
@@ -50,6 +48,33 @@ std::vector<Inlining> SourceLines::inlined_at(Address address) {
     if (!file.empty() && line != 0) inlining.call = {file, line};
   }
   return chain;
+}
+
+std::vector<Range> SourceLines::stretches_in(Range function) {
+  llvm::DWARFUnit* unit = context() == nullptr ? nullptr : context_->unit_at(function.begin);
+  const auto* table = unit == nullptr ? nullptr : context_->line_table_of(*unit);
+  if (table == nullptr) return {};
+  std::vector<Address> cuts = inlines_of(*unit).bounds_of_calls(function.begin);
+  std::vector<uint32_t> rows;
+  table->lookupAddressRange({function.begin, llvm::object::SectionedAddress::UndefSection},
+                            function.size(), rows);
+  for (const uint32_t row : rows) {
+    if (row < table->Rows.size()) cuts.push_back(table->Rows[row].Address.Address);
+  }
+  cuts.push_back(function.end);
+  std::ranges::sort(cuts);
+  std::vector<Range> stretches;
+  for (const Address cut : cuts) {
+    if (cut > function.begin && cut <= function.end)
+      stretches.push_back({std::exchange(function.begin, cut), cut});
+  }
+  return stretches;
+}
+
+InlineIndex& SourceLines::inlines_of(llvm::DWARFUnit& unit) {
+  std::unique_ptr<InlineIndex>& index = inlines_[&unit];
+  if (!index) index = std::make_unique<InlineIndex>(unit);
+  return *index;
 }
 
 std::optional<SourceUnit> SourceLines::unit_at(Address address) {

@@ -4,6 +4,10 @@
 
 #include "formats/elf/binary.h"
 
+namespace llvm {
+class DWARFUnit;
+}
+
 namespace unspool {
 
 class DwarfContext;
@@ -39,8 +43,12 @@ class SourceLines {
   std::vector<Inlining> inlined_at(Address address);  // innermost first
   std::optional<SourceUnit> unit_at(Address address);
 
+  // A function's code, cut wherever its line or the calls that it lies in may change.
+  std::vector<Range> stretches_in(Range function);
+
  private:
   DwarfContext* context();
+  InlineIndex& inlines_of(llvm::DWARFUnit& unit);
 
   const ElfFile* holder_ = nullptr;
   std::unique_ptr<DwarfContext> context_;                        // made on first use

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "formats/entry_map.h"
+#include "report/tables/breakpad_lines.h"
 
 namespace unspool {
 namespace {
@@ -102,6 +103,39 @@ std::vector<Address> function_starts(const Binary* binary) {
   return starts;
 }
 
+// The symbols that have a size, which need no rows to be named, then the stretches of rows that lie
+// outside them. Readers refuse functions that overlap.
+std::vector<Range> function_ranges(const Binary* binary, std::span<const Range> described) {
+  std::vector<Range> named;
+  for (const Symbol& symbol : binary == nullptr ? std::span<const Symbol>() : binary->symbols()) {
+    if (symbol.kind == Symbol::Kind::function && !symbol.range.empty() &&
+        symbol.range.size() <= binary->code_at(symbol.range.begin).size() &&
+        (named.empty() || named.back().end <= symbol.range.begin))
+      named.push_back(symbol.range);
+  }
+  std::vector<Range> all = named;
+  for (const Range range : described) {
+    const auto next = std::ranges::upper_bound(named, range.begin, {}, &Range::end);
+    if (next == named.end() || next->begin >= range.end) all.push_back(range);
+  }
+  std::ranges::sort(all);
+  return all;
+}
+
+std::string function_records(const Binary* binary, std::span<const Range> described, Address base) {
+  std::optional<BreakpadLines> lines;
+  if (binary != nullptr) lines.emplace(*binary, base);
+  std::string text;
+  for (const Range range : function_ranges(binary, described)) {
+    const Symbol* symbol = binary == nullptr ? nullptr : binary->function_at(range.begin);
+    text += fmt::format("FUNC {:x} {:x} 0 {}\n", range.begin - base, range.size(),
+                        symbol == nullptr ? fmt::format("sub_{:x}", range.begin)
+                                          : printable(demangled(symbol->name)));
+    if (lines) text += lines->records_of(range);
+  }
+  return lines ? lines->names() + text : text;
+}
+
 }  // namespace
 
 BreakpadExport export_breakpad(const Sidecar& sidecar, const Binary* binary,
@@ -120,17 +154,14 @@ BreakpadExport export_breakpad(const Sidecar& sidecar, const Binary* binary,
 
   // A function is a stretch of rows from one start to the next.
   BreakpadExport result;
-  std::string functions;
+  std::vector<Range> described;
   std::string frames;
   std::vector<std::pair<Address, uint32_t>> rows;
   Address end = 0;
   const auto finish_function = [&] {
     if (rows.empty()) return;
     const Address begin = rows[0].first;
-    const Symbol* symbol = binary == nullptr ? nullptr : binary->function_at(begin);
-    functions += fmt::format(
-        "FUNC {:x} {:x} 0 {}\n", begin - base, end - begin,
-        symbol == nullptr ? fmt::format("sub_{:x}", begin) : printable(demangled(symbol->name)));
+    described.push_back({begin, end});
     frames += fmt::format("STACK CFI INIT {:x} {:x}{}\n", begin - base, end - begin,
                           changes(arch, {}, rules[rows[0].second]));
     for (size_t i = 1; i < rows.size(); ++i) {
@@ -157,7 +188,8 @@ BreakpadExport export_breakpad(const Sidecar& sidecar, const Binary* binary,
   const std::vector<uint8_t> id = identifier_of(sidecar, binary);
   result.text =
       fmt::format("MODULE Linux {} {} {}\nINFO CODE_ID {}\n{}{}", arch.breakpad_name, module_id(id),
-                  printable(module_name), llvm::StringRef(to_hex(id)).upper(), functions, frames);
+                  printable(module_name), llvm::StringRef(to_hex(id)).upper(),
+                  function_records(binary, described, base), frames);
   return result;
 }
 
