@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "emulator/repair/repair.h"
 #include "formats/object/linked_objects.h"
+#include "formats/object/relocation_kinds.h"
 #include "patcher/overlay.h"
 
 namespace unspool {
@@ -45,6 +46,29 @@ std::vector<Address> function_starts(const Binary& binary, const Repairs& repair
   for (const Segment& code : binary.code()) starts.push_back(code.range.begin);
   std::ranges::sort(starts);
   return starts;
+}
+
+// The instructions that each branch relocation of an object covers, by address. A linker may make
+// one instruction of RISC-V's two for a call, and a row that began at the second would then come
+// too late.
+std::vector<Range> find_relocated_branches(const Binary& binary) {
+  std::vector<Range> branches;
+  if (binary.objects() == nullptr) return branches;
+  const RelocationKinds& kinds = relocation_kinds(binary.arch());
+  for (const LinkedObjects::Member& member : binary.objects()->members()) {
+    for (uint32_t section = 0; section < member.addresses.size(); ++section) {
+      if (!member.object.sections()[section].is_code()) continue;
+      for (const ObjectRelocation& relocation : member.object.relocations_of(section)) {
+        const auto kind = kinds.by_type.find(relocation.type);
+        if (kind == kinds.by_type.end() || kind->second.target != RelocationKind::Target::branch)
+          continue;
+        const Address begin = member.addresses[section] + relocation.offset;
+        branches.push_back({begin, begin + kind->second.field->size});
+      }
+    }
+  }
+  std::ranges::sort(branches);
+  return branches;
 }
 
 void find_old_section(const Binary& binary, const ElfFile& holder, SectionPlan& section) {
@@ -122,12 +146,18 @@ class Planner {
     } else {
       spare = nullptr;
     }
+    const std::vector<Range> branches = find_relocated_branches(binary_);
+    const auto outside_branches = [&](Address address) {
+      const auto next = std::ranges::upper_bound(branches, address, {}, &Range::end);
+      return next == branches.end() ? address : std::min(address, next->begin);
+    };
     const EntryMap in_force(sources);
     for (size_t i = 0; i < in_force.size(); ++i) {
       const Extent extent = in_force[i];
       if (extent.source != repairs_.rows.get() && extent.source != spare) continue;
       extent.source->read_rows(*extent.entry, [&](Range range, const Row& row) {
         range = range.clipped_to(extent.range);
+        range = {outside_branches(range.begin), outside_branches(range.end)};
         if (!range.empty() && is_in_file(range.begin)) visit(range, row, extent.source != spare);
       });
     }

@@ -1,9 +1,9 @@
 // Looks at its own stack from inside the functions of hops.S, in the way that its argument names,
-// and exits with 0 if it could see past both. With "trap" it leaves that to a debugger.
+// and exits with 0 if it could see past both. With "trap" or "stop" it leaves that to a debugger.
 #include <execinfo.h>
 
 #include <array>
-#include <cstdio>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 
@@ -32,6 +32,7 @@ struct Guard {
 extern "C" void innermost() {
   if (std::strcmp(way, "throw") == 0) throw 1;
   if (std::strcmp(way, "trap") == 0) __builtin_trap();
+  if (std::strcmp(way, "stop") == 0) std::raise(SIGSTOP);
   std::array<void*, 32> frames{};
   backtrace(frames.data(), frames.size());
   for (void* frame : frames) {

@@ -86,7 +86,11 @@ TEST_P(Debugged, GdbLldbAndEuStackCrossIt) {
   EXPECT_THAT(gdb_backtrace(native(), "program"), is_whole_stack());
   must_run("LD_LIBRARY_PATH=$PWD gdb -nx -batch -ex 'run trap' -ex 'gcore core' ./program");
   EXPECT_THAT(run("lldb-19 -x -b program -c core -o bt").out, is_whole_stack());
-  EXPECT_THAT(run("eu-stack -e program --core core").out, is_whole_stack());
+  EXPECT_THAT(run(R"(LD_LIBRARY_PATH=$PWD ./program stop & pid=$!
+    for _ in $(seq 500); do grep -q stopped /proc/$pid/status && break; sleep 0.1; done
+    eu-stack -p $pid; kill -KILL $pid)")
+                  .out,
+              is_whole_stack());
   EXPECT_THAT(must_run("unspool unwind --no-repair core"), is_whole_stack());
 }
 
@@ -94,10 +98,10 @@ TEST_P(Debugged, LibunwindCrossesIt) {
   compile_crossing(native(), "-DWITH_LIBUNWIND");
   const bool is_static = GetParam().name == "static";
   const std::string file = GetParam().name == "library" ? "libhops.so" : "program";
-  must_run(
-      fmt::format("gcc -shared hops.o -o libhops.so && g++ crossing.o {} -lunwind {} -o program",
-                  file == "program" ? "hops.o " + GetParam().flags : "-L. -lhops",
-                  is_static ? "-llzma -Wl,--allow-multiple-definition" : ""));
+  must_run(fmt::format(
+      "gcc -shared hops.o -o libhops.so && g++ crossing.o {} -lunwind {} -o program",
+      file == "program" ? "hops.o " + GetParam().flags : "-L. -lhops",
+      is_static ? "-llzma -Wl,-z,muldefs,-u,pthread_key_create,-u,pthread_setspecific" : ""));
   EXPECT_FALSE(crosses(native(), "program", "backtrace"));
   patch_in_place(file);
   EXPECT_TRUE(crosses(native(), "program", "backtrace"));
@@ -118,7 +122,10 @@ TEST_P(Foreign, AThrowAndGdbCrossItUnderQemu) {
       EXPECT_THAT(gdb_backtrace(target, "program"), Not(is_whole_stack()));
     }
     patch_in_place(file);
-    EXPECT_THAT(gdb_backtrace(target, "program"), is_whole_stack());
+    // Under qemu-i386, gdb finds no library of any program.
+    if (flags != "-shared" || target.name != "i386") {
+      EXPECT_THAT(gdb_backtrace(target, "program"), is_whole_stack());
+    }
     if (target.arch().throws_by_exidx) continue;
     EXPECT_TRUE(crosses(target, "program", "throw"));
     must_run(target.gnu + "strip " + file);
