@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define KEEP __attribute__((noinline, noclone))
@@ -59,6 +61,11 @@ KEEP void* waiter(void* unused) {
 }
 
 int main(int argc, char** argv) {
+#ifdef __i386__
+  // System calls go through the vDSO, which qemu 10 puts in a core only if it can be written.
+  void* vdso = (void*)getauxval(AT_SYSINFO_EHDR);
+  if (vdso) mprotect(vdso, 4096, PROT_READ | PROT_WRITE | PROT_EXEC);
+#endif
   pthread_t thread;
   pthread_barrier_init(&ready, NULL, 2);
   pthread_create(&thread, NULL, waiter, argv);

@@ -141,8 +141,8 @@ class Lifting {
       // Other hints and the barriers write nothing.
     } else if (word_.is("11010101 00000011 0100 0x1x 011 11111") ||  // smstart, smstop
                word_.is("11010101 00011011 0100 0010 010 ttttt")) {  // msr svcr
-      // A change of streaming mode clears the vector registers.
-      for (const Register reg : word_.arch.all() - word_.arch.general()) draft_.overwrite(reg);
+      // If this changes the streaming mode, it clears the vector registers.
+      for (const Register reg : word_.arch.all() - word_.arch.general()) draft_.lose(reg);
     } else if (word_.is("11010101 00000000 0100 xxxx 101 11111") ||  // msr spsel
                word_.is("11010101 00011000 0100 0010 000 ttttt")) {
       draft_.lose(kSp);

@@ -110,7 +110,7 @@ TEST(Instructions, AnAarch64StoreHasItsFullWidthAndNoMore) {
                           {"mov x0, sp; mov x1, #49; cpyp [x0]!, [x2]!, x1!", "unproven"},
                           {"stz2g sp, [sp, #32]", "wrong"},
                           {"mov v9.s[3], w0; xtn2 v9.16b, v0.8h", "proved"},
-                          {"smstart sm", "wrong"},
+                          {"smstart sm", "unproven"},
                           {"and x29, x29, x16", "unproven"},
                           // Of Armv9.6: sttp x0, x1, [sp, #40], and a cbgt over a nop.
                           {".inst 0xe90287e0", "wrong"},

@@ -46,7 +46,16 @@ class CodeFinder {
   void add_vdso() {
     const Address start = core_.auxiliary_value(AT_SYSINFO_EHDR).value_or(0);
     const Bytes image = memory_.bytes_at(start);
-    if (!has_elf_magic(image)) return;
+    if (!has_elf_magic(image)) {
+      // qemu-user leaves its own out of a core. A return into it is still one from a signal
+      // handler.
+      const Memory::Region* region = find_containing(core_.regions, start);
+      if (region == nullptr || !region->executable) return;
+      space_.map({region->range}, modules_.custom("[vdso]", {}, [](const Arch&) -> FoundFile {
+        fail("the core does not have it");
+      }));
+      return;
+    }
     const auto copy = std::make_shared<std::vector<uint8_t>>(image.begin(), image.end());
     space_.map({{start, start + image.size()}}, modules_.custom("[vdso]", {}, [=](const Arch&) {
       return FoundFile{{"[vdso]", *copy, copy}};

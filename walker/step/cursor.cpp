@@ -130,14 +130,24 @@ bool StackCursor::find_vector_length(const Rule& rule) {
 }
 
 bool StackCursor::step_by_own_record(const Rule& rule) {
-  if (!frame_pointer()) return false;
-  // If the frame pointer is still a caller's, the record that it points to is not this frame's.
-  uwt_registers caller = regs;
-  caller.vector_granules = arch.scalable_vectors.usual_granules.front();
   const FrameRecord& record = arch.frame_record;
+  std::array<uwt_move, UWT_MAX_MOVES> all{};
+  const std::span moves(all.data(), uwt_moves_of(rule.table, rule.opcode, all.data()));
+  if (!frame_pointer() || std::ranges::count(moves, record.pointer, &uwt_move::target) == 0)
+    return false;
+  // The callee kept a record, and this frame saves the frame pointer, so it has one too.
+  if (!is_sp_exact_) return step_by_frame_pointer();
+
+  // If the frame pointer is still a caller's, the record that it points to is not this frame's.
   const auto pc = read(*frame_pointer() + record.return_address * arch.word_size, arch.word_size);
-  return pc && run(rule, caller) == UWT_OK && caller.pc == (*pc & regs.pc_mask) &&
-         caller.values[record.pointer] != *frame_pointer() && step_by_frame_pointer();
+  const auto agrees_with_record = [&](uint16_t granules) {
+    uwt_registers caller = regs;
+    caller.vector_granules = granules;
+    return pc && run(rule, caller) == UWT_OK && caller.pc == (*pc & regs.pc_mask) &&
+           caller.values[record.pointer] != *frame_pointer();
+  };
+  return std::ranges::any_of(arch.scalable_vectors.usual_granules, agrees_with_record) &&
+         step_by_frame_pointer();
 }
 
 std::optional<uint64_t> StackCursor::saved_by_signal(const SignalTrampoline& trampoline,
@@ -169,8 +179,11 @@ uwt_status StackCursor::step_signal(const SignalTrampoline& trampoline) {
 bool StackCursor::step_unseen_signal() {
   constexpr uint64_t kLargestSignalFrame = 1 << 17;
   return std::ranges::any_of(arch.signal_trampolines, [&](const SignalTrampoline& trampoline) {
-    return is_code(saved_by_signal(trampoline, kPc).value_or(0)) &&
-           saved_by_signal(trampoline, kSp).value_or(0) - sp() < kLargestSignalFrame &&
+    // A handler may have a stack of its own, and then only a core has the other one.
+    const uint64_t other_sp = saved_by_signal(trampoline, kSp).value_or(0);
+    const bool is_a_stack = other_sp - sp() < kLargestSignalFrame ||
+                            (memory.is_whole && memory.read(other_sp, arch.word_size));
+    return is_code(saved_by_signal(trampoline, kPc).value_or(0)) && is_a_stack &&
            step_signal(trampoline) == UWT_OK;
   });
 }
