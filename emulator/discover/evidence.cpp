@@ -15,7 +15,10 @@ bool is_refuted(const FunctionSet& set, const Function& function) {
   if (root.basis != Root::Basis::entry || root.link != kNoRegister ||
       set.is_entered(root.start.address))
     return false;
-  return function.rises_above_entry || (function.is_contradicted && !function.is_named);
+  // What saves registers above its CFA, and never returns, was entered with a frame.
+  const bool fills_callers_frame = function.summary.saves_there && !function.returns;
+  return function.rises_above_entry || fills_callers_frame ||
+         (function.is_contradicted && !function.is_named);
 }
 
 void add_doubts(const Image& image, const FunctionSet& set, bool is_whole, Function& function) {

@@ -103,11 +103,7 @@ class PopSearch {
     for (const Call& call : calls_) {
       const uint32_t next = work_.graph.node_at(call.node->end());
       if (next == kNoIndex || call.node->assumed_pops != 0) continue;
-      const Node& after = work_.graph.nodes()[next];
-      if (after->effects.size() != 1 || !after.moves_sp()) continue;
-      const Effect& effect = after->effects[0];
-      if (effect.constant + (effect.is_displaced ? after.displacement : 0) == -popped)
-        flipped.push_back(call.node);
+      if (lowers_sp_by(work_.graph.nodes()[next], popped)) flipped.push_back(call.node);
     }
     if (flipped.empty()) return;
     for (Node* call : flipped) flip(*call);

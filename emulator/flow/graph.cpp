@@ -28,6 +28,13 @@ bool have_same_rules(const Row& a, const Row& b, int32_t pops) {
 
 }  // namespace
 
+bool lowers_sp_by(const Located& located, int64_t bytes) {
+  if (located->effects.size() != 1) return false;
+  const Effect& effect = located->effects[0];
+  return effect.op == Effect::Op::add && effect.to == kSp && effect.a == kSp &&
+         effect.constant + (effect.is_displaced ? located.displacement : 0) == -bytes;
+}
+
 Graph::Graph(const Image& image, Decoder& decoder, Callees& callees, StatedRows& rows)
     : image_(image), decoder_(decoder), callees_(callees), rows_(rows), node_window_(kWindowSize) {}
 
@@ -171,6 +178,14 @@ Address Graph::resume_address(const Node& call) const {
   return image_.past_padding(call.end(), limit);
 }
 
+// LLVM puts back at once the word that a callee has popped, and states no row in between.
+bool Graph::puts_back_popped_word(const Node& call) {
+  const RangedRow* stated = rows_.at(call.address);
+  if (stated == nullptr || stated->row.cfa.base != kSp) return false;
+  const Located next = Cursor(decoder_, image_.program, call.next()).next();
+  return stated->range.contains(next.end()) && lowers_sp_by(next, image_.arch.callee_may_pop);
+}
+
 bool Graph::changes_row(Node& call, Address resumes_at) {
   const RangedRow* before = rows_.at(call.address);
   if (before == nullptr || before->range.contains(resumes_at)) return false;
@@ -208,6 +223,8 @@ void Graph::note_call(Node& call, const Located* previous, const KnownRegion& kn
   }
   if (call.is_conditional() || call.callee->is_inlined) return;
 
+  const unsigned pops = image_.arch.callee_may_pop;
+  if (pops != 0 && !call.callee->pops && puts_back_popped_word(call)) call.assumed_pops = pops;
   const Address resumes_at = resume_address(call);
   if (resumes_at >= region.range.end || guidance_->cut_calls.contains(call.address) ||
       call.callee->takes_over) {

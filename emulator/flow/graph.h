@@ -160,6 +160,7 @@ class Graph {
   bool decode_from(CodeAddress start, size_t max_nodes);
   Node& add_node(const Located& located);
   void note_call(Node& call, const Located* previous, const KnownRegion& known);
+  bool puts_back_popped_word(const Node& call);
   bool changes_row(Node& call, Address resumes_at);
   Address resume_address(const Node& call) const;
   void make_blocks();
@@ -198,6 +199,9 @@ class Graph {
   std::vector<Exit> exits_;
   std::vector<uint32_t> order_;
 };
+
+// Whether the instruction does that, and nothing else.
+bool lowers_sp_by(const Located& located, int64_t bytes);
 
 // For each block, whether a path of edges that are in force, and that `may_take`, leads from it to
 // one of `goals`.

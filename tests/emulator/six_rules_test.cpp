@@ -200,7 +200,7 @@ TEST(Certainty, ACallForThePcDoesNotExcuseAReturnThatIsAWordOff) {
     f:    .cfi_startproc
           call 1f; .cfi_def_cfa_offset 8
     1:    pop %eax; .cfi_def_cfa_offset 4
-          push %eax; .cfi_def_cfa_offset 8
+          push %edx; .cfi_def_cfa_offset 8
           call *%ecx
     here: sub $4, %esp
           add $4, %esp; .cfi_def_cfa_offset 4
