@@ -378,7 +378,7 @@ class Modelling {
 
     if (form_ == Form::compare) {
       lift_compare(left, right);
-    } else if (!(first == 0 && to.is(Kind::memory) && changes_nothing(right)) &&
+    } else if ((first != 0 || !to.is(Kind::memory) || !changes_nothing(right)) &&
                !lift_operation(to, left, right)) {
       return false;
     }

@@ -22,7 +22,7 @@ class X86Registers {
   const Part& operator[](const llvm::MCOperand& operand) const { return parts_[operand.getReg()]; }
 
   // Of ours, by the numbers that instructions give them: ax, cx, dx, bx, sp, bp, si, di, r8...
-  enum Number : uint8_t { ax, cx, dx, bx, sp, bp, si, di, r11 = 11 };
+  enum Number : uint8_t { ax, cx, dx, bx, sp, bp, si, di, r8, r9, r10, r11 };
   Register numbered(unsigned number) const { return numbered_[number]; }
 
  private:

@@ -162,7 +162,7 @@ void lift_stores(const X86Writes& writes, X86Instruction& instruction) {
 // The opcodes that AVX10.2 added to each of EVEX's maps, but for its two stores.
 constexpr std::array<std::string_view, 8> kAvx10Opcodes{
     "",
-    "\x2e\x2f",
+    "\x2e\x2f",  // NOLINT(modernize-raw-string-literal): opcodes, not text
     "\x50\x51\x52\x67\x74\xd2\xd3\xda",
     "\x08\x26\x42\x52\x53\x56\x66\xc2",
     "",

@@ -12,10 +12,15 @@
 // all.
 #include "emulator/discover/conventions.h"
 
-#include <numeric>
+
 
 namespace unspool {
 namespace {
+
+std::vector<uint32_t> indices_below(uint32_t count) {
+ const auto indices = std::views::iota(0U, count);
+ return {indices.begin(), indices.end()};
+}
 
 class CallGraph {
  public:
@@ -48,8 +53,7 @@ class CallGraph {
   // Calls `flow` on the edges of each function, and again once it has said that their source
   // changed.
   void propagate_down(FunctionRef<bool(uint32_t from, Edge)> flow) const {
-    std::vector<uint32_t> pending(first_edge_.size() - 1);
-    std::iota(pending.begin(), pending.end(), 0);
+    std::vector<uint32_t> pending = indices_below(first_edge_.size() - 1);
     while (!pending.empty()) {
       const uint32_t from = pending.back();
       pending.pop_back();
@@ -107,8 +111,7 @@ std::vector<bool> find_other_languages(const std::deque<Function>& functions,
   std::vector<bool> is_other(functions.size());
   if (std::ranges::count(is_shown, true) < std::ptrdiff_t{kLeastShown}) return is_other;
 
-  std::vector<uint32_t> order(functions.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<uint32_t> order = indices_below(functions.size());
   std::ranges::stable_sort(order, {}, [&](uint32_t index) { return functions[index].root.start; });
   struct Tally {
     size_t shown = 0;

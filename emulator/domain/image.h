@@ -110,7 +110,7 @@ class Image {
   std::vector<Address> starts_;
   mutable std::once_flag pointers_sorted_;
   mutable std::vector<Address> pointers_;
-  uint64_t allowed_steps_;
+  uint64_t allowed_steps_ = 0;
   alignas(64) mutable std::atomic<uint64_t> steps_ = 0;
 };
 

@@ -64,7 +64,7 @@ class TransferFunctions {
   Value load_fixed(Address address, const Effect& effect);
   Value entry_of(const TableRead& read, int64_t offset);
   void store(const Effect& effect, State& state);
-  void note_store(Value address, unsigned size, Value value);
+  void note_store(Value address, unsigned size, Value value, bool is_address_sure);
   static void set_sp(const Effect& effect, Value value, uint32_t name, State& state);
   Value compute(const Effect& effect, const Located& located, uint32_t name, const State& state);
 

@@ -32,17 +32,20 @@ bool is_retpoline_return(const Workspace& work, const State& state) {
 }
 
 // Returns the callee-saved registers that are changed for certain.
-RegisterSet add_balanced(const Workspace& work, uint32_t block, const State& state,
-                         Endings& endings) {
-  endings.balanced.push_back(block);
-  RegisterSet changed;
-  for (const Register reg : work.image.arch.callee_saved) {
-    if (state[reg] == Value::entry(reg)) continue;
+RegisterSet note_changes(const Arch& arch, const State& state, Endings& endings) {
+ RegisterSet changed;
+ for (const Register reg : arch.callee_saved) {
+if (state[reg] == Value::entry(reg)) continue;
     const bool is_unknown = state[reg].is(Kind::lost) || state[reg].is(Kind::foreign);
     (is_unknown ? endings.unknown : changed).insert(reg);
   }
   endings.changed |= changed;
   return changed;
+}
+
+RegisterSet add_balanced(const Workspace& work, uint32_t block, const State& state, Endings& endings) {
+  endings.balanced.push_back(block);
+  return note_changes(work.image.arch, state, endings);
 }
 
 void add_return(const Workspace& work, uint32_t block, Endings& endings) {
@@ -125,29 +128,32 @@ bool leaves_with_frame(Workspace& work, const Exit& exit) {
          work.callees.is_stub(exit.target) && !work.callees.at(exit.target).never_returns;
 }
 
+// Code that runs off its end goes on only if no padding follows, and only where it leads can show
+// whether it is a function. A call that ends it most likely does not return.
+void add_tail_call(Workspace& work, const Exit& exit, bool is_at_end, Endings& endings) {
+  const bool goes_on = !is_at_end || !work.image.starts_with_padding(exit.target.address);
+  const bool runs_off = is_at_end && exit.kind != Edge::Kind::taken;
+  if (!runs_off) endings.balanced.push_back(exit.block);
+  if (goes_on) endings.tail_calls.push_back(exit.target);
+  if (runs_off && (!goes_on || exit.kind != Edge::Kind::next)) return;
+  const RegisterSet changed = note_changes(work.image.arch, work.state_at(exit), endings);
+  if (goes_on) endings.changed_at_tail_calls |= changed;
+}
+
 void add_exit(Workspace& work, const Exit& exit, Endings& endings) {
   const Image& image = work.image;
   const Address target = exit.target.address;
   const bool is_at_end = target == work.graph.region_of_block(exit.block).range.end;
   if (!image.is_code(target)) {
     endings.leaves_code |= !is_at_end;
-  } else if (holds(work.guidance.known, target) && image.region_at(target).range.begin != target) {
-    add_way_back(work, exit, endings);
-  } else if (is_tail_call(work, exit) && !image.is_unreachable_label(target) &&
-             !work.guidance.barred_targets.contains(target)) {
-    const bool runs_off = is_at_end && exit.kind != Edge::Kind::taken;
-    const bool goes_on = !is_at_end || !image.starts_with_padding(target);
-    if (runs_off && (!goes_on || exit.kind != Edge::Kind::next)) {
-      if (goes_on) endings.tail_calls.push_back(exit.target);
-      return;
-    }
-    const RegisterSet changed = add_balanced(work, exit.block, work.state_at(exit), endings);
-    // Only where it leads can show whether code that runs off its end is a function.
-    if (runs_off) endings.balanced.pop_back();
-    if (!goes_on) return;
-    endings.tail_calls.push_back(exit.target);
-    endings.changed_at_tail_calls |= changed;
-  } else if (holds(work.guidance.known, target)) {
+    return;
+  }
+  const bool is_known = holds(work.guidance.known, target);
+  const bool may_start_function = !(is_known && image.region_at(target).range.begin != target) &&
+      !image.is_unreachable_label(target) && !work.guidance.barred_targets.contains(target);
+  if (may_start_function && is_tail_call(work, exit)) {
+    add_tail_call(work, exit, is_at_end, endings);
+  } else if (is_known) {
     add_way_back(work, exit, endings);
   } else if (leaves_with_frame(work, exit)) {
     endings.unbalanced.push_back(exit.block);
