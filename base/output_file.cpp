@@ -40,10 +40,13 @@ struct Valuable {
 const std::vector<Valuable>& valuables() {
   // A library may be a linker script, which only its name gives away.
   static const std::vector<Valuable> all{
-      {"a binary", {"\177ELF", "MZ\x90", "\xcf\xfa\xed\xfe"}, {"*.so", "*.so.[0-9]"}},
+      {"a binary",
+       {"\177ELF", "MZ\x90", "\xcf\xfa\xed\xfe"},
+       {"*.so", "*.so.[0-9]", "*.so*.[gx]z", "*.so*.zst", "*.ko.*"}},
       {"an archive or a package",
        {"!<arch>", "!<thin>", "PK\3\4", "\xed\xab\xee\xdb"},
        {"*.a", "*.tar", "*.tar.*", "*.t[bgx]z", "*.tbz2", "*.apk"}},
+      {"a source file", {}, {"*.[chsS]", "*.cc", "*.cpp", "*.asm", "*.rs", "*.go"}},
       {"a script", {"#!"}, {}},
       {"a recording", {"PERFILE2"}, {}},
       {"a sidecar", {}, {"*.uwt"}}};
@@ -82,6 +85,8 @@ std::optional<Status> check_replaceable(const fs::path& path, Output kind) {
   // `compile *` names the sidecars of the last run among its inputs, and reads none of them.
   const bool renews_sidecar = kind == Output::sidecar && path.extension() == ".uwt";
   if (is_input(path) && !renews_sidecar) fail("it is an input");
+  if ((status.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0)
+    fail("it is read-only");  // for root too
   if (access(path.c_str(), W_OK) != 0) fail_with_errno();
   if (kind != Output::binary && status.st_size > 0) refuse_to_replace_valuable(path, kind);
   return status;
@@ -205,6 +210,9 @@ struct OutputFile::Destination {
 
   void use_standard_output() {
     claim.emplace("-");
+    std::error_code ignored;
+    if (fs::is_regular_file("/dev/stdout", ignored) && is_input("/dev/stdout"))
+      fail("it is an input");
     if (kind != Output::report && isatty(STDOUT_FILENO) != 0)
       fail("it is a terminal, and this output is not text");
     descriptor = STDOUT_FILENO;

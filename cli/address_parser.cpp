@@ -31,6 +31,8 @@ constexpr std::array kPastedForms{
     PastedForm{R"( \(([^ ()]+) ?\+ ?(0x[0-9a-f]+)\)( \(BuildId: [0-9a-f]+\))?$)", 1, 0, 2},
     PastedForm{R"(^([^ ()<]*(/[^ ()/]+|\.so[.0-9]*)) ?\+ ?(0x[0-9a-f]+)$)", 1, 0, 3},
     // gdb and objdump: => 0x401136 <main+16>:, 0000000000401126 <main>:, or <main+0x10>
+    // An operand may have a symbol too, so the first form stops at the first ">".
+    PastedForm{R"(^(=> *)?((0x)?[0-9a-f]+) *<([^+<>][^<>]*)>:)", 0, 4, 2},
     PastedForm{R"(^(=> *)?((0x)?[0-9a-f]+)? *<([^+].*)>(:.*)?$)", 0, 4, 2},
     // gdb's `info symbol`: main + 16 in section .text
     PastedForm{R"(^(.+) in section [^ ]+( of (.+))?$)", 3, 1, 0},
@@ -61,6 +63,14 @@ std::optional<uint64_t> parse_offset(std::string_view text) {
   return llvm::to_integer(text, decimal, 10) ? decimal : parse_hex(text);
 }
 
+bool is_list_of_numbers(std::string_view text) {
+  llvm::SmallVector<llvm::StringRef> words;
+  llvm::SplitString(text, words, " \t,;");
+  return words.size() > 1 && std::ranges::all_of(words, [](llvm::StringRef word) {
+           return parse_hex(word).has_value();
+         });
+}
+
 // "libc" for /lib/libc.so.6, libc.so.6.uwt and libc-2.31.so.
 std::string stem_of(std::string_view path) {
   const std::string name = std::filesystem::path(path).filename();
@@ -79,6 +89,7 @@ Address AddressParser::parse(std::string_view text) {
   if (const std::optional<Address> number = parse_hex(text))
     return llvm::isDigit(text[0]) ? noting_if_outside(*number) : parse_word(text, *number);
   if (const std::optional<Address> address = parse_symbol_and_offset(text)) return *address;
+  if (is_list_of_numbers(text)) fail("\"{}\" is several addresses; give each on its own", text);
   if (const std::optional<Address> address = parse_pasted(text)) return *address;
   if (!symbols_) fail("\"{}\" is not a hexadecimal address, and a sidecar has no symbols", text);
   fail("\"{}\" is neither a hexadecimal address nor a symbol", text);
@@ -111,7 +122,16 @@ std::optional<Address> AddressParser::parse_pasted(std::string_view text) {
     if (!group(form.module).empty()) require_this_module(group(form.module));
     const std::optional<Address> address = parse_hex(group(form.address));
     try {
-      if (const auto named = parse_symbol_and_offset(group(form.symbol))) return named;
+      if (const auto named = parse_symbol_and_offset(group(form.symbol))) {
+        // A file is loaded at a whole number of pages.
+        constexpr uint64_t kSmallestPage = 4096;
+        if (address && (*address - *named) % kSmallestPage != 0) {
+          warnings_.push_back(
+              fmt::format("{:#x} cannot be {} in this file; is it from another build?", *address,
+                          group(form.symbol).str()));
+        }
+        return named;
+      }
     } catch (const Error&) {
       if (!address) throw;  // or else it tells which of several symbols is meant
     }
@@ -132,6 +152,7 @@ std::optional<Address> AddressParser::parse_symbol_and_offset(std::string_view t
   const uint64_t distance = offset ? *offset : 0;
   if (binary_->objects() != nullptr && distance > binary_->bytes_at(*start).size())
     fail("\"{}\" is past the end of its section", text);
+  if (*start + distance < *start) fail("the offset in \"{}\" is too large", text);
   return *start + distance;
 }
 

@@ -15,7 +15,7 @@ class AddressParser {
   // Throws if `text` names no address in this file.
   Address parse(std::string_view text);
 
-  // What the user should know of how a text was read, since the last call. Each is given once.
+  // What the user should know of how a text was read, since the last call.
   std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
 
  private:

@@ -1,6 +1,7 @@
 #include "report/budget/budget.h"
 
 #include "cli/inputs.h"
+#include "cli/output.h"
 
 namespace unspool::cli {
 namespace {
@@ -17,7 +18,8 @@ struct Options {
 };
 
 // Adds one budget, of whatever kind, to what is said of a file.
-void add(Outcome& outcome, bool json, const BudgetHeading& heading, const auto&... budget) {
+void add(Outcome& outcome, bool json, BudgetHeading heading, const auto&... budget) {
+  heading.colour = wants_colour();
   outcome.text += json ? as_json(heading, budget...) : as_text(heading, budget...);
   if (heading.judgement.fits != true) outcome.exit = std::max(outcome.exit, Exit::gate_failed);
   if (heading.judgement.is_out_of_reach) outcome.exit = Exit::bad_input;
@@ -76,8 +78,9 @@ Exit run(const Options& options, bool json) {
   }
   if (options.programs.empty()) {
     if (!options.against.empty()) fail("--against needs --program");
-    return for_each_input(
-        options.inputs, [&](const File& file) { return budget_table(options, kernel, file, json); });
+    return for_each_input(options.inputs, [&](const File& file) {
+      return budget_table(options, kernel, file, json);
+    });
   }
   if (options.limits.any() || !options.profiles.empty()) {
     fail("profiles and limits on tables apply to an INPUT, not to --program");
@@ -112,10 +115,12 @@ Command budget_command() {
               {"--kernel", &options->kernel,
                "The verifier to model; the default is " + options->kernel, "VERSION"},
               {"--measure", &options->measure, "Also load into the running kernel; needs root"},
-              {"--max-bytes", &options->limits.max_bytes, "Fail if the table takes more map memory", "N"},
+              {"--max-bytes", &options->limits.max_bytes, "Fail if the table takes more map memory",
+               "N"},
               {"--max-insns-per-frame", &options->limits.max_insns_per_frame,
                "Fail if a cold frame's mean is higher", "N"},
-              {"--min-frames", &options->limits.min_frames, "Fail if stacks are cut off sooner", "N"}} +
+              {"--min-frames", &options->limits.min_frames, "Fail if stacks are cut off sooner",
+               "N"}} +
           options->table.all_options(),
       .run = [options](const std::string& format) { return run(*options, format == "json"); },
   };

@@ -77,6 +77,7 @@ class Check {
           std::filesystem::equivalent(options.baseline, options.write_baseline, ignored);
       new_baseline_.emplace(options.write_baseline, renews ? Output::in_place : Output::report);
     }
+    gate_.selects_some = !options.only.empty() || !options.origins.empty();
     gate_.accepts_findings = new_baseline_.has_value();
     run_.options = as_typed(options);
     run_.has_baseline = baseline_.has_value();
@@ -132,6 +133,10 @@ class Check {
   void report(CheckedFile& file) {
     gate_.apply(file);
     run_.add(file);
+    for (const std::string& warning : file.warnings) print_warning(file.name() + ": " + warning);
+    // A member that is left out is the usual purpose of a selection. A whole input is a surprise.
+    if (!file.is_selected && file.member.empty())
+      unselected_.push_back({file.path, "", "nothing in it is selected"});
     if (options_.only_new) {
       std::erase_if(file.faults, [](const ReportedFault& each) {
         return each.is_known || each.is_incidental || each.harm() == Harm::note;
@@ -146,6 +151,11 @@ class Check {
 
   void finish() {
     if (run_.omissions.unread.empty()) run_.errors = selection_.errors();
+    for (const Omission& each : unselected_) {
+      if (run_.errors.empty())
+        print_warning(fmt::format("skipped {}: {}", each.name(), each.cause));
+      run_.omissions.skipped.push_back(each);
+    }
     Gate::apply(run_);
     std::ranges::for_each(selection_.warnings(), print_warning);
     if (baseline_ && baseline_->has_old_lines() && !new_baseline_) {
@@ -177,6 +187,7 @@ class Check {
   std::optional<OutputFile> new_baseline_;
   std::optional<SarifWriter> sarif_;
   std::vector<CheckedFile> files_;
+  std::vector<Omission> unselected_;
   CheckRun run_;
 };
 

@@ -30,7 +30,7 @@ Exit run(const Options& options, const std::string& format) {
                         in_context(path, [&] { return measure_frame_costs(table).cold.mean; })};
   };
   const BuildComparison comparison{difference, figures(0), figures(1)};
-  print(format == "json" ? as_json(comparison) : as_text(comparison));
+  print(format == "json" ? as_json(comparison) : as_text(comparison, wants_colour()));
   return difference.lost.empty() ? Exit::ok : Exit::gate_failed;
 }
 

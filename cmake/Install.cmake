@@ -35,10 +35,14 @@ install(FILES "${generated}/unspool-config.cmake" "${generated}/unspool-config-v
   DESTINATION "${package_dir}")
 install(FILES "${generated}/unspool.1.gz" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 install(FILES "${generated}/unspool" DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
-install(FILES README.md "${generated}/changelog.gz" cmake/copyright LICENSE TYPE DOC)
+install(FILES README.md "${generated}/changelog.gz" cmake/debian/copyright LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
+install(FILES cmake/debian/lintian-overrides
+  DESTINATION "${CMAKE_INSTALL_DATADIR}/lintian/overrides" RENAME unspool)
 
 set(CPACK_GENERATOR DEB)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${PROJECT_SOURCE_DIR}/cmake/debian/triggers")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_PACKAGE_CONTACT "The unspool maintainers <unspool@example.org>" CACHE STRING
   "The Debian package's Maintainer; whoever distributes it should set this")
 set(CPACK_PACKAGE_DIRECTORY "${PROJECT_BINARY_DIR}")

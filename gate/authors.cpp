@@ -64,7 +64,8 @@ Authors::Authors(const Binary& binary, std::span<const CheckedFunction> function
 bool Authors::is_linkers(Range function, const Symbol* symbol) const {
   if (overlaps(stubs_, function)) return true;
   // What GNU ld and lld call the stubs that lengthen a branch or change its mode.
-  return symbol != nullptr && !symbol->global && symbol->name.starts_with("__") &&
+  return binary_.arch().link_register && symbol != nullptr && !symbol->global &&
+         symbol->name.starts_with("__") &&
          matches_any(symbol->name, {"__*_veneer", "__*_from_thumb", "__*_from_arm",
                                     "__AArch64*Thunk_*", "__ARMv*Thunk_*", "__Thumb*Thunk_*"});
 }

@@ -274,6 +274,11 @@ std::string write_baseline(std::span<const CheckedFile> files) {
       if (each.fault.verdict() != Verdict::note && !each.is_incidental)
         by_cause[{each.explanation.cause_key, each.fault.first.at_call}].push_back(&each);
     }
+    // Renewing a baseline under a selection keeps what it had for the rest.
+    for (const ReportedFault& each : file.unselected) {
+      if (each.is_known)
+        by_cause[{each.explanation.cause_key, each.fault.first.at_call}].push_back(&each);
+    }
     for (auto& [cause, group] : by_cause) add_lines(file, std::move(group), lines);
   }
   return "# unspool baseline 2: file, function, verdict, fingerprint or count, cause, marks\n" +

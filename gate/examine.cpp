@@ -203,6 +203,7 @@ class Examiner {
       for (const Symbol& alias : symbols_at(symbol))
         Selection::add_spellings_of_name(alias.name, spellings);
       selection.add_spellings_of_path(part_->file.member, spellings);
+      if (!part_->file.member.empty()) spellings.push_back("/" + part_->file.member);
       selection.add_spellings_of_path(author.source, spellings);
       if (const auto unit = lines_.unit_at(function.begin))
         selection.add_spellings_of_path(unit->name, spellings);

@@ -1,8 +1,25 @@
 #include "gate/gate.h"
 
+#include "base/text.h"
 #include "report/check/advice.h"
 
 namespace unspool {
+namespace {
+
+// Code that was built without -g matches no path, and may well be what the user meant.
+void warn_of_unplaced_faults(CheckedFile& file) {
+  const size_t count = std::ranges::count_if(file.unselected, [](const ReportedFault& each) {
+    return each.harm() <= Harm::missing_between_calls && !each.is_incidental && !each.is_known &&
+           each.author.source.empty();
+  });
+  if (count == 0) return;
+  file.warnings.push_back(
+      fmt::format("the selection leaves out {} with wrong or missing rows and no known "
+                  "source; if any of that code is yours, build it with `-g`",
+                  counted(count, "place")));
+}
+
+}  // namespace
 
 void Gate::apply(CheckedFile& file) const {
   bool lacks_rows_unexcused = false;
@@ -20,12 +37,15 @@ void Gate::apply(CheckedFile& file) const {
         "its code has no unwind rows at all; compile with `-fasynchronous-unwind-tables`, and do "
         "not strip them");
   }
+  if (selects_some) warn_of_unplaced_faults(file);
   const Coverage& coverage = file.coverage;
   if (min_proved && 100.0 * static_cast<double>(coverage.proved_functions) <
                         *min_proved * static_cast<double>(coverage.functions)) {
-    file.breaches.push_back(fmt::format("{} of the functions are proved, short of {}%",
-                                        percentage(coverage.proved_functions, coverage.functions),
-                                        *min_proved));
+    file.breaches.push_back(
+        fmt::format("{} of the functions are proved, short of {}%: {} of {}, with rows or without, "
+                    "start-up code and PLTs aside",
+                    percentage(coverage.proved_functions, coverage.functions), *min_proved,
+                    coverage.proved_functions, coverage.functions));
   }
 }
 

@@ -8,6 +8,7 @@ namespace unspool {
 struct Gate {
   std::vector<std::string> fail_on;  // the names of verdicts, besides `wrong`
   std::optional<double> min_proved;  // a percentage
+  bool selects_some = false;         // --only or --origin is given
   bool accepts_findings = false;     // as when a baseline is written
 
   // Marks the faults that fail, and adds the breaches. A baseline has to be applied first.

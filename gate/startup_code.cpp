@@ -48,8 +48,10 @@ class StartupSearch {
       : binary_(binary), functions_(functions), decoder_(binary) {}
 
   std::vector<Range> run() {
-    if (const std::optional<Address> entry = binary_.entry_point())
-      add(binary_.arch().code_address(*entry), kLargestThunk);
+    if (const std::optional<Address> entry = binary_.entry_point()) {
+      const CodeAddress start = past_nop(binary_.arch().code_address(*entry));
+      if (may_be_helper(start)) add(start, kLargestThunk);
+    }
     for (const Address pointer : binary_.initialisers()) {
       if (const CodeAddress start = binary_.arch().code_address(pointer); may_be_helper(start))
         add(start, kLargestHelper);

@@ -39,6 +39,7 @@ TEST_P(Page, RunsAsWritten) {
     mkdir -p build
     ln -s {0} build/release; ln -s {1}/../build/kernels build/kernels; ln -s {1} scripts
     lib=$(dirname $(find $PWD/prefix -name libunspool.a))
+    export RUSTUP_HOME=${{RUSTUP_HOME:-$HOME/.rustup}}  # where a rustc from rustup finds itself
     export HOME=$PWD CMAKE_PREFIX_PATH=$PWD/prefix PKG_CONFIG_PATH=$lib/pkgconfig LD_LIBRARY_PATH=$lib
     bash -ex page.sh)",
                                   UNSPOOL_BUILD_DIR, source_path("scripts")));

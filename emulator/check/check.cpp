@@ -256,11 +256,22 @@ class Checker {
                          : (next == found_.starts.end() ? bare.end : std::min(*next, bare.end));
       const Range function{bare.begin, without_final_padding({bare.begin, end})};
       if (!function.empty()) {
-        report_.faults.push_back({{function, Cause::no_rows}, function, std::nullopt});
+        report_.faults.push_back(
+            {{function, Cause::no_rows, mode_at(function.begin)}, function, std::nullopt});
         ++report_.summary.no_cfi;
       }
       bare.begin = end;
     }
+  }
+
+  // That of the nearest function which starts at or before `address`.
+  Mode mode_at(Address address) {
+    if (roots_.empty()) {
+      for (const Function& function : found_.functions) roots_.push_back(function.root.start);
+      std::ranges::sort(roots_);
+    }
+    const auto next = std::ranges::upper_bound(roots_, address, {}, &CodeAddress::address);
+    return next == roots_.begin() ? Mode::standard : next[-1].mode;
   }
 
   Address without_final_padding(Range range) const {
@@ -281,6 +292,7 @@ class Checker {
   std::vector<Range> known_;
   std::map<Address, Verdict> record_verdicts_;  // the worst, by the start of the function
   std::vector<Segment> plts_;                   // by address
+  std::vector<CodeAddress> roots_;  // of the functions found, sorted; filled in on first use
   Report report_;
 };
 

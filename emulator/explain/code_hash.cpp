@@ -1,5 +1,6 @@
 // Baselines store this hash, so it should not change when a decoder comes to model an instruction
-// better. It takes in only which registers each instruction writes, and how far it moves the stack.
+// better. It takes in only which registers each instruction writes, how far it moves the stack,
+// and which slots it uses.
 #include "emulator/explain/code_hash.h"
 
 #include "base/hash.h"
@@ -30,7 +31,7 @@ uint64_t code_hash(Decoder& decoder, const Program& program, Range function, Mod
     RegisterSet written = located->overwrites;
     for (const Effect& effect : located->effects) {
       written.insert(effect.to);
-      if (effect.to == kSp)
+      if (effect.to == kSp || effect.a == kSp)
         facts.push_back(effect.constant + (effect.is_displaced ? located.displacement : 0));
     }
     facts.push_back((written & program.arch().all()).bits() << 8 |

@@ -64,6 +64,8 @@ class Entries {
                               archive_read_support_filter_xz, archive_read_support_filter_zstd}) {
       enable(archive_.get());
     }
+    // Or else all but the first of several joined tarballs would go unseen.
+    archive_read_set_format_option(archive_.get(), "tar", "read_concatenated_archives", "1");
     if (archive_read_open_memory(archive_.get(), bytes.data(), bytes.size()) != ARCHIVE_OK)
       refuse();
   }
@@ -96,6 +98,9 @@ class Entries {
   // A lone file, compressed or not, shows as an archive with one nameless entry.
   bool is_lone_file() const { return archive_format(archive_.get()) == ARCHIVE_FORMAT_RAW; }
   bool is_empty_file() const { return archive_format(archive_.get()) == ARCHIVE_FORMAT_EMPTY; }
+  bool is_tar() const {
+    return (archive_format(archive_.get()) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR;
+  }
   bool is_compressed() const { return archive_filter_count(archive_.get()) > 1; }
   uint64_t bytes_decompressed() const { return archive_filter_bytes(archive_.get(), 0); }
 
@@ -110,14 +115,21 @@ class Entries {
 };
 
 bool is_named_as_package(std::string_view name) {
-  return matches_any(name, {"*.deb", "*.rpm", "*.whl", "*.zip", "*.apk", "*.conda", "*.tar",
-                            "*.t[gx]z", "*.tar.[glx]z", "*.tar.bz2", "*.tar.zst"});
+  return matches_any(
+      name, {"*.deb", "*.rpm", "*.whl", "*.zip", "*.apk", "*.conda", "*.pyz", "*.pex", "*.tar",
+             "*.t[gx]z", "*.tar.[glx]z", "*.tar.bz2", "*.tar.zst"});
 }
 
 // A .deb or a .conda keeps its files in a tarball, whose name means nothing to its users.
 bool is_payload(std::string_view name) {
   const bool is_tarball = name.contains(".tar") && !name.contains('/');
   return is_tarball && (name.starts_with("data.tar") || name.starts_with("pkg-"));
+}
+
+// libarchive does not miss it, so a tarball that is cut between two members would seem whole.
+bool has_end_of_tar(Bytes tar) {
+  constexpr size_t kBlockSize = 512;
+  return tar.size() >= kBlockSize && std::ranges::count(tar.last(kBlockSize), 0) == kBlockSize;
 }
 
 class PackageReader {
@@ -140,7 +152,11 @@ class PackageReader {
         if (entries.is_compressed()) read_member(entries, prefix.empty() ? "" : name, 0, depth);
         return;
       }
-      if (archive_entry_filetype(entry) != AE_IFREG) continue;
+      // Of a file's several names, one has its contents.
+      const bool has_links =
+          archive_entry_hardlink(entry) != nullptr || archive_entry_nlink(entry) > 1;
+      const bool is_alias = has_links && archive_entry_size(entry) == 0;
+      if (archive_entry_filetype(entry) != AE_IFREG || is_alias) continue;
       llvm::StringRef member = entries.name();
       member.consume_front("./");
       if (member == "debian-binary") awaits_payload = true;
@@ -149,7 +165,8 @@ class PackageReader {
                   is_payload(member) ? std::optional(prefix) : std::nullopt);
     }
     const bool is_cut_in_header = entries.is_empty_file() && is_named_as_package(name);
-    if (awaits_payload || is_cut_in_header) fail("damaged package: it ends before its data");
+    const bool lacks_end = entries.is_tar() && !entries.is_compressed() && !has_end_of_tar(bytes);
+    if (awaits_payload || is_cut_in_header || lacks_end) fail("damaged package: it is cut short");
   }
 
  private:

@@ -15,13 +15,16 @@ struct BudgetHeading {
   const File& file;
   const Kernel& kernel;
   Judgement judgement;
+  bool colour = false;  // in text
 };
 
-std::string as_text(const BudgetHeading& heading, const Budget& budget, const std::optional<Measurement>& measured);
+std::string as_text(const BudgetHeading& heading, const Budget& budget,
+                    const std::optional<Measurement>& measured);
 std::string as_text(const BudgetHeading& heading, const Peer& peer, const PeerBudget& budget);
 std::string as_text(const BudgetHeading& heading, const ProgramBudget& budget);
 
-std::string as_json(const BudgetHeading& heading, const Budget& budget, const std::optional<Measurement>& measured);
+std::string as_json(const BudgetHeading& heading, const Budget& budget,
+                    const std::optional<Measurement>& measured);
 std::string as_json(const BudgetHeading& heading, const Peer& peer, const PeerBudget& budget);
 std::string as_json(const BudgetHeading& heading, const ProgramBudget& budget);
 

@@ -78,38 +78,42 @@ std::string describe_peer(const Peer& peer, const PeerBudget& budget) {
   return text;
 }
 
-std::string describe(const Judgement& judgement, std::string_view subject) {
-  const char* verdict = "cannot tell";
-  if (judgement.fits) verdict = *judgement.fits ? "fits" : "does not fit";
+std::string describe(const BudgetHeading& heading, std::string_view subject) {
+  const Judgement& judgement = heading.judgement;
+  std::string verdict = coloured("cannot tell", Colour::magenta, heading.colour);
+  if (judgement.fits == true) verdict = coloured("fits", Colour::green, heading.colour);
+  if (judgement.fits == false) verdict = coloured("does not fit", Colour::red, heading.colour);
   std::string text = fmt::format("{}: {}\n", printable(subject), verdict);
   for (const std::string& reason : judgement.reasons)
-    text += fmt::format("  error: {}\n", printable(reason));
+    text += fmt::format("  {}: {}\n", coloured("error", Colour::red, heading.colour),
+                        printable(reason));
   return text;
 }
 
 }  // namespace
 
-std::string as_text(const BudgetHeading& heading, const Budget& budget, const std::optional<Measurement>& measured) {
-  std::string text = describe(heading.judgement, heading.file.name());
+std::string as_text(const BudgetHeading& heading, const Budget& budget,
+                    const std::optional<Measurement>& measured) {
+  std::string text = describe(heading, heading.file.name());
   text += describe_budget(heading.kernel, budget);
   if (measured) text += describe_measured(measured->load, measured->ns_per_frame);
   return text;
 }
 
 std::string as_text(const BudgetHeading& heading, const Peer& peer, const PeerBudget& budget) {
-  return describe(heading.judgement, fmt::format("{}, in {}", heading.file.name(), peer.version)) +
+  return describe(heading, fmt::format("{}, in {}", heading.file.name(), peer.version)) +
          describe_peer(peer, budget);
 }
 
 std::string as_text(const BudgetHeading& heading, const ProgramBudget& budget) {
-  std::string text = describe(heading.judgement, heading.file.name() + ": " + budget.name);
+  std::string text = describe(heading, heading.file.name() + ": " + budget.name);
   text += labelled("program", counted(budget.cost.insns, "instruction"));
   text += describe_load(heading.kernel, budget.load);
   if (budget.old) {
     const std::optional<int64_t> processed = budget.processed_change();
-    text += labelled("change",
-        fmt::format("{:+} in size, {} processed", budget.cost.insns - budget.old->insns,
-                    processed ? fmt::format("{:+}", *processed) : "an unknown number"));
+    text += labelled(
+        "change", fmt::format("{:+} in size, {} processed", budget.cost.insns - budget.old->insns,
+                              processed ? fmt::format("{:+}", *processed) : "an unknown number"));
   } else if (budget.is_compared) {
     text += labelled("change", "a new program");
   }

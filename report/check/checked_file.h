@@ -69,6 +69,7 @@ struct CheckedFile {
   bool has_rows = true;                 // other than those that come with any file of its kind
   std::vector<std::string> fixed{};     // what the baseline lists, and is gone
   std::vector<std::string> breaches{};  // of the gate, other than by a fault
+  std::vector<std::string> warnings{};
 
   std::string name() const { return name_of_input(path, member); }
   bool fails() const;

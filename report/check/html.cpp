@@ -114,6 +114,7 @@ void write_file(Json& json, const CheckedFile& file) {
   json.attribute("fails", file.fails());
   write_counts(json, file.summary, file.coverage);
   write_texts(json, "breaches", file.breaches);
+  write_texts(json, "warnings", file.warnings);
   write_texts(json, "fixed", file.fixed);
   json.attributeArray("code", [&] {
     for (const Range range : file.code) write_range(json, range);

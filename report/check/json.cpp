@@ -80,7 +80,8 @@ std::string as_json(const CheckedFile& file) {
         json.object([&] { write_fault(json, file, fault); });
     });
     for (const auto& [key, lines] :
-         {std::pair("fixed", &file.fixed), std::pair("gate_failures", &file.breaches)}) {
+         {std::pair("fixed", &file.fixed), std::pair("gate_failures", &file.breaches),
+          std::pair("warnings", &file.warnings)}) {
       if (lines->empty()) continue;
       json.attributeArray(key, [&] {
         for (const std::string& line : *lines) json.value(json_text(line));

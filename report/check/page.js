@@ -263,7 +263,7 @@ function renderFiles() {
     badge(name, file.fails ? "failed" : "passed", file.fails ? "failed" : "passed");
     add(name, "a", file.name, { href: fragmentFor({ file: file.name }) });
     add(name, "span", ` ${file.arch}`, { className: "quiet" });
-    for (const breach of file.breaches) addWords(add(name, "p", "", { className: "breach" }), capitalised(breach));
+    for (const line of [...file.breaches, ...file.warnings]) addWords(add(name, "p"), capitalised(line));
     const groups = file.causes.map(cause => ({ cause, findings: cause.findings }));
     [file.functions, file.unwindable ?? 0, ...harms.map((_, harm) => countOf(groups, harm))].forEach((value, column) => {
       const cell = add(row, "td", value ? value.toLocaleString("en") : "–", { className: value ? "number" : "number zero" });

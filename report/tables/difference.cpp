@@ -56,11 +56,12 @@ std::string as_json(const BuildComparison& comparison) {
   });
 }
 
-std::string as_text(const BuildComparison& comparison) {
+std::string as_text(const BuildComparison& comparison, bool colour) {
   const Difference& difference = comparison.difference;
   std::string text;
   for (const auto& [what, functions] :
-       {std::pair("lost rules:  ", &difference.lost), {"gained rules:", &difference.gained}}) {
+       {std::pair(coloured("lost rules:  ", Colour::red, colour), &difference.lost),
+        {coloured("gained rules:", Colour::green, colour), &difference.gained}}) {
     for (const ChangedFunction& each : *functions)
       text += fmt::format("{} {:#x} {}\n", what, each.address, printable(demangled(each.name)));
   }

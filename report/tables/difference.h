@@ -18,6 +18,6 @@ struct BuildComparison {
 };
 
 std::string as_json(const BuildComparison& comparison);
-std::string as_text(const BuildComparison& comparison);
+std::string as_text(const BuildComparison& comparison, bool colour);
 
 }  // namespace unspool

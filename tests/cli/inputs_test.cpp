@@ -72,6 +72,25 @@ TEST(Packages, NestAndServeBudgetAndTheStore) {
   EXPECT_THAT(run("unspool compile p.tgz").err, HasSubstr("--store"));
 }
 
+TEST(Packages, ATarballIsReadToItsEnd) {
+  make_tree();
+  EXPECT_EQ(run("(tar cz good.so; tar cz bad.so) >joined.tgz; unspool check joined.tgz").exit, 1);
+  EXPECT_EQ(
+      run("tar -b1 -c good.s good.so bad.so | head -c 1024 >cut.tar; unspool check good.so cut.tar")
+          .exit,
+      2);
+}
+
+TEST(Packages, AHardLinkIsNoSecondFile) {
+  make_tree();
+  must_run(
+      "ln good.so twin.so && tar cf p.tar good.so twin.so && ls good.so twin.so | cpio -oH newc "
+      ">p.cpio");
+  const Ran ran = run("unspool check p.tar p.cpio --format json");
+  EXPECT_EQ(parse_json_lines(ran.out).size(), 2);
+  EXPECT_EQ(ran.err, "");
+}
+
 TEST(Packages, NamesNeverReachTheFileSystem) {
   make_tree();
   must_run(R"(mkdir in && tar -cPf in/p.tar --transform 's|^|../escaped-é-|' good.so)");

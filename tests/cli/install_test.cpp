@@ -49,7 +49,7 @@ TEST(Install, TheManPageAndCompletionKnowEachOption) {
   EXPECT_THAT(must_run("unspool manual man | tr -d '\\\\'"), HasSubstr("--write-baseline"));
   const Ran page = run("unspool manual man | groff -man -ww -Tascii -P-cbou");
   EXPECT_EQ(page.err, "");
-  EXPECT_THAT(page.out, testing::ContainsRegex("VERDICTS.*no-cfi.*EXIT STATUS.*A gate failed"));
+  EXPECT_THAT(page.out, testing::ContainsRegex("VERDICTS.*no-cfi.*EXIT STATUS.*A +gate +failed"));
   EXPECT_EQ(must_run(R"(bash -c 'source <(unspool manual bash)
     COMP_WORDS=(unspool check --write-b) COMP_CWORD=2
     $(complete -p unspool | sed -E "s/.*-F ([^ ]+).*/\1/") unspool --write-b check

@@ -9,24 +9,41 @@ using testing::HasSubstr;
 
 // Returns the address of `g`.
 Address link_library() {
-  write_file("a.c", "int add(int a) { return a + 1; } int g(int a) { volatile int b[9] = {a}; "
-                    "return b[1] + b[2] + b[3]; }");
+  write_file("a.c",
+             "int add(int a) { return a + 1; } int g(int a) { volatile int b[9] = {a}; "
+             "return b[1] + b[2] + b[3]; }");
   must_run("gcc -shared -fPIC a.c -o liba.so.1");
   return address_of(Binary(map_file(scratch("liba.so.1"))), "g");
 }
 
 TEST(Addresses, AreReadAsOtherToolsPrintThem) {
   const Address meant = link_library() + 18;
-  for (const char* form :
-       {"g+18", "g+0x12", "g + 18", "<g+18>", "<g@@Base+0x12>:", "g+0x12/0x40", "{:x}", "0X{:X}",
-        "*{:#x}", "{:#x},", "  {:x}:\t55\tpush %rbp", "{:016x} <g+0x12>:", "[<{:016x}>]",
-        "=> 0x00007ffff7fc1234 <g+18>:\tmov 0x8(%rsp),%eax", "{:#018x} <+18>:\tret",
-        "g + 18 in section .text of /lib/liba.so.1", "#1  {:#018x} in g (a=1) at a.c:1",
-        "./liba.so.1(g+0x12) [0x7f0000001234]", "/lib/liba.so.1(+{:#x})[0x7f0000001234]",
-        "#3 0x7f0000001234 in g(int) (/lib/liba.so.1+{:#x}) (BuildId: 12ab)", "liba.so+{:#x}",
-        "#0  0x00007f0000001234 g (liba.so.1 + {:#x})", "#00 pc {:08x}  /lib/liba.so (g+18)",
-        "7f0000001234 g+0x12 (/lib/liba.so.1)"}) {
-    write_file("line", fmt::format(fmt::runtime(form), meant));
+  for (const char* form : {"g+18",
+                           "{1:#x} <g+18>: call 0x10 <add+4>",
+                           "g+0x12",
+                           "g + 18",
+                           "<g+18>",
+                           "<g@@Base+0x12>:",
+                           "g+0x12/0x40",
+                           "{0:x}",
+                           "0X{0:X}",
+                           "*{0:#x}",
+                           "{0:#x},",
+                           "  {0:x}:\t55\tpush %rbp",
+                           "{0:016x} <g+0x12>:",
+                           "[<{0:016x}>]",
+                           "=> {1:#x} <g+18>:\tmov 0x8(%rsp),%eax",
+                           "{0:#018x} <+18>:\tret",
+                           "g + 18 in section .text of /lib/liba.so.1",
+                           "#1  {0:#018x} in g (a=1) at a.c:1",
+                           "./liba.so.1(g+0x12) [{1:#x}]",
+                           "/lib/liba.so.1(+{0:#x})[{1:#x}]",
+                           "#3 {1:#x} in g(int) (/lib/liba.so.1+{0:#x}) (BuildId: 12ab)",
+                           "liba.so+{0:#x}",
+                           "#0  {1:#x} g (liba.so.1 + {0:#x})",
+                           "#00 pc {0:08x}  /lib/liba.so (g+18)",
+                           "{1:x} g+0x12 (/lib/liba.so.1)"}) {
+    write_file("line", fmt::format(fmt::runtime(form), meant, meant + 0x7f00'0000'0000));
     const Ran ran = run("unspool lookup liba.so.1 <line");
     EXPECT_THAT(ran.out, testing::StartsWith(hex(meant) + " ")) << form;
     EXPECT_EQ(ran.err, "") << form;
@@ -46,6 +63,9 @@ TEST(Addresses, OfAnotherModuleOrOfAProcessDrawAMessage) {
   const Ran other = run("unspool lookup liba.so.1 '/lib/libc.so.6(+0x1100)[0x7f0000001100]'");
   EXPECT_EQ(other.exit, 2);
   EXPECT_THAT(other.err, HasSubstr("is in /lib/libc.so.6"));
+  EXPECT_EQ(run("unspool lookup liba.so.1 '0x1100 0x1104'").exit, 2);
+  EXPECT_THAT(run("unspool lookup liba.so.1 '0x7f0000001fff <g+1>'").err,
+              HasSubstr("another build"));
   EXPECT_THAT(run("unspool lookup liba.so.1 0x7f0000001100").err, HasSubstr("loaded at"));
 }
 

@@ -88,6 +88,7 @@ TEST_P(Stripped, OneCauseTakesOneLineAndStillNamesWhatIsNew) {
   const auto file = unspool_json("check a.so --baseline known --only-new").at(0);
   EXPECT_EQ(file.getBoolean("passed"), false) << "a new fault in place of a mended one";
   EXPECT_EQ(objects_at(file, "findings").size(), 1);
+  ASSERT_NE(file.getArray("fixed"), nullptr);
   EXPECT_EQ(file.getArray("fixed")->size(), 1);
 }
 
@@ -96,6 +97,14 @@ TEST(Baseline, AnotherFunctionWithTheSameCodeIsNew) {
   must_run("unspool check a.so --write-baseline known");
   link_library(faulty("g"));
   EXPECT_EQ(gate(), 1);
+}
+
+TEST(Baseline, RenewingItUnderASelectionKeepsTheRest) {
+  link_library(faulty("f") + faulty("g", "nop"));
+  must_run(
+      "unspool check a.so --write-baseline known && unspool check a.so --only f --baseline known "
+      "--write-baseline known");
+  EXPECT_EQ(gate(), 0);
 }
 
 TEST(Baseline, WhatIsNotSelectedIsNotFixed) {

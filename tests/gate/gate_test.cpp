@@ -38,6 +38,44 @@ TEST(Gate, ALibraryThatLostItsRowsFailsInCompany) {
   EXPECT_EQ(gate("a.so data.so"), 0);
 }
 
+TEST(Gate, RowsThatTheIndexLeavesOutCountAsMissingUnderAnySelection) {
+  link_library(sound("f") + sound("g"));
+  const ElfFile elf(map_file(scratch("a.so")));
+  constexpr size_t kOffsetOfCount = 8;
+  std::string bytes = read_file("a.so");
+  --bytes[elf.find_section(".eh_frame_hdr")->bytes.data() - elf.file().bytes.data() +
+          kOffsetOfCount];
+  write_file("short.so", bytes);
+  EXPECT_EQ(gate("a.so --fail-on no-cfi"), 0);
+  EXPECT_EQ(gate("short.so --fail-on no-cfi"), 1);
+  EXPECT_EQ(gate("short.so --fail-on no-cfi --only f"), 1);
+}
+
+TEST(Selection, NamesWhatItLeavesOutForWantOfASource) {
+  link_library(sound("fine"), "-g");
+  must_run("mv a.so good.so");
+  link_library(faulty("f"));
+  EXPECT_THAT(run("unspool check good.so a.so --only '*.s'").err,
+              testing::AllOf(HasSubstr("a.so: the selection leaves out 1 place"),
+                             HasSubstr("skipped a.so")));
+}
+
+TEST(Gate, AnEntryPointOfTheUsersOwnIsNotStartUpCode) {
+  write_file("a.s", sound("f") + without_rows("kernel_main", "call f"));
+  must_run("gcc -static -nostdlib -e kernel_main a.s -o program");
+  EXPECT_EQ(gate("program --fail-on no-cfi"), 1);
+}
+
+TEST(Gate, SeesACallInThumbCodeWithoutRowsOrNames) {
+  const std::string library = assemble(target("arm"), R"(.thumb; .globl f; .type f,%function
+    f: .fnstart; .save {r4, lr}; push {r4, lr}; bl bare; pop {r4, pc}; .fnend; .size f,.-f
+    .section .text.bare,"ax"; .thumb_func; bare: push {r4, lr}; blx r0; pop {r4, pc})",
+                                       "-s");
+  const auto findings = objects_at(unspool_json("check " + library).at(0), "findings");
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(findings[0].getBoolean("at_call"), true);
+}
+
 class StartupCode : public OnTarget {};
 INSTANTIATE_TEST_SUITE_P(All, StartupCode, each_target(), target_name);
 
