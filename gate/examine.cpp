@@ -289,8 +289,9 @@ class Examiner {
     const bool exempt = fault.first.cause != Cause::out_of_reach && is_exempt(fault.function);
     reported.is_incidental = exempt && verdict != Verdict::wrong;
 
-    // Damage that has no address may be anybody's.
-    const bool is_placeless = binary_.code_at(fault.function.begin).empty();
+    // Damage that has no address may be anybody's, as may a finding that stands for the whole file.
+    const bool is_placeless =
+        binary_.code_at(fault.function.begin).empty() || fault.first.cause == Cause::out_of_reach;
     const bool selected =
         is_placeless || is_selected(fault.function, symbol, reported.explanation.line);
     part_->file.is_selected |= selected;
