@@ -141,6 +141,20 @@ void Decoder::trim() {
   used_ = 0;
 }
 
+// Nearly every ARM instruction has the condition "always" in its top bits, and few words of Thumb
+// do.
+bool is_in_other_mode(const Program& program, CodeAddress start) {
+  constexpr unsigned kWordsToTry = 8;
+  constexpr unsigned kLeastAlways = 6;
+  if (start.mode != Mode::alternate) return false;
+  ByteReader words(program.code_at(start.address & ~Address{3}));
+  unsigned always = 0;
+  for (unsigned count = 0; count < kWordsToTry && words.remaining() >= 4; ++count) {
+    if (static_cast<Condition>(words.u32() >> 28) == Condition::always) ++always;
+  }
+  return always >= kLeastAlways;
+}
+
 Cursor::Cursor(Decoder& decoder, const Program& program, CodeAddress start)
     : decoder_(decoder), code_(program.code_at(start.address)), at_(start) {}
 

@@ -48,6 +48,9 @@ class Decoder {
   size_t used_ = 0;
 };
 
+// Whether the bytes at `start` are plainly in another instruction set than it says.
+bool is_in_other_mode(const Program& program, CodeAddress start);
+
 // Reads instructions one after another, and carries the conditions of Thumb's IT blocks along.
 class Cursor {
  public:

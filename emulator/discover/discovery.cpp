@@ -189,11 +189,12 @@ class FunctionFinder {
     std::vector<Function> best;
     std::pair<uint64_t, Verdict> best_score;
     for (const Mode mode : arch_.modes()) {
+      if (is_in_other_mode(image_.program, {start, mode})) continue;
       Function function =
           analyser.analyse({.start = {start, mode}, .basis = basis, .is_trial = true});
       const bool decodes =
           std::ranges::count(function.findings, Cause::undecodable, &Finding::cause) == 0;
-      if (!decodes) continue;
+      if (!decodes || !function.is_plausible) continue;
       std::vector<Range> covered = function.data;
       append(covered, function.reached);
       image_.join_ranges(covered);
@@ -215,7 +216,11 @@ class FunctionFinder {
     const auto [first, count] = extents_in_scope();
     set_.add_all(count, [&](FunctionAnalyser& analyser, size_t index) -> std::vector<Function> {
       const Address begin = image_.first_instruction(image_.extents[first + index].range);
-      if (holds(known, begin) || !image_.region_at(begin).is_exact()) return {};
+      if (holds(known, begin)) return {};
+      // An exidx entry says nothing of the state at its start, but it does start a function.
+      if (!image_.region_at(begin).is_exact())
+        return known_mode(begin) ? std::vector<Function>()
+                                 : analyse_in_best_mode(analyser, begin, Basis::speculation);
       analyser.rows().trim(begin);
       const RangedRow* stated = analyser.rows().at(begin);
       if (stated == nullptr) return {};
@@ -250,6 +255,13 @@ class FunctionFinder {
     reanalyse_overruns();
   }
 
+  std::vector<CodeAddress> sorted_starts() const {
+    std::vector<CodeAddress> starts;
+    for (const Function& each : set_.functions) starts.push_back(each.root.start);
+    std::ranges::sort(starts);
+    return starts;
+  }
+
   std::vector<Range> unknown_code() {
     std::vector<Range> holes;
     for (const Segment& code : image_.program.code())
@@ -265,11 +277,15 @@ class FunctionFinder {
       std::ranges::sort(set_.hints);
       set_.hints.erase(std::ranges::unique(set_.hints).begin(), set_.hints.end());
       const Surroundings around{set_.known_ranges(), set_.rooted, set_.hints, modes_};
+      const std::vector<CodeAddress> starts =
+          arch_.has_one_mode() ? std::vector<CodeAddress>() : sorted_starts();
       const size_t before = set_.functions.size();
       set_.add_all(
           gaps.size(),
           [&](FunctionAnalyser& analyser, size_t index) {
-            return search_gap(image_, analyser, gaps[index], around);
+            const Mode likeliest =
+                mode_at(starts, gaps[index].begin).value_or(arch_.modes().front());
+            return search_gap(image_, analyser, gaps[index], likeliest, around);
           },
           1);
       const bool found = set_.functions.size() > before;
@@ -366,9 +382,7 @@ class FunctionFinder {
       if (region.is_exact()) holes.push_back(range.clipped_to(region.range));
     }
     if (holes.empty()) return false;
-    std::vector<CodeAddress> starts;
-    for (const Function& each : set_.functions) starts.push_back(each.root.start);
-    std::ranges::sort(starts);
+    const std::vector<CodeAddress> starts = sorted_starts();
     const std::vector<Range>& known = set_.known_ranges();
     const size_t before = set_.functions.size();
     set_.add_all(holes.size(), [&](FunctionAnalyser& analyser, size_t index) {

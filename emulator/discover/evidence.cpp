@@ -21,15 +21,14 @@ bool is_refuted(const FunctionSet& set, const Function& function) {
          (function.is_contradicted && !function.is_named);
 }
 
-void add_doubts(const Image& image, const FunctionSet& set, bool is_whole, Function& function) {
+void add_doubts(const FunctionSet& set, bool is_whole, Function& function) {
   const CodeAddress start = function.root.start;
   if (function.skips_caller && is_whole && !set.called.contains(start.address))
     function.findings.push_back(doubt_at(start.address, start.mode));
   // It jumps with a frame to a function that is also called. That may be real, or the jump may be
   // to an empty cold part at the same address.
-  for (const Address target : function.doubted_targets) {
-    if (set.is_entered(target) && target != image.region_at(start.address).range.end)
-      function.findings.push_back(doubt_at(target, start.mode));
+  for (const Address target : function.framed_jumps) {
+    if (set.is_entered(target)) function.findings.push_back(doubt_at(target, start.mode));
   }
 }
 
@@ -44,7 +43,7 @@ void weigh_findings(const Image& image, FunctionSet& set, bool is_whole) {
   image.join_ranges(skipping);
 
   for (Function& function : set.functions) {
-    add_doubts(image, set, is_whole, function);
+    add_doubts(set, is_whole, function);
     const RegisterSet excused = function.keeps_no_registers
                                     ? image.arch.callee_saved
                                     : function.need_not_keep & function.unkept;

@@ -91,8 +91,15 @@ void FunctionAnalyser::describe(Function& function) {
   function.tail_calls = endings.tail_calls;
   function.rises_above_entry = endings.rises_above_entry;
   for (const Exit& exit : work.graph.exits()) {
-    if (exit.kind != Edge::Kind::next && work.guidance.barred_targets.contains(exit.target.address))
-      function.doubted_targets.push_back(exit.target.address);
+    const Address target = exit.target.address;
+    if (exit.kind == Edge::Kind::next || !work.guidance.barred_targets.contains(target)) continue;
+    function.doubted_targets.push_back(target);
+    const bool is_sure = exit.kind == Edge::Kind::taken &&
+                         !work.graph.last_of(exit.block).is_conditional() &&
+                         target != work.graph.region_of_block(exit.block).range.end;
+    if (is_sure && fixed_point_.is_complete() && work.solver.reached(exit.block) &&
+        !work.solver.state_after(exit.block).is_like_entry(image_.arch))
+      function.framed_jumps.push_back(target);
   }
   sort_unique(function.doubted_targets);
   function.data = work.transfer.data_in_code;

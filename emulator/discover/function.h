@@ -57,6 +57,8 @@ struct Function {
   // The starts of other entries that it jumps to in a state that their rows deny. Either the rows
   // are wrong, and those are its parts, or the jump is to an empty cold part, and cannot happen.
   std::vector<Address> doubted_targets{};
+  std::vector<Address>
+      framed_jumps{};  // those of them that it jumps to with a frame, whatever happens
   std::vector<Address> parts{};
   size_t work = 0;  // in instructions
 

@@ -13,12 +13,14 @@ namespace {
 
 class GapSearch {
  public:
-  GapSearch(const Image& image, FunctionAnalyser& analyser, Range gap, const Surroundings& around)
+  GapSearch(const Image& image, FunctionAnalyser& analyser, Range gap, Mode likeliest,
+            const Surroundings& around)
       : image_(image),
         analyser_(analyser),
         gap_(gap),
         around_(around),
-        budget_(kSpareWork + kWorkPerByte * gap.size()) {
+        budget_(kSpareWork + kWorkPerByte * gap.size()),
+        latest_mode_(likeliest) {
     for (auto hint = std::ranges::lower_bound(around.hints, CodeAddress{gap.begin});
          hint != around.hints.end() && hint->address < gap.end; ++hint) {
       hints_.push_back(*hint);
@@ -129,7 +131,7 @@ class GapSearch {
   }
 
   bool attempt(CodeAddress start) {
-    if (budget_ <= 0) return false;
+    if (budget_ <= 0 || is_in_other_mode(image_.program, start)) return false;
     Function result = analyser_.analyse(
         {start, Root::Basis::speculation, std::min<size_t>(budget_, kLargestSpeculation)});
     budget_ -= static_cast<int64_t>(result.work);
@@ -156,14 +158,14 @@ class GapSearch {
   std::vector<CodeAddress> hints_;
   std::set<Range> known_;
   std::vector<Function> found_;
-  Mode latest_mode_ = image_.arch.modes().front();
+  Mode latest_mode_;
 };
 
 }  // namespace
 
 std::vector<Function> search_gap(const Image& image, FunctionAnalyser& analyser, Range gap,
-                                 const Surroundings& around) {
-  return GapSearch(image, analyser, gap, around).run();
+                                 Mode likeliest, const Surroundings& around) {
+  return GapSearch(image, analyser, gap, likeliest, around).run();
 }
 
 }  // namespace unspool

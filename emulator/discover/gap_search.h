@@ -16,6 +16,6 @@ constexpr size_t kLargestSpeculation = 100'000;  // in instructions
 
 // The functions in a stretch that nothing has reached.
 std::vector<Function> search_gap(const Image& image, FunctionAnalyser& analyser, Range gap,
-                                 const Surroundings& around);
+                                 Mode likeliest, const Surroundings& around);
 
 }  // namespace unspool
