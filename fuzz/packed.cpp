@@ -25,6 +25,7 @@ const std::vector<SectionPlan>& section_kinds() {
       {".ARM.extab", 0, ""},
       {".gopclntab", 0, ""},
       {".llvm_stackmaps", 0, ""},
+      {".sframe", 0, ""},
       {".debug_abbrev", 0, "", 0},
       {".debug_addr", 0, "", 0},
       {".debug_aranges", 0, "", 0},

@@ -109,8 +109,14 @@ class Planner {
     std::erase(covering, nullptr);
     const EntryMap covered(covering);
 
+    // New FDEs can lend the emulator the confidence to derive a few more, round after round. Each
+    // round would add segments, so a file that has had one is changed again only if it is wrong.
+    const bool adds_fdes =
+        !home_is_eh_frame || binary_.elf().find_section(".program_headers") == nullptr;
+
     std::array overlays{Overlay(arch_, plan_.eh_frame), Overlay(arch_, plan_.debug_frame)};
     for_each_new_row(covering, [&](Range range, const Row& row, bool is_repaired) {
+      if (!adds_fdes && !covered.find(range.begin)) return;
       const auto accepts = [&](Overlay& each) { return !is_repaired || each.accepts(range, row); };
       if (!can_express(arch_, row, basis_.return_column) || !std::ranges::all_of(overlays, accepts))
         return;

@@ -1,5 +1,4 @@
 project('hop', 'c', 'cpp')
 unspool = find_program('unspool', native: true)
-hop = custom_target(input: static_library('unpatched', 'hop.S'), output: 'libhop.a',
-                    command: [unspool, 'patch', '@INPUT@', '-o', '@OUTPUT@'])
-executable('main', 'main.cpp', link_with: hop)
+custom_target(input: executable('unpatched', 'main.cpp', 'hop.S'), output: 'main',
+              command: [unspool, 'patch', '@INPUT@', '-o', '@OUTPUT@'], build_by_default: true)

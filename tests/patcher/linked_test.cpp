@@ -221,6 +221,13 @@ TEST(Patch, TheCLibraryAndItsDynamicLinkerStillRunPrograms) {
   EXPECT_TRUE(crosses(native(), "program", "throw"));
 }
 
+TEST(Patch, DebiansGmpGetsRowsOnceAndForAll) {
+  must_run("cp " + native().libraries + "libgmp.so.10 .");
+  EXPECT_GT(number_at(patch_in_place("libgmp.so.10"), "added_functions"), 50);
+  EXPECT_EQ(patch_in_place("libgmp.so.10").getBoolean("changed"), false);
+  EXPECT_EQ(number_at(summary_of("libgmp.so.10"), "wrong"), 0);
+}
+
 TEST(Patch, AHugeBssDoesNotMakeAHugeFile) {
   compile_crossing(native());
   write_file("big.c", "char big[1 << 28];");
