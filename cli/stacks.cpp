@@ -1,5 +1,7 @@
 #include "cli/stacks.h"
 
+#include <filesystem>
+
 #include "cli/output.h"
 
 namespace unspool::cli {
@@ -38,6 +40,11 @@ WriterOptions StackOptions::writing(const std::string& format) const {
 }
 
 ModuleOptions StackOptions::finding(const std::string& format, TablePolicy::Repair repair) const {
+  for (const std::string& root : modules.debug.roots) {
+    std::error_code ignored;
+    if (modules.debug.roots != DebugSearch().roots && !std::filesystem::is_directory(root, ignored))
+      fail("{}: no such directory", root);
+  }
   ModuleOptions result = modules;
   result.tables.repair = no_repair ? TablePolicy::Repair::never : repair;
   result.search.asks_debuginfod = true;

@@ -265,13 +265,36 @@ class Reader {
       description_.kernel = guess_kernel(*sample);
     // Holding an event back keeps its whole chunk.
     const bool is_new_chunk = owner && std::exchange(latest_owner_, owner) != owner;
-    order_.add({event, owner}, is_new_chunk ? kChunkSize : 0);
+    const size_t cost = is_new_chunk ? kChunkSize : 0;
+    if (sample != nullptr && !sample->group_counts.empty())
+      return add_for_group({event, owner}, cost);
+    order_.add({event, owner}, cost);
+  }
+
+  // One sample of a group stands for each member that has counted anything since the last.
+  void add_for_group(OwnedEvent owned, size_t cost) {
+    auto& sample = std::get<Sample>(owned.event.body);
+    for (ByteReader counts(sample.group_counts); !counts.done();) {
+      const auto [count, id] =
+          ByteReader(counts.bytes(sample.count_size)).read<std::array<uint64_t, 2>>();
+      const auto kind = kind_by_id_.find(id);
+      if (kind == kind_by_id_.end()) continue;
+      // An event that threads inherit has one id, and a count for each of them.
+      const bool is_inherited = kinds_[kind->second].attr.inherit != 0;
+      const uint64_t before =
+          std::exchange(counted_[{id, is_inherited ? owned.event.tid : 0}], count);
+      if (count <= before) continue;
+      sample.kind = kind->second;
+      sample.period = count - before;
+      order_.add(owned, std::exchange(cost, 0));
+    }
   }
 
   Description& description_;
   TimeOrder order_;
   std::vector<EventKind>& kinds_ = description_.kinds;
   std::unordered_map<uint64_t, uint32_t> kind_by_id_;
+  std::map<std::pair<uint64_t, uint32_t>, uint64_t> counted_;  // by id and thread
   Owner latest_owner_;
   uint64_t allowance_ = kSpareExpansion;
   Stream decompressed_{.is_decompressed = true};

@@ -24,10 +24,13 @@ Bytes read_array(ByteReader& reader, uint64_t count, uint64_t item_size) {
   return reader.bytes(std::min<uint64_t>(count, UINT32_MAX) * item_size);
 }
 
-void skip_counts(ByteReader& reader, uint64_t format) {
+void read_counts(ByteReader& reader, uint64_t format, Sample& sample) {
+  constexpr uint64_t kNamedGroup = PERF_FORMAT_GROUP | PERF_FORMAT_ID;
   const uint64_t count = (format & PERF_FORMAT_GROUP) != 0 ? reader.u64() : 1;
   reader.skip(size_of(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-  read_array(reader, count, 8 + size_of(format, PERF_FORMAT_ID | PERF_FORMAT_LOST));
+  sample.count_size = sizeof(uint64_t) + size_of(format, PERF_FORMAT_ID | PERF_FORMAT_LOST);
+  const Bytes counts = read_array(reader, count, sample.count_size);
+  if ((format & kNamedGroup) == kNamedGroup) sample.group_counts = counts;
 }
 
 void read_branches(ByteReader& reader, uint64_t format, Sample& sample) {
@@ -76,7 +79,7 @@ Event decode_sample(const perf_event_attr& attr, uint16_t flags, ByteReader read
   reader.skip(size_of(attr.sample_type, PERF_SAMPLE_ADDR | kAfterTime));
   if (attr.freq == 0 && attr.sample_period != 0) sample.period = attr.sample_period;
   if (has(PERF_SAMPLE_PERIOD)) sample.period = reader.u64();
-  if (has(PERF_SAMPLE_READ)) skip_counts(reader, attr.read_format);
+  if (has(PERF_SAMPLE_READ)) read_counts(reader, attr.read_format, sample);
   if (has(PERF_SAMPLE_CALLCHAIN)) read_chain(reader, sample);
   if (has(PERF_SAMPLE_RAW)) reader.skip(reader.u32());
   if (has(PERF_SAMPLE_BRANCH_STACK)) read_branches(reader, attr.branch_sample_type, sample);

@@ -48,6 +48,10 @@ struct Sample {
   Bytes stack;                  // from the stack pointer up
   bool fills_its_room = false;  // the stack may go on beyond the copy
 
+  // With `-e {a,b}:S`, what each event of the group has counted so far, and its id.
+  Bytes group_counts;
+  size_t count_size = 0;
+
   // Chains that were followed as the sample was taken: 64-bit addresses, innermost first.
   Bytes kernel_chain;
   Bytes user_chain;

@@ -74,6 +74,24 @@ TEST_F(RecordedFile, RebuiltWhilePerfRanNamesOnlyItsOwnSamples) {
   }
 }
 
+TEST_F(RecordedFile, ThatWasRenamedIntoPlaceOrSoonOverwrittenIsNotTakenInSilence) {
+  build_twins("-Wl,--build-id=sha1");
+  must_run("cp one program");
+  record("sh -c './program; mv two program'");
+  EXPECT_EQ(count_in(unwind("perf.data"), "two"), 0);
+
+  build_twins();
+  record("sh -c 'cp one program; ./program; cp two program'");
+  EXPECT_THAT(unwind("perf.data").messages, testing::ContainsRegex("program: .*it was written"));
+}
+
+TEST_F(RecordedFile, ThatIsStillThereWinsOverAnotherOfItsName) {
+  build_twins();
+  must_run("mkdir a b && cp one a/program && cp two b/program");
+  record("sh -c 'a/program; b/program'");
+  EXPECT_GT(count_in(unwind("perf.data --exe a/program"), "two"), 20);
+}
+
 TEST(CoreFile, WithoutABuildIdIsToldByItsHeadersOrItsTime) {
   for (const auto& [padding, message] : {std::pair(64, "refused"), {0, "may be the wrong file"}}) {
     build_twins("-Wl,--build-id=none", padding);
@@ -86,7 +104,8 @@ TEST(CoreFile, WithoutABuildIdIsToldByItsHeadersOrItsTime) {
 
 TEST(CoreFile, OfGoIsToldByGosOwnBuildId) {
   const auto build_go = [](const std::string& name) {
-    write_file("main.go", "package main\nvar p *int\nfunc main() { println(\"" + name + "\", *p) }");
+    write_file("main.go",
+               "package main\nvar p *int\nfunc main() { println(\"" + name + "\", *p) }");
     must_run("GOCACHE=" UNSPOOL_BUILD_DIR "/go-cache go build -o program main.go");
   };
   build_go("one");
@@ -116,7 +135,8 @@ TEST_F(LiveFile, MayBeReplacedOrOverwrittenByTheCommand) {
   std::vector<std::string> order;
   for (const SeenStack& stack : unwound.stacks) {
     const std::string chain = stack.chain_in("program");
-    if (chain == "one main _start" || chain == "two main _start") order.push_back(chain.substr(0, 3));
+    if (chain == "one main _start" || chain == "two main _start")
+      order.push_back(chain.substr(0, 3));
   }
   order.erase(std::ranges::unique(order).begin(), order.end());
   EXPECT_THAT(order, testing::ElementsAre("one", "two", "one")) << unwound.messages;

@@ -75,6 +75,15 @@ TEST_F(Profile, FollowsPeriodsWhereTheyDiffer) {
             perfs_periods_in("touch"));
 }
 
+TEST_F(Profile, OfAMemberOfAGroupFollowsItsCounts) {
+  record_two_kinds_of_work("-e '{cpu-clock,page-faults}:Su' -F 10000");
+  const std::string faults =
+      must_run("unspool unwind perf.data --format folded --event page-faults");
+  EXPECT_EQ(std::to_string(folded_count(faults)),
+            must_run("HOME=$PWD perf script -G -F event,period | awk '/page-faults/ { n += $1 } "
+                     "END { printf n }'"));
+}
+
 TEST_F(Profile, HasPerfReportsTotalsInPprofInTheTableAndInPerfScriptsFormat) {
   record_two_kinds_of_work("-e page-faults:u -F 20000");
   const uint64_t expected = perfs_periods_in("touch");

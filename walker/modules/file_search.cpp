@@ -26,6 +26,12 @@ fs::path under_root(const fs::path& root, const fs::path& path) {
   return result;
 }
 
+// The recorded build id is not that of the file that ran, so no other place can have that file.
+class MisleadingId : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace
 
 std::string in_build_id_cache(Bytes build_id) {
@@ -94,7 +100,7 @@ std::vector<FileSearch::Candidate> FileSearch::candidates(const WantedFile& want
   const bool has_id = !identity.build_id.empty();
   if (sysroot.empty() || !host_runs(arch) || has_id || identity.inode) found.push_back({path});
   if (!options_.folder.empty() && (has_id || !identity.first_page.empty() || identity.inode))
-    found.push_back({options_.folder / path.filename()});
+    found.push_back({options_.folder / path.filename(), false, true});
   if (!has_id) return found;
   if (!sysroot.empty()) {
     for (const fs::path folder : {"lib", ""})
@@ -113,26 +119,40 @@ FoundFile FileSearch::open(const Candidate& candidate, const WantedFile& wanted,
   const FileMatch match = compare(wanted.identity, elf, mapped.descriptor);
   if (match.verdict == FileMatch::Verdict::different) fail("{}", match.reason);
   if (match.verdict == FileMatch::Verdict::other_file && !candidate.is_named) {
+    if (!wanted.identity.build_id.empty())
+      throw MisleadingId(fmt::format("refused {}: {}", candidate.path, match.reason));
     fail("{}{}", match.reason,
          options_.is_live ? "" : "; if it is the same program, name it with --exe or --sysroot");
   }
-  if (match.verdict == FileMatch::Verdict::same) return {elf.file()};
+  if (match.verdict == FileMatch::Verdict::unrefuted && candidate.is_guess)
+    return {elf.file(),
+            fmt::format("{} may be the wrong file: it has no build id", candidate.path)};
+  if (match.reason.empty()) return {elf.file()};
   return {elf.file(), fmt::format("{} may be the wrong file: {}", candidate.path, match.reason)};
 }
 
 FoundFile FileSearch::find(const WantedFile& wanted, const Arch& arch) {
+  const auto take = [&](const FoundFile& found) {
+    for (Executable& each : executables_) each.is_used |= each.elf->file().path == found.file.path;
+    return found;
+  };
   std::string refusal;
+  std::optional<FoundFile> doubtful;
   for (const Candidate& candidate : candidates(wanted, arch)) {
     try {
       std::error_code ignored;
       if (!fs::is_regular_file(candidate.path, ignored)) continue;
-      FoundFile found = open(candidate, wanted, arch);
-      for (Executable& each : executables_) each.is_used |= each.elf->file().path == candidate.path;
-      return found;
+      const FoundFile found = open(candidate, wanted, arch);
+      // A file that the user named gives way to the very inode that was mapped.
+      if (found.doubt.empty() || !candidate.is_named || !wanted.identity.inode) return take(found);
+      if (!doubtful) doubtful = found;
+    } catch (const MisleadingId&) {
+      if (!doubtful) throw;
     } catch (const Error& error) {
       if (refusal.empty()) refusal = fmt::format("refused {}: {}", candidate.path, error.what());
     }
   }
+  if (doubtful) return take(*doubtful);
   const std::string fetched =
       options_.asks_debuginfod ? fetch_binary(wanted.identity.build_id) : "";
   if (!fetched.empty()) return in_context(fetched, [&] { return open({fetched}, wanted, arch); });

@@ -52,6 +52,7 @@ class FileSearch {
   struct Candidate {
     std::string path;
     bool is_named = false;
+    bool is_guess = false;  // only its file name is right
   };
 
   std::vector<Candidate> executables_for(const WantedFile& wanted) const;

@@ -1,5 +1,6 @@
 #include "walker/modules/identity.h"
 
+#include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -34,7 +35,20 @@ bool has_inode(int descriptor, const struct stat& status, const Inode& inode) {
   return may_be_on_device(status, inode);
 }
 
-FileMatch compare_build_ids(const Identity& identity, const ElfFile& elf,
+// The time of a mapping is reckoned back from when perf finished, and so is late by up to this
+// much.
+constexpr std::chrono::seconds kLongestFinish{1};
+
+FileMatch compare_close_times(const Identity& identity, WallTime written) {
+  if (!identity.recording_began || written <= *identity.recording_began ||
+      written > *identity.mapped_by || written + kLongestFinish < *identity.mapped_by)
+    return {};
+  return {Verdict::doubtful,
+          "it was written too near the time of its mapping to say which came first; record with "
+          "--buildid-mmap"};
+}
+
+FileMatch compare_build_ids(const Identity& identity, const ElfFile& elf, int descriptor,
                             const struct stat& status) {
   if (!is_same_build(identity.build_id, elf.build_id())) {
     return {Verdict::different,
@@ -42,15 +56,22 @@ FileMatch compare_build_ids(const Identity& identity, const ElfFile& elf,
                         elf.build_id().empty() ? "missing" : to_hex(elf.build_id()),
                         to_hex(identity.build_id))};
   }
-  const WallTime written = wall_time(status.st_mtim);
-  if (identity.build_id_read && identity.mapped_by && identity.inode &&
-      may_be_on_device(status, *identity.inode) && *identity.mapped_by < written &&
-      written <= *identity.build_id_read) {
+  if (!identity.build_id_read || !identity.mapped_by || !identity.inode ||
+      !may_be_on_device(status, *identity.inode))
+    return {};
+  // The id is that of whatever was at the path when perf finished.
+  const auto is_after = [&](WallTime start, const timespec& time) {
+    return start < wall_time(time) && wall_time(time) <= *identity.build_id_read;
+  };
+  const bool is_same_inode = has_inode(descriptor, status, *identity.inode);
+  if (is_after(*identity.mapped_by, status.st_mtim) ||
+      (!is_same_inode &&
+       is_after(identity.recording_began.value_or(*identity.mapped_by), status.st_ctim))) {
     return {Verdict::other_file,
-            "it was rebuilt while perf ran, which noted only the last build; record with "
+            "it was replaced while perf ran, which noted only the last build; record with "
             "--buildid-mmap"};
   }
-  return {};
+  return is_same_inode ? compare_close_times(identity, wall_time(status.st_mtim)) : FileMatch();
 }
 
 // Nothing if the page settles nothing. Stripping leaves all of this as it is.
@@ -72,7 +93,7 @@ std::optional<FileMatch> compare_first_page(Bytes page, const ElfFile& elf) {
 FileMatch compare(const Identity& identity, const ElfFile& elf, int descriptor) {
   struct stat status{};
   check_system_call(fstat(descriptor, &status), "look at it");
-  if (!identity.build_id.empty()) return compare_build_ids(identity, elf, status);
+  if (!identity.build_id.empty()) return compare_build_ids(identity, elf, descriptor, status);
   if (const std::optional<FileMatch> match = compare_first_page(identity.first_page, elf))
     return *match;
   if (identity.inode && !has_inode(descriptor, status, *identity.inode)) {
@@ -88,7 +109,8 @@ FileMatch compare(const Identity& identity, const ElfFile& elf, int descriptor) 
   // `cp -p` sets the time of writing back. Deleting a file also counts as a change.
   if (identity.inode && status.st_nlink > 0 && wall_time(status.st_ctim) > *identity.mapped_by)
     return {Verdict::doubtful, "it was changed after it was mapped, and no build id was recorded"};
-  return {};
+  return identity.inode ? compare_close_times(identity, wall_time(status.st_mtim))
+                        : FileMatch{Verdict::unrefuted};
 }
 
 std::optional<WallTime> last_written(const std::string& path, const Inode& inode) {
@@ -101,6 +123,14 @@ WallTime last_written(int descriptor) {
   struct stat status{};
   if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) return wall_time(status.st_mtim);
   return std::chrono::system_clock::now();
+}
+
+std::optional<WallTime> created(int descriptor) {
+  struct statx status{};
+  if (statx(descriptor, "", AT_EMPTY_PATH, STATX_TYPE | STATX_BTIME, &status) != 0 ||
+      !S_ISREG(status.stx_mode) || (status.stx_mask & STATX_BTIME) == 0)
+    return std::nullopt;
+  return wall_time({status.stx_btime.tv_sec, status.stx_btime.tv_nsec});
 }
 
 bool is_same_build(Bytes recorded, Bytes actual) {

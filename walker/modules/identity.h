@@ -21,11 +21,13 @@ struct Identity {
   std::vector<uint8_t> first_page{};        // as a core kept it
   std::optional<Inode> inode{};
   std::optional<WallTime> mapped_by{};  // it was mapped no later than this
+  std::optional<WallTime> recording_began{};
 };
 
 struct FileMatch {
   enum class Verdict : uint8_t {
     same,
+    unrefuted,   // nothing tells it from that file, and little could
     doubtful,    // it may have changed
     other_file,  // it is not that file, though it could be a copy of it
     different,
@@ -42,6 +44,9 @@ std::optional<WallTime> last_written(const std::string& path, const Inode& inode
 
 // When an open file was last written. For a pipe, that is now.
 WallTime last_written(int descriptor);
+
+// Nothing for a pipe, or if the filesystem does not say.
+std::optional<WallTime> created(int descriptor);
 
 // perf keeps 20 bytes of a build id, and once padded shorter ones with zeros.
 bool is_same_build(Bytes recorded, Bytes actual);

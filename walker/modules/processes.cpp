@@ -66,7 +66,8 @@ Module& Processes::module_of(const perf::Event& event, const Mapped& mapped) {
       return find_vdso(arch, recorded_id(has_own_name ? "[vdso32]" : "[vdso]"));
     });
   }
-  Identity identity{.mapped_by = clock_(event.time.value_or(0))};
+  Identity identity{.mapped_by = clock_(event.time.value_or(0)),
+                    .recording_began = recording_began};
   if (const Bytes id = recorded_id(mapped.path); mapped.build_id.empty() && !id.empty()) {
     identity.build_id.assign(id.begin(), id.end());
     identity.build_id_read = clock_(description_.last_sample_time);

@@ -18,6 +18,8 @@ class Processes {
   Processes(Modules& modules, const perf::Description& description, Clock clock)
       : modules_(modules), description_(description), clock_(std::move(clock)) {}
 
+  std::optional<WallTime> recording_began;
+
   // Valid until the process is forgotten.
   const AddressSpace& space(uint32_t pid) { return spaces_[pid]; }
 

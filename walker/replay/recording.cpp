@@ -20,6 +20,7 @@ class Replay {
         kernel_(options.kallsyms),
         walker_(options.layout),
         sink_(sink) {
+    processes_.recording_began = created(descriptor);
     stacks_.reserve(kBatchSize);
   }
 
