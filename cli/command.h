@@ -13,7 +13,7 @@ namespace unspool::cli {
 enum class Exit : uint8_t { ok, gate_failed, bad_input };
 
 struct Option {
-  std::string names;  // "-o,--output", or a positional's name
+  std::string names;  // "-o,--output", a positional's name, or "--" for all that follows that
   std::variant<bool*, std::string*, std::vector<std::string>*, std::optional<uint64_t>*,
                std::optional<double>*>
       target;
@@ -39,6 +39,7 @@ Command compile_command();
 Command diff_command();
 Command dump_command();
 Command export_command();
+Command fix_command();
 Command lookup_command();
 Command patch_command();
 Command record_command();

@@ -76,7 +76,17 @@ void refuse_unknown_name(const CLI::App& app) {
   }
 }
 
+// The parser would take them for more positionals. Returns how many arguments are left for it.
+size_t take_passed_on(const Command& command, std::span<const char* const> arguments) {
+  const auto option = std::ranges::find(command.options, "--", &Option::names);
+  const auto dashes = std::ranges::find(arguments, std::string_view("--"));
+  if (option == command.options.end() || dashes == arguments.end()) return arguments.size();
+  std::get<std::vector<std::string>*>(option->target)->assign(dashes + 1, arguments.end());
+  return dashes - arguments.begin();
+}
+
 void add_option(CLI::App& app, const Option& option) {
+  if (option.names == "--") return;
   CLI::Option* added = std::visit(
       [&]<class T>(T* target) {
         if constexpr (std::is_same_v<T, bool>) {
@@ -126,9 +136,10 @@ std::vector<const char*> arguments_of(int argc, char** argv) {
 }
 
 Exit run(const std::vector<const char*>& arguments) {
-  std::vector commands{compile_command(), lookup_command(),     dump_command(),   check_command(),
-                       budget_command(),  diff_command(),       export_command(), unwind_command(),
-                       record_command(),  safepoints_command(), patch_command(),  arch_command()};
+  std::vector commands{compile_command(), lookup_command(), dump_command(),       check_command(),
+                       fix_command(),     budget_command(), diff_command(),       export_command(),
+                       unwind_command(),  record_command(), safepoints_command(), patch_command(),
+                       arch_command()};
   commands.push_back(manual_command(commands));
   std::string format = "text";
   unsigned threads = 0;
@@ -158,8 +169,10 @@ Exit run(const std::vector<const char*>& arguments) {
     return Exit::bad_input;
   }
   refuse_empty_values(arguments);
+  const size_t count =
+      named == commands.end() ? arguments.size() : take_passed_on(*named, arguments);
   try {
-    app.parse(static_cast<int>(arguments.size()), arguments.data());
+    app.parse(static_cast<int>(count), arguments.data());
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0 || app.get_subcommands().empty()) refuse_unknown_name(app);
     if (error.get_exit_code() != 0) fail("{}; see --help", error.what());

@@ -2,6 +2,8 @@
 #include "base/text.h"
 
 #include "cli/address_parser.h"
+#include "fix/source/statements.h"
+#include "fix/source/text.h"
 #include "fuzz/elf_builder.h"
 #include "fuzz/target.h"
 #include "gate/baseline.h"
@@ -57,8 +59,29 @@ Seeds text_seeds(const File& sample) {
   return seeds;
 }
 
+void run_assembly(Bytes input) {
+  const std::string_view text = as_text(input);
+  const Arch& arch = *all_archs()[input.size() % all_archs().size()];
+  const ParsedSource parsed = parse_source(text, arch, input.size() % 2 == 0);
+  require(std::ranges::is_sorted(parsed.gaps, {}, &Gap::offset), "gaps are in order");
+  std::vector<TextEdit> edits;
+  for (const Gap& gap : parsed.gaps) {
+    require(gap.offset <= text.size(), "a gap is in the text");
+    edits.push_back({gap.offset, 0, "nop\n"});
+  }
+  SourceText source("input", std::string(text));
+  source.edit(std::move(edits));
+  require(!source.unified_diff().empty(), "an edit shows in the diff");
+}
+
+Seeds assembly_seeds(const File& sample) {
+  return sample.path.ends_with(".S") ? whole(sample) : Seeds();
+}
+
 }  // namespace
 
-std::vector<Target> text_targets() { return {{"text", run_text, text_seeds}}; }
+std::vector<Target> text_targets() {
+  return {{"text", run_text, text_seeds}, {"assembly", run_assembly, assembly_seeds}};
+}
 
 }  // namespace unspool::fuzz

@@ -265,6 +265,16 @@ class Examiner {
     return known->second;
   }
 
+  // A line may be a macro of many instructions, and then no edit beside it is in the right place.
+  bool has_line_to_itself(const Diagnosis& diagnosis, const std::optional<SourceLine>& line) {
+    if (!diagnosis.fix || !line) return false;
+    const bool is_after = diagnosis.fix->kind == Fix::Kind::directives_after;
+    const Address boundary = diagnosis.fault.first.range.begin;
+    const std::optional<SourceLine> neighbour = lines_.at(is_after ? boundary : boundary - 1);
+    return !neighbour || (neighbour->file == line->file &&
+                          (is_after ? neighbour->line > line->line : neighbour->line < line->line));
+  }
+
   void add(Diagnosis diagnosis) {
     Fault& fault = diagnosis.fault;
     const Verdict verdict = fault.verdict();
@@ -272,6 +282,8 @@ class Examiner {
       fault.first.at_call = makes_a_call(fault.first, diagnosis.symbol);
     ReportedFault reported{{}, put_into_words(binary_.arch(), diagnosis), std::nullopt};
     if (verdict != Verdict::note) reported.explanation.line = lines_.at(diagnosis.culprit);
+    if (!has_line_to_itself(diagnosis, reported.explanation.line))
+      reported.explanation.new_lines.clear();
     reported.fingerprint = fingerprint_of(binary_.arch(), diagnosis, reported.explanation);
     if (options_.is_for_baseline) {
       reported.code_fingerprint =

@@ -1,4 +1,4 @@
-unspool_layer(report unspool_verifier unspool_walker)
+unspool_layer(report unspool_fix unspool_verifier unspool_walker)
 
 foreach(name check/page.html check/page.css check/page.js stacks/flame_graph.svg
              stacks/flame_graph.js)

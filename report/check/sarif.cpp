@@ -100,6 +100,23 @@ std::string message_of(const CheckedFile& file, const ReportedFault& reported) {
   return message;
 }
 
+void write_edit(Json& json, const Explanation& explanation, const std::string& uri) {
+  using llvm::json::Array;
+  using llvm::json::Object;
+  const uint32_t line = explanation.line->line + (explanation.new_lines_follow ? 1 : 0);
+  std::string text;
+  for (const std::string& directive : explanation.new_lines) text += "\t" + directive + "\n";
+  Object replacement{
+      {"deletedRegion",
+       Object{{"startLine", line}, {"startColumn", 1}, {"endLine", line}, {"endColumn", 1}}},
+      {"insertedContent", Object{{"text", text}}}};
+  Object change{{"artifactLocation", Object{{"uri", uri}}},
+                {"replacements", Array{std::move(replacement)}}};
+  json.attribute("fixes",
+                 Array{Object{{"description", Object{{"text", printable(explanation.fix)}}},
+                              {"artifactChanges", Array{std::move(change)}}}});
+}
+
 const char* level_of(const ReportedFault& reported) {
   if (reported.fails) return "error";
   const bool is_slight =
@@ -169,6 +186,8 @@ void SarifWriter::write(const Result& result) {
       json.attribute("baselineState",
                      reported != nullptr && reported->is_known ? "unchanged" : "new");
     if (reported == nullptr) return;
+    if (reported->author.origin == Origin::assembly && !reported->explanation.new_lines.empty())
+      write_edit(json, reported->explanation, uri_of(result.line.file, directory_));
     json.attributeObject("properties", [&] {
       json.attribute("origin", json_text(name_of(reported->author.origin)));
       json.attribute("at_call", reported->fault.first.at_call);

@@ -232,6 +232,8 @@ std::string rule_name(const Arch& arch, Register reg) {
   return std::string(reg == kPc ? "ra" : arch.name_of(reg));
 }
 
+std::string_view reason_for(Cause cause) { return wording_of(cause).reason; }
+
 Explanation put_into_words(const Arch& arch, const Diagnosis& diagnosis) {
   const Fault& fault = diagnosis.fault;
   const Wording wording = wording_of(fault.first.cause);
@@ -245,6 +247,11 @@ Explanation put_into_words(const Arch& arch, const Diagnosis& diagnosis) {
         fault.first.at_call
             ? "It makes a call: exceptions, and every stack that passes through here, break."
             : "It makes no call: only a stack sampled here loses its callers.";
+  }
+  if (const std::optional<Fix>& fix = diagnosis.fix) {
+    for (const Directive& directive : fix->directives)
+      explanation.new_lines.push_back(to_string(arch, directive));
+    explanation.new_lines_follow = fix->kind == Fix::Kind::directives_after;
   }
   if (is_about_stack_map(fault.first.cause)) explain_record(arch, fault, explanation);
   return explanation;

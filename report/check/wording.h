@@ -27,10 +27,17 @@ struct Explanation {
   std::vector<ListedText> listing;
   std::string consequence;
   std::string fix;
+
+  // The same as lines to add, after `line` or before it. Empty unless that is all there is to do.
+  std::vector<std::string> new_lines;
+  bool new_lines_follow = false;
 };
 
 // "cfa", "ra" or "rbx".
 std::string rule_name(const Arch& arch, Register reg);
+
+// Why a function is not simply proved.
+std::string_view reason_for(Cause cause);
 
 // All but `line`.
 Explanation put_into_words(const Arch& arch, const Diagnosis& diagnosis);

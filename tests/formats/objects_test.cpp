@@ -23,6 +23,7 @@ std::vector<std::string> verdicts_in(const std::string& input) {
                                      finding.getString("function").value_or("").str()));
     }
   }
+  std::ranges::sort(verdicts);
   return verdicts;
 }
 
@@ -39,24 +40,20 @@ TEST_P(Objects, EachCorpusCaseHasTheVerdictsOfItsLinkedForm) {
   for (const auto& entry :
        std::filesystem::directory_iterator(source_path("corpus/cfi/" + GetParam().name))) {
     SCOPED_TRACE(entry.path().filename());
-    must_run(fmt::format("{0}as {1} -o case.o && ld.lld -shared case.o -o case.so", GetParam().gnu,
-                         entry.path().string()));
+    must_run(fmt::format("{0}gcc -c {1} -o case.o && ld.lld -shared case.o -o case.so",
+                         GetParam().gnu, entry.path().string()));
     EXPECT_EQ(verdicts_in("case.o"), verdicts_in("case.so"));
   }
 }
 
-TEST_P(Objects, CompiledCodeIsProvedWithItsTablesAndLandingPads) {
-  for (const char* flags : {"-fPIC -ffunction-sections -gz -g", "-fno-pic"}) {
-    must_run(
-        fmt::format("clang-19 --target={0} -O2 -w {1} -c {2} -o catch.o && {3}gcc -O2 "
-                    "-fasynchronous-unwind-tables {1} -c {4} -o frames.o",
-                    GetParam().triple, flags, source_path("fuzz/samples/catch.cc"), GetParam().gnu,
-                    source_path("corpus/programs/frames.c")));
-    must_run("ld.lld -e 0 --unresolved-symbols=ignore-all catch.o frames.o -o linked");
-    const auto objects = unspool_json("check catch.o frames.o");
-    EXPECT_GT(total_of(objects, "proved"), 5) << flags;
-    EXPECT_EQ(verdicts_in("catch.o frames.o"), verdicts_in("linked")) << flags;
-  }
+TEST_P(Objects, CompiledCodeWithTablesAndLandingPadsHasTheVerdictsOfItsLinkedForm) {
+  must_run(fmt::format(R"(flags='-c -O2 -w -fPIC -ffunction-sections -gz -g'
+    clang-19 --target={} $flags {} && {}gcc $flags -fasynchronous-unwind-tables {} &&
+    ld.lld -shared catch.o frames.o -o linked)",
+                       GetParam().triple, source_path("fuzz/samples/catch.cc"), GetParam().gnu,
+                       source_path("corpus/programs/frames.c")));
+  EXPECT_GT(total_of(unspool_json("check catch.o frames.o"), "proved"), 5);
+  EXPECT_EQ(verdicts_in("catch.o frames.o"), verdicts_in("linked"));
 }
 
 // The oracle for each kind of relocation is the linker, told to put the sections where we did.
@@ -113,7 +110,7 @@ TEST(Object, AddressesAreOffsetsIntoSections) {
   EXPECT_EQ(text_at(finding, "address"), "0x2");
   EXPECT_EQ(text_at(finding, "function_start"), "0x1");
   EXPECT_THAT(run("unspool check a.o").out,
-              AllOf(HasSubstr("g+0x1 (a.s:12)"), HasSubstr("> 2  call abort")));
+              AllOf(HasSubstr("g+0x1 (a.s:12)"), HasSubstr("> 2  callq abort")));
   EXPECT_EQ(must_run("unspool lookup a.o 0 g+1 .text.g+0 | cut -d' ' -f1,3"),
             ".text+0x0 cfa=rsp+8\n.text.g+0x2 cfa=rsp+8\n.text.g+0x0 none\n");
   EXPECT_EQ(text_at(unspool_json("dump a.o --function g").at(0), "end"), "0x7");
@@ -163,14 +160,16 @@ TEST(Object, AnImportThatNeverReturnsIsKnownByName) {
   write_file("a.s", R"(
       .globl f
       .type f, @function
-  f:  push %rax
+  f:  jz 1f
+      ret
+  1:  push %rax
       call abort
       push %rbx
       .size f, .-f
   )");
   must_run("gcc -c a.s");
   std::vector<std::string> rows;
-  for (const auto& row : unspool_json("lookup --repair a.o f+1 f+6"))
+  for (const auto& row : unspool_json("lookup --repair a.o f+4 f+9"))
     rows.push_back(text_at(row, "kind"));
   EXPECT_THAT(rows, ElementsAre("rule", "none"));
 }

@@ -1,0 +1,1 @@
+unspool_layer(fix unspool_emulator)

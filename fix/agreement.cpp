@@ -1,0 +1,191 @@
+// Each procedure is planned by itself, and puts a directive in the innermost gap, next to its
+// instruction. If that gap is in a macro, every use has to want the same text there. Where they do
+// not, the gap is barred for that topic, and those procedures are planned again, which moves the
+// directive out towards the use. Bars are never lifted, so this ends.
+#include "fix/agreement.h"
+
+#include <numeric>
+
+#include "base/parallel.h"
+#include "fix/spelling.h"
+
+namespace unspool {
+namespace {
+
+using Kind = Step::Kind;
+using Key = std::pair<uint32_t, Topic>;
+
+// What the uses of one site want there on one topic.
+struct Motion {
+  Spellings agreed;
+  std::set<const Event*> uses;
+  std::set<size_t> procedures;
+  size_t times = 0;  // one use may want it more than once
+  std::pair<Kind, int32_t> rank;
+  bool signs_with_key_b = false;
+
+  const std::string* text() const {
+    const auto* found = std::ranges::find_if(agreed, [](auto& each) { return !each.empty(); });
+    return found == agreed.end() ? nullptr : found;
+  }
+};
+
+class Negotiation {
+ public:
+  Negotiation(const Arch& arch, const Trace& trace, std::span<const Procedure> procedures,
+              const Speller& speller, bool prefers_sp)
+      : arch_(arch),
+        trace_(trace),
+        procedures_(procedures),
+        speller_(speller),
+        prefers_sp_(prefers_sp),
+        plans_(procedures.size()) {}
+
+  Agreement run() {
+    std::vector<size_t> stale = every_procedure();
+    while (!stale.empty()) {
+      parallel_for(stale.size(), [&](size_t index, unsigned /*worker*/) {
+        plans_[stale[index]] =
+            plan_procedure(arch_, trace_, procedures_[stale[index]], bans_, prefers_sp_);
+      });
+      gather_motions();
+      stale = settle_disputes();
+    }
+    auto edits = write_edits();
+    return {std::move(plans_), std::move(edits)};
+  }
+
+ private:
+  void gather_motions() {
+    motions_.clear();
+    for (size_t procedure = 0; procedure < plans_.size(); ++procedure) {
+      const auto support = [&](Key key, const Event* use, const Spellings& spellings) -> Motion& {
+        Motion& motion = motions_[key];
+        for (size_t i = 0; i < spellings.size(); ++i) {
+          if (motion.times == 0) motion.agreed[i] = spellings[i];
+          if (motion.agreed[i] != spellings[i]) motion.agreed[i].clear();
+        }
+        ++motion.times;
+        motion.uses.insert(use);
+        motion.procedures.insert(procedure);
+        return motion;
+      };
+      for (const Insertion& each : plans_[procedure].insertions) {
+        Motion& motion =
+            support({each.gap->site, topic_of(each.step)}, each.gap, speller_.spell(each));
+        motion.rank = {each.step.kind, each.step.location.offset};
+        motion.signs_with_key_b = each.signs_with_key_b;
+      }
+      for (const Event* each : plans_[procedure].removals)
+        support({each->site, kRemoval}, each, {"remove"});
+    }
+  }
+
+  bool is_agreed(Key key, const Motion& motion) const {
+    return motion.text() != nullptr && motion.uses.size() == trace_.sites[key.first].uses &&
+           motion.times % motion.uses.size() == 0;
+  }
+
+  // Settles the disputes on one kind of topic, since later kinds depend on the earlier. Returns the
+  // procedures to plan again.
+  std::vector<size_t> settle_disputes() {
+    std::set<size_t> stale;
+    const auto ban_disputed = [&](FunctionRef<bool(Topic)> is_meant, bool only_last = false) {
+      for (const auto& [key, motion] : motions_ | std::views::reverse) {
+        if (!is_meant(key.second) || is_agreed(key, motion)) continue;
+        bans_.insert(key);
+        stale.insert(motion.procedures.begin(), motion.procedures.end());
+        if (only_last) break;
+      }
+      return !stale.empty();
+    };
+    if (demand_restores()) return every_procedure();
+    // Uses look for a place to remember from the end backwards, and must not pass each other.
+    const Topic remember = topic_of({Kind::remember_state});
+    if (!ban_disputed([](Topic topic) { return topic == kCfa; }) &&
+        !ban_disputed([&](Topic topic) { return topic == remember; }, true))
+      ban_disputed([](Topic /*topic*/) { return true; });
+    return {stale.begin(), stale.end()};
+  }
+
+  // To remember and restore does no harm in a use that has no need to, so those are asked first.
+  bool demand_restores() {
+    const size_t known = bans_.size();
+    for (const auto& [key, motion] : motions_) {
+      if (key.second == topic_of({Kind::restore_state}) && !is_agreed(key, motion))
+        bans_.emplace(key.first, kMustRestore);
+    }
+    return bans_.size() > known;
+  }
+
+  std::vector<size_t> every_procedure() const {
+    std::vector<size_t> all(procedures_.size());
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
+
+  std::map<SourceText*, std::vector<TextEdit>> write_edits() const {
+    std::vector<std::pair<Key, const Motion*>> ordered;
+    for (const auto& [key, motion] : motions_) ordered.emplace_back(key, &motion);
+    std::ranges::stable_sort(
+        ordered, {}, [](auto& each) { return std::pair(each.first.first, each.second->rank); });
+
+    std::map<SourceText*, std::vector<TextEdit>> edits;
+    bool needs_section = arch_.has_thumb && !trace_.has_directives;
+    for (const auto& [key, motion] : ordered) {
+      const Site& site = trace_.sites[key.first];
+      const auto add = [&](const std::string& directive) {
+        edits[site.file].push_back(speller_.insertion_at(site, directive));
+      };
+      if (key.second == kRemoval) {
+        edits[site.file].push_back(Speller::removal_before(site));
+        continue;
+      }
+      // Nothing reads .eh_frame where exceptions use exidx, and debuggers read .debug_frame.
+      if (key.second == topic_of({Kind::start}) && needs_section && is_first_start(*motion)) {
+        add(".cfi_sections .debug_frame");
+        needs_section = false;
+      }
+      if (motion->signs_with_key_b) add(".cfi_b_key_frame");
+      for (size_t i = 0; i < motion->times / motion->uses.size(); ++i) add(*motion->text());
+    }
+    return edits;
+  }
+
+  bool is_first_start(const Motion& motion) const {
+    const uint32_t order = std::ranges::min(motion.uses, {}, &Event::order)->order;
+    return std::ranges::none_of(plans_, [&](const Plan& plan) {
+      return !plan.insertions.empty() && plan.insertions[0].gap->order < order;
+    });
+  }
+
+  const Arch& arch_;
+  const Trace& trace_;
+  std::span<const Procedure> procedures_;
+  const Speller& speller_;
+  bool prefers_sp_;
+  Bans bans_;
+  std::vector<Plan> plans_;
+  std::map<Key, Motion> motions_;
+};
+
+size_t count_unplaced(const Agreement& agreement) {
+  return std::ranges::count_if(agreement.plans, [](const Plan& plan) {
+    return plan.obstacle && (plan.obstacle->kind == Obstacle::Kind::macro_conflict ||
+                             plan.obstacle->kind == Obstacle::Kind::no_gap);
+  });
+}
+
+}  // namespace
+
+Agreement agree_on_edits(const Arch& arch, const Trace& trace,
+                         std::span<const Procedure> procedures, bool copies_operands) {
+  const Speller speller(arch, trace, copies_operands);
+  Agreement usual = Negotiation(arch, trace, procedures, speller, false).run();
+  if (count_unplaced(usual) == 0) return usual;
+  // A macro that moves SP cannot serve both a function with a frame pointer and one without.
+  Agreement uniform = Negotiation(arch, trace, procedures, speller, true).run();
+  return count_unplaced(uniform) < count_unplaced(usual) ? std::move(uniform) : std::move(usual);
+}
+
+}  // namespace unspool
