@@ -176,10 +176,27 @@ class FunctionFinder {
       if (each.root.link != kNoRegister) mistaken.insert(each.root.start.address);
     }
     if (mistaken.empty()) return;
-    set_.remove_if([&](const Function& each) {
+    const auto is_mistaken = [&](const Function& each) {
       const Address start = each.root.start.address;
       return each.root.link == kNoRegister && mistaken.contains(start) && !set_.is_entered(start);
-    });
+    };
+    // Such an analysis takes a jump back into the parent for a tail call, to one more function.
+    llvm::DenseSet<Address> rejoined;
+    for (const Function& each : set_.functions) {
+      if (!is_mistaken(each)) continue;
+      for (const CodeAddress callee : each.tail_calls) {
+        const Region region = image_.region_at(callee.address);
+        if (region.is_exact() && region.range.begin != callee.address &&
+            !set_.called.contains(callee.address) && !named_.contains(callee.address))
+          rejoined.insert(callee.address);
+      }
+    }
+    set_.remove_if(is_mistaken);
+    for (const Function& each : set_.functions) {
+      for (const CodeAddress callee : each.tail_calls) rejoined.erase(callee.address);
+    }
+    set_.remove_if(
+        [&](const Function& each) { return rejoined.contains(each.root.start.address); });
   }
 
   // In the wrong instruction set, code soon strays from its entry or stops.

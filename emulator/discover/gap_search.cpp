@@ -130,6 +130,20 @@ class GapSearch {
     return holds(around_.known, address);
   }
 
+  // The upper half of most ARM instructions reads as a Thumb branch. So one word that only leads
+  // elsewhere is Thumb code only if it leads to a function.
+  bool is_misread_word(const Function& function, Range first) const {
+    const CodeAddress start = function.root.start;
+    if (start.mode != Mode::alternate || first.size() > 4 || first.end % 4 != 0 ||
+        std::ranges::binary_search(hints_, start))
+      return false;
+    return function.reached.size() > 1 ||
+           std::ranges::any_of(function.tail_calls, [&](CodeAddress callee) {
+             return !around_.starts.contains(callee.address) &&
+                    !analyser_.callees().is_stub(callee);
+           });
+  }
+
   bool attempt(CodeAddress start) {
     if (budget_ <= 0 || is_in_other_mode(image_.program, start)) return false;
     Function result = analyser_.analyse(
@@ -140,6 +154,7 @@ class GapSearch {
         result.reached, [&](Range range) { return range.contains(start.address); });
     if (!result.is_plausible || first == result.reached.end() || first->end > gap_.end)
       return false;
+    if (is_misread_word(result, *first)) return false;
     if (std::ranges::any_of(result.tail_calls,
                             [&](CodeAddress callee) { return is_inside_function(callee.address); }))
       return false;

@@ -141,6 +141,7 @@ TEST(Patch, AFunctionThatIsRepairedKeepsItsHandlersAndArgumentSizes) {
         {0}g++ crossing.s {1}/hops.S -o program)",
                          each.gnu, source_path("corpus/patch")));
     EXPECT_GE(number_at(patch_in_place("program"), "repaired_functions"), 4);
+    EXPECT_EQ(number_at(summary_of("program"), "wrong"), 0);
     EXPECT_TRUE(crosses(each, "program", "throw"));
   }
 }
