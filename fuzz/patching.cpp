@@ -24,16 +24,18 @@ void run_patch(Bytes input) {
 
 void run_debug_file(Bytes input) { keep(make_debug_file(open_alone(input, Accept::linked))); }
 
+template <Accept accept>
 Seeds seeds_of(const File& sample) {
   if (sample.bytes.size() > kLargestSample) return {};
-  keep(open_alone(sample.bytes));
+  keep(open_alone(sample.bytes, accept));
   return whole(sample);
 }
 
 }  // namespace
 
 std::vector<Target> patching_targets() {
-  return {{"patch", run_patch, seeds_of}, {"debug-file", run_debug_file, seeds_of}};
+  return {{"patch", run_patch, seeds_of<Accept::objects>},
+          {"debug-file", run_debug_file, seeds_of<Accept::linked>}};
 }
 
 }  // namespace unspool::fuzz

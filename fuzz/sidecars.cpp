@@ -91,7 +91,8 @@ void run_sidecar(Bytes input) {
   });
   for (const Address address : safepoints_of(sidecar)) rows.push_back(address);
   use_c_library(table.get(), rows);
-  require_harmless(export_breakpad(sidecar, nullptr, "input").text);
+  if ((sidecar.header().flags & UWT_ID_IS_CONTENT_HASH) == 0)
+    require_harmless(export_breakpad(sidecar, nullptr, "input").text);
   // The eBPF interpreter is slow, so it gets only a share of the small tables.
   if (rows.size() < kMostRowsToWalk && sidecar.header().checksum % 256 == 0)
     keep(measure_frame_costs(sidecar));

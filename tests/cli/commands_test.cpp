@@ -161,13 +161,16 @@ TEST(Store, TheRevisionFollowsTheSourcesAndTheDecoders) {
 TEST(Manners, RunningOutOfMemoryNamesTheFile) {
   // Its .debug_frame says that it decompresses to 500 MiB, which a file of this size may.
   const std::string header = fuzz::raw(Elf64_Chdr{ELFCOMPRESS_ZLIB, 0, 500 << 20, 1});
-  write_file("big", fuzz::build_elf({find_arch("x86_64"),
+  write_file(
+      "big",
+      fuzz::build_elf({find_arch("x86_64"),
                        {{".text", 0x1000, "\xc3", SHF_ALLOC | SHF_EXECINSTR},
                         {".debug_frame", 0, header + std::string(8 << 20, 'x'), SHF_COMPRESSED}}}));
   // A sanitizer cannot start under a limit on addresses, and has one of its own.
-  const std::string limit = run("ulimit -v 400000 && unspool --version").exit == 0
-      ? "ulimit -v 400000 &&"
-      : "ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=400";
+  const std::string limit =
+      run("ulimit -v 400000 && unspool --version").exit == 0
+          ? "ulimit -v 400000 &&"
+          : "ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=400";
   for (const std::string command : {"check big", "compile big", "dump big", "lookup big 0"}) {
     const Ran ran = run(fmt::format("{} unspool {}", limit, command));
     EXPECT_EQ(ran.exit, 2);

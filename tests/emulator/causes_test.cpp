@@ -22,7 +22,8 @@ TEST(Cause, IndirectJump) {
 }
 
 TEST(Cause, Undecodable) {
-  EXPECT_THAT(in_f("aarch64", "mov x0, x1; here: .inst 0xffffffff"), ElementsAre("undecodable at here"));
+  EXPECT_THAT(in_f("aarch64", "mov x0, x1; here: .inst 0xffffffff"),
+              ElementsAre("undecodable at here"));
 }
 
 TEST(Cause, LostValue) {
@@ -54,8 +55,10 @@ TEST(Cause, GuessedPath) {
 
 TEST(Cause, CalleePops) {
   // The return finds its address only if the callee pops a word, which none does on x86-64.
-  EXPECT_THAT(in_f("x86_64", "push %rax; .cfi_def_cfa_offset 16; call *%rdi; .cfi_def_cfa_offset 8; here: ret"),
-              ElementsAre("callee-pops at here"));
+  EXPECT_THAT(
+      in_f("x86_64",
+           "push %rax; .cfi_def_cfa_offset 16; call *%rdi; .cfi_def_cfa_offset 8; here: ret"),
+      ElementsAre("callee-pops at here"));
 }
 
 TEST(Cause, UnknownEntryState) {

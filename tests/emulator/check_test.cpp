@@ -43,7 +43,8 @@ TEST(Check, AnUnreachedReturnIsProvedOnlyUnderTheEntryRow) {
                        "f: .cfi_startproc; ret; " + directive + "; dead: ret; .cfi_endproc");
   };
   EXPECT_THAT(with(""), IsEmpty());
-  EXPECT_THAT(with(".cfi_def_cfa_offset 16"), ElementsAre("unreached-code at dead")); }
+  EXPECT_THAT(with(".cfi_def_cfa_offset 16"), ElementsAre("unreached-code at dead"));
+}
 
 TEST(Check, AColdPartStartsFromTheStateOfItsJump) {
   const auto with_cold_offset = [](int offset) {

@@ -1,5 +1,5 @@
-// The check and the repair on Debian's libraries: mutations, and tables removed. The shapes of their
-// real faults are in corpus/cfi, since an update may mend those.
+// The check and the repair on Debian's libraries: mutations, and tables removed. The shapes of
+// their real faults are in corpus/cfi, since an update may mend those.
 #include <random>
 
 #include "base/text.h"

@@ -40,8 +40,9 @@ TEST_P(Objects, EachCorpusCaseHasTheVerdictsOfItsLinkedForm) {
   for (const auto& entry :
        std::filesystem::directory_iterator(source_path("corpus/cfi/" + GetParam().name))) {
     SCOPED_TRACE(entry.path().filename());
-    must_run(fmt::format("{0}gcc -c {1} -o case.o && ld.lld -shared case.o -o case.so",
-                         GetParam().gnu, entry.path().string()));
+    must_run(
+        fmt::format("{0}gcc -c {1} -o case.o && ld.lld --eh-frame-hdr -shared case.o -o case.so",
+                    GetParam().gnu, entry.path().string()));
     EXPECT_EQ(verdicts_in("case.o"), verdicts_in("case.so"));
   }
 }
@@ -49,7 +50,7 @@ TEST_P(Objects, EachCorpusCaseHasTheVerdictsOfItsLinkedForm) {
 TEST_P(Objects, CompiledCodeWithTablesAndLandingPadsHasTheVerdictsOfItsLinkedForm) {
   must_run(fmt::format(R"(flags='-c -O2 -w -fPIC -ffunction-sections -gz -g'
     clang-19 --target={} $flags {} && {}gcc $flags -fasynchronous-unwind-tables {} &&
-    ld.lld -shared catch.o frames.o -o linked)",
+    ld.lld --eh-frame-hdr -shared catch.o frames.o -o linked)",
                        GetParam().triple, source_path("fuzz/samples/catch.cc"), GetParam().gnu,
                        source_path("corpus/programs/frames.c")));
   EXPECT_GT(total_of(unspool_json("check catch.o frames.o"), "proved"), 5);

@@ -10,8 +10,8 @@
 #include <csignal>
 
 #include "compiler/compile.h"
-#include "tests/support/tools.h"
 #include "loader/own_stack.h"
+#include "tests/support/tools.h"
 
 namespace unspool::test {
 namespace {

@@ -13,7 +13,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-class Names : public WithPerf {
+class FrameNames : public WithPerf {
  protected:
   static void expect_llvm_symbolizers_frames(const std::string& program) {
     record("./" + program);
@@ -50,7 +50,7 @@ class Names : public WithPerf {
   }
 };
 
-TEST_F(Names, OfCxxAreLlvmSymbolizers) {
+TEST_F(FrameNames, OfCxxAreLlvmSymbolizers) {
   for (const char* compiler : {"g++", "clang++"}) {
     must_run(
         fmt::format("{} -O2 -g {} -o cxx", compiler, source_path("corpus/stacks/inlined.cpp")));
@@ -62,7 +62,7 @@ TEST_F(Names, OfCxxAreLlvmSymbolizers) {
               Not(HasSubstr("is_less")));
 }
 
-TEST_F(Names, OfRustAreLlvmSymbolizers) {
+TEST_F(FrameNames, OfRustAreLlvmSymbolizers) {
   must_run("rustc -O -g -o rust " + source_path("corpus/stacks/inlined.rs"));
   expect_llvm_symbolizers_frames("rust");
   const std::string folded = must_run("unspool unwind perf.data --format folded");
@@ -76,7 +76,7 @@ TEST(Demangling, ReadsRustsOlderScheme) {
   EXPECT_EQ(demangled("_ZN3one17hands_and_fingersE"), "one::hands_and_fingers");
 }
 
-TEST_F(Names, OfKernelFramesAndThreadsArePerfs) {
+TEST_F(FrameNames, OfKernelFramesAndThreadsArePerfs) {
   if (run("perf record -q -e cpu-clock:k true && head -1 /proc/kallsyms | grep -v ^00000000000")
           .exit != 0)
     GTEST_SKIP() << "sampling the kernel needs CAP_PERFMON and CAP_SYSLOG";

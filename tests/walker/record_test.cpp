@@ -1,6 +1,6 @@
 // `record`, in the running kernel.
-#include "tests/support/stacks.h"
 #include "loader/kernel_object.h"
+#include "tests/support/stacks.h"
 
 namespace unspool::test {
 namespace {

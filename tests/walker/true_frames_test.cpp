@@ -50,15 +50,15 @@ TEST(NewThread, HasNoCallerWhileItIsStillInClone) {
       pthread_t thread;
       if (count > 1) pthread_create(&thread, 0, (void*)child, 0);
       else clone(child, stack + 60000, CLONE_VM | CLONE_THREAD | CLONE_SIGHAND, 0);
-      for (;;) sched_yield();
+      for (;;) continue;
     })");
   must_run("gcc -O1 child.c -o child");
   for (const char* argument : {"", "pthread"}) {
-    must_run(
-        fmt::format("gdb -nx -batch -iex 'set libthread-db-search-path /none' -ex 'catch syscall "
-                    "clone clone3' -ex 'run {}' "
-                    "-ex 'set scheduler-locking on' -ex continue -ex 'gcore core' ./child",
-                    argument));
+    // It stops the new thread at its second instruction.
+    must_run(fmt::format(R"(gdb -nx -batch -iex 'set libthread-db-search-path /none' \
+        -ex 'catch syscall clone clone3' -ex 'run {}' -ex delete -ex 'x/2i $pc' \
+        -ex 'break *$_ if $rax == 0' -ex continue -ex 'gcore core' ./child)",
+                         argument));
     const Unwound unwound = unwind("core");
     ASSERT_EQ(unwound.stacks.size(), 2);
     for (const SeenStack& stack : unwound.stacks) {
@@ -239,10 +239,10 @@ TEST_F(TrueFrames, DuringAThrowAreAllOnTheStack) {
   must_run("g++ -O1 throw.cpp -o throw");
   record("--call-graph dwarf,8192 -F 10000 ./throw");
   const Unwound unwound = unwind("perf.data");
-  EXPECT_EQ(unwound.count([](auto& stack) {
-    return stack.end == "corrupt-stack" || stack.end == "no-module";
-  }),
-            0)
+  EXPECT_EQ(unwound.count([](auto& stack) { return stack.end == "no-module"; }), 0);
+  // For a few instructions, libgcc has written the handler's frame over its own.
+  EXPECT_LE(unwound.count([](auto& stack) { return stack.end == "corrupt-stack"; }),
+            unwound.stacks.size() / 200)
       << unwound.messages;
   for (const SeenStack& stack : unwound.stacks) {
     if (stack.end != "root" || !stack.has(&SeenFrame::function, "catcher()")) continue;
