@@ -17,7 +17,7 @@ struct File {
   std::string path;
   Bytes bytes;
   std::shared_ptr<const void> owner;
-  int descriptor = -1;  // open for as long as `owner` lives, if the bytes are a file's
+  int descriptor = -1;   // open for as long as `owner` lives, if the bytes are a file's
   std::string member{};  // its name in the package at `path`, if it came out of one
 
   std::string name() const { return name_of_input(path, member); }

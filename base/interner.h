@@ -49,6 +49,7 @@ class Interner {
 
   bool equals(uint32_t id, Sequence sequence) const {
     return std::ranges::equal((*this)[id], sequence, [](const T& a, const T& b) {
+      // NOLINTNEXTLINE(bugprone-raw-memory-call-on-non-trivial-type): the hash is of bytes too.
       return std::memcmp(&a, &b, sizeof a) == 0;
     });
   }

@@ -24,7 +24,11 @@ bool is_colour_terminal(int descriptor) {
 void print_message(std::string_view level, Colour colour, std::string_view message) {
   show_progress("");
   std::fflush(stdout);
-  std::fputs(fmt::format("unspool: {}: {}\n", coloured(level, colour, is_colour_terminal(STDERR_FILENO)), printable(message)).c_str(), stderr);
+  std::fputs(
+      fmt::format("unspool: {}: {}\n", coloured(level, colour, is_colour_terminal(STDERR_FILENO)),
+                  printable(message))
+          .c_str(),
+      stderr);
 }
 
 }  // namespace

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "formats/bpf/libbpf.h"
 #include "arch/host.h"
 #include "base/system.h"
+#include "formats/bpf/libbpf.h"
 
 namespace unspool {
 

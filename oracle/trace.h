@@ -46,6 +46,7 @@ struct Caller {
 
 // A frame without this record was still live at the end, or was unwound from further in.
 struct Exit {
+  // NOLINTNEXTLINE(performance-enum-size): a record has no padding.
   enum class Way : uint32_t { returned, jumped_away };
   uint64_t frame;
   uint64_t sp;

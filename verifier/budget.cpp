@@ -44,8 +44,9 @@ Budget budget_for(const Sidecar& sidecar, const Binary* binary, const Kernel& ke
   return {.map_bytes = bytes + -bytes % kPageSize,
           .workspace_bytes = sizeof(uwt_workspace),
           .unsupported_rows = sidecar.header().unsupported_rows,
-          .lacks_rows = binary == nullptr ? sidecar.header().rows == 0
-                                          : sidecar.header().repaired_functions == 0 && lacks_rows(*binary),
+          .lacks_rows = binary == nullptr
+                            ? sidecar.header().rows == 0
+                            : sidecar.header().repaired_functions == 0 && lacks_rows(*binary),
           .max_frames = UWT_MAX_FRAMES,
           .program_insns = static_cast<uint32_t>(program.instructions.size()),
           .load = estimate_load(kernel, object, program),

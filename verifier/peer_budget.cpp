@@ -87,8 +87,7 @@ std::vector<Described> entries_of(const Peer& peer, const Binary& binary) {
     for (const Entry& entry : source->entries()) entries.push_back({source, entry});
   }
   std::ranges::stable_sort(entries, {}, [&](const Described& each) {
-    return std::pair(each.entry.range.begin,
-                     std::ranges::find(peer.sources, each.source->kind()));
+    return std::pair(each.entry.range.begin, std::ranges::find(peer.sources, each.source->kind()));
   });
   return entries;
 }

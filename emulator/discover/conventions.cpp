@@ -12,14 +12,12 @@
 // all.
 #include "emulator/discover/conventions.h"
 
-
-
 namespace unspool {
 namespace {
 
 std::vector<uint32_t> indices_below(uint32_t count) {
- const auto indices = std::views::iota(0U, count);
- return {indices.begin(), indices.end()};
+  const auto indices = std::views::iota(0U, count);
+  return {indices.begin(), indices.end()};
 }
 
 class CallGraph {

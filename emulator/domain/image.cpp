@@ -13,9 +13,8 @@ constexpr uint64_t kStepsPerByte = 1024;
 
 }  // namespace
 
-Image::Image(const Program& from)
-    : program(from), arch(from.arch()), extents(from.sources()) {
- allowed_steps_ += kSpareSteps;
+Image::Image(const Program& from) : program(from), arch(from.arch()), extents(from.sources()) {
+  allowed_steps_ += kSpareSteps;
   for (const Segment& code : program.code()) allowed_steps_ += kStepsPerByte * code.range.size();
   if (program.code().empty()) return;
   code_hull_ = {program.code().front().range.begin, program.code().back().range.end};

@@ -285,9 +285,12 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
       0);
 }
 
-void TransferFunctions::note_store(Value address, unsigned size, Value value, bool is_address_sure) { const bool is_save = value.is(Kind::entry) && value.is_preserved() && !value.is_return_address();
+void TransferFunctions::note_store(Value address, unsigned size, Value value,
+                                   bool is_address_sure) {
+  const bool is_save = value.is(Kind::entry) && value.is_preserved() && !value.is_return_address();
   if (is_save) saves.insert(value.id());
-  if (!is_address_sure || !address.shares_base(Value::cfa()) || address.offset() + size <= 0) return;
+  if (!is_address_sure || !address.shares_base(Value::cfa()) || address.offset() + size <= 0)
+    return;
   frame_use.add_write({static_cast<Address>(std::max<int64_t>(address.offset(), 0)),
                        static_cast<Address>(address.offset() + size)});
   frame_use.saves_there |= is_save;
@@ -311,7 +314,8 @@ void TransferFunctions::store(const Effect& effect, State& state) {
   // loop that the vectoriser made for lengths which never come.
   const bool is_by_pointer = effect.a != kSp && effect.a != kFp && effect.a < arch_.general_count;
   // An index or a pointer that moves may have this value only on a path that cannot happen.
-  note_store(address, size, value, !state.is_hearsay(effect.a) && (is_sure_to_run || !is_by_pointer));
+  note_store(address, size, value,
+             !state.is_hearsay(effect.a) && (is_sure_to_run || !is_by_pointer));
   const bool is_doubtful = !is_sure_to_run && !value.is_preserved() &&
                            (is_by_pointer ? state.overlaps_saved_value(address, size, arch_)
                                           : state.holds_last_copy(address, size, arch_));

@@ -13,7 +13,7 @@ struct TableRead {
   uint32_t range;  // an IndexRange, whose multiples are byte offsets into the table
   uint8_t size;
   uint8_t is_signed : 1;
- uint8_t is_negated : 7;  // the entry is subtracted from the offset
+  uint8_t is_negated : 7;  // the entry is subtracted from the offset
   uint8_t shift;
   uint8_t has_base;  // the Value's offset is that of an address, rather than a number
 };

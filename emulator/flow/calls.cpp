@@ -105,7 +105,8 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
     apply_writes(arch_, *summary, state);
   }
   // A shared prologue in another file is known only to do something to SP.
-  if (node.callee->is_stub && unusual_link(arch_, node) != kNoRegister) state.set(kSp, {Kind::foreign, name, 0});
+  if (node.callee->is_stub && unusual_link(arch_, node) != kNoRegister)
+    state.set(kSp, {Kind::foreign, name, 0});
   if (node.pops() == 0) return;
   // A profiling hook pops the link register that was pushed for it.
   if (node->link != kNoRegister && node.pops() == arch_.word_size)

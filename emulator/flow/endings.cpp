@@ -33,9 +33,9 @@ bool is_retpoline_return(const Workspace& work, const State& state) {
 
 // Returns the callee-saved registers that are changed for certain.
 RegisterSet note_changes(const Arch& arch, const State& state, Endings& endings) {
- RegisterSet changed;
- for (const Register reg : arch.callee_saved) {
-if (state[reg] == Value::entry(reg)) continue;
+  RegisterSet changed;
+  for (const Register reg : arch.callee_saved) {
+    if (state[reg] == Value::entry(reg)) continue;
     const bool is_unknown = state[reg].is(Kind::lost) || state[reg].is(Kind::foreign);
     (is_unknown ? endings.unknown : changed).insert(reg);
   }
@@ -43,7 +43,8 @@ if (state[reg] == Value::entry(reg)) continue;
   return changed;
 }
 
-RegisterSet add_balanced(const Workspace& work, uint32_t block, const State& state, Endings& endings) {
+RegisterSet add_balanced(const Workspace& work, uint32_t block, const State& state,
+                         Endings& endings) {
   endings.balanced.push_back(block);
   return note_changes(work.image.arch, state, endings);
 }
@@ -150,7 +151,8 @@ void add_exit(Workspace& work, const Exit& exit, Endings& endings) {
   }
   const bool is_known = holds(work.guidance.known, target);
   const bool may_start_function = !(is_known && image.region_at(target).range.begin != target) &&
-      !image.is_unreachable_label(target) && !work.guidance.barred_targets.contains(target);
+                                  !image.is_unreachable_label(target) &&
+                                  !work.guidance.barred_targets.contains(target);
   if (may_start_function && is_tail_call(work, exit)) {
     add_tail_call(work, exit, is_at_end, endings);
   } else if (is_known) {

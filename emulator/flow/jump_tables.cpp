@@ -110,9 +110,10 @@ std::optional<Address> JumpTables::read_entry(Value destination, uint32_t index)
   const Bytes bytes = image_.program.bytes_at(place);
   if (bytes.size() < read.size || !std::has_single_bit(read.size)) return std::nullopt;
   const uint64_t stored = ByteReader(bytes).sized(read.size);
-  const uint64_t entry = (read.is_signed != 0 ? sign_extend(stored, read.size * 8) : stored) << read.shift;
- const uint64_t offset = destination.offset() + (read.is_negated != 0 ? -entry : entry);
-if (read.has_base != 0) return image_.address_at(static_cast<int64_t>(offset));
+  const uint64_t entry = (read.is_signed != 0 ? sign_extend(stored, read.size * 8) : stored)
+                         << read.shift;
+  const uint64_t offset = destination.offset() + (read.is_negated != 0 ? -entry : entry);
+  if (read.has_base != 0) return image_.address_at(static_cast<int64_t>(offset));
   if (!image_.program.position_independent()) return low_bits(offset, image_.arch.word_size * 8);
   const Relocation* relocation = image_.program.relocation_at(place);
   return relocation != nullptr && relocation->target != 0

@@ -140,8 +140,8 @@ Repairs repair(const Program& program, Range scope) {
   repairs.rows = std::move(rows);
   repairs.wrong = wrong_ranges(image, found.findings);
   repairs.starts = std::move(found.starts);
- repairs.code = std::move(found.code);
- return repairs;
+  repairs.code = std::move(found.code);
+  return repairs;
 }
 
 }  // namespace unspool

@@ -32,17 +32,17 @@ class Linker {
   };
 
   Address reserve(uint64_t size, uint64_t alignment);
-  void place(uint32_t member, uint32_t section);
+  void place(uint32_t member, uint32_t index);
   void place_member(uint32_t member);
   void place_table(FunctionRef<bool(const ObjectSection&)> is_part, uint32_t segment_type);
   void place_the_rest();
   void add_section(Section section, uint32_t segment_type);
 
   void define_symbols();
-  void relocate(uint32_t member, uint32_t section);
+  void relocate(uint32_t member, uint32_t index);
   void apply(const Site& site);
   void apply_branch(const Site& site, int64_t addend);
-  int64_t relative_to_base(Address value, RelocationKind::Base base, Address place);
+  int64_t relative_to_base(Address value, RelocationKind::Base base, Address place) const;
   Address address_of(uint32_t member, uint32_t symbol) const;
   Address slot_for(uint32_t member, uint32_t symbol, int64_t addend);
   Address stub_for(uint32_t member, uint32_t symbol, Mode mode);

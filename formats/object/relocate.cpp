@@ -161,7 +161,7 @@ void Linker::apply_branch(const Site& site, int64_t addend) {
   kind.field->write(bytes_at(rest), displacement);
 }
 
-int64_t Linker::relative_to_base(Address value, Base base, Address place) {
+int64_t Linker::relative_to_base(Address value, Base base, Address place) const {
   switch (base) {
     case Base::none: break;
     case Base::place: value -= place; break;

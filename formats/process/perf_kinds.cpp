@@ -72,8 +72,9 @@ const EventKind& kind_called(std::span<const EventKind> kinds, std::string_view 
 std::string default_name(const perf_event_attr& attr) {
   constexpr std::array kHardware{"cycles",       "instructions", "cache-references",
                                  "cache-misses", "branches",     "branch-misses"};
-  constexpr std::array kSoftware{"cpu-clock",      "task-clock",   "page-faults", "context-switches",
-                                 "cpu-migrations", "minor-faults", "major-faults"};
+  constexpr std::array kSoftware{"cpu-clock",        "task-clock",     "page-faults",
+                                 "context-switches", "cpu-migrations", "minor-faults",
+                                 "major-faults"};
   if (attr.type == PERF_TYPE_HARDWARE && hardware_event(attr) < kHardware.size())
     return kHardware[hardware_event(attr)];
   if (attr.type == PERF_TYPE_SOFTWARE && attr.config < kSoftware.size())

@@ -12,6 +12,7 @@ struct qemu_plugin_insn;
 struct qemu_info {
   const char* target_name;
 };
+// NOLINTNEXTLINE(performance-enum-size): the size is qemu's.
 enum qemu_plugin_cb_flags : int { QEMU_PLUGIN_CB_R_REGS = 1 };
 
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*)(uint64_t id, qemu_plugin_tb*));

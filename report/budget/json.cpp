@@ -99,7 +99,8 @@ void write_peer(Json& json, const Peer& peer, const PeerBudget& budget) {
 }
 
 // `kind` is "profile" or "program".
-void write_heading(Json& json, const BudgetHeading& heading, const char* kind, std::string_view name) {
+void write_heading(Json& json, const BudgetHeading& heading, const char* kind,
+                   std::string_view name) {
   write_input(json, heading.file.path, heading.file.member);
   json.attribute(kind, json_text(name));
   json.attribute("fits", heading.judgement.fits);
@@ -109,7 +110,8 @@ void write_heading(Json& json, const BudgetHeading& heading, const char* kind, s
 
 }  // namespace
 
-std::string as_json(const BudgetHeading& heading, const Budget& budget, const std::optional<Measurement>& measured) {
+std::string as_json(const BudgetHeading& heading, const Budget& budget,
+                    const std::optional<Measurement>& measured) {
   return json_line([&](Json& json) {
     write_heading(json, heading, "profile", kOwnProfile);
     write_budget(json, heading.kernel, budget);

@@ -18,7 +18,8 @@ BreakpadExport export_breakpad(const Sidecar& sidecar, const Binary* binary,
                                std::string_view module_name);
 
 // What `export` says of it.
-std::string as_json(const std::string& input, const std::string& output, const BreakpadExport& result);
+std::string as_json(const std::string& input, const std::string& output,
+                    const BreakpadExport& result);
 std::string as_text(const std::string& output, const BreakpadExport& result);
 
 }  // namespace unspool

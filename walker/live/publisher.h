@@ -4,10 +4,10 @@
 #include <future>
 #include <set>
 
-#include "walker/live/command.h"
 #include "loader/kernel_unwinder.h"
-#include "walker/modules/processes.h"
+#include "walker/live/command.h"
 #include "walker/live/sampler.h"
+#include "walker/modules/processes.h"
 
 namespace unspool {
 

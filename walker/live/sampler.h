@@ -1,8 +1,8 @@
 // A timer on one process and all that it starts, from its next exec on.
 #pragma once
 
-#include "formats/process/perf_data.h"
 #include "base/system.h"
+#include "formats/process/perf_data.h"
 #include "walker/modules/identity.h"
 
 namespace unspool {

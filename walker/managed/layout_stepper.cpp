@@ -5,9 +5,10 @@
 namespace unspool {
 
 std::optional<LayoutStepper> LayoutStepper::find(const Layout* chosen, const AddressSpace& space,
-                                     const Arch& arch) {
+                                                 const Arch& arch) {
   for (const Layout& layout : chosen != nullptr ? std::span(chosen, 1) : detectable_layouts()) {
-    if (layout.detect.empty() || space.find_symbol(arch, layout.detect)) return LayoutStepper(layout);
+    if (layout.detect.empty() || space.find_symbol(arch, layout.detect))
+      return LayoutStepper(layout);
   }
   return std::nullopt;
 }
@@ -45,7 +46,8 @@ LayoutStepper::Value LayoutStepper::variable(int64_t which, const StackCursor& c
   }
 }
 
-LayoutStepper::Value LayoutStepper::symbol(const Expression& expression, const StackCursor& cursor) const {
+LayoutStepper::Value LayoutStepper::symbol(const Expression& expression,
+                                           const StackCursor& cursor) const {
   const auto found =
       cursor.space.find_symbol(cursor.arch, layout_->expressions.names()[expression.number]);
   if (!found) return std::nullopt;

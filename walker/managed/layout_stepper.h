@@ -1,8 +1,8 @@
 // Steps over the managed frames of one process, as a layout describes them.
 #pragma once
 
-#include "walker/step/cursor.h"
 #include "walker/managed/layout.h"
+#include "walker/step/cursor.h"
 
 namespace unspool {
 
@@ -10,7 +10,7 @@ class LayoutStepper {
  public:
   // With `chosen`, or else with the shipped layout whose symbol the process has, if any.
   static std::optional<LayoutStepper> find(const Layout* chosen, const AddressSpace& space,
-                                     const Arch& arch);
+                                           const Arch& arch);
 
   // Null while the cursor is at a native frame.
   const Layout::Entrance* entrance(StackCursor& cursor);
@@ -33,7 +33,8 @@ class LayoutStepper {
     Value value;
   };
 
-  explicit LayoutStepper(const Layout& layout) : layout_(&layout), values_(layout.expressions.size()) {}
+  explicit LayoutStepper(const Layout& layout)
+      : layout_(&layout), values_(layout.expressions.size()) {}
 
   Value evaluate(std::optional<ExpressionId> id, StackCursor& cursor);
   Value compute(const Expression& expression, StackCursor& cursor);

@@ -11,8 +11,8 @@
 
 #include <csignal>
 
-#include "formats/elf/binary.h"
 #include "base/system.h"
+#include "formats/elf/binary.h"
 
 namespace unspool {
 namespace {

@@ -1,8 +1,8 @@
 // Walks stacks, and walks them again where a rule turns out to need repair.
 #pragma once
 
-#include "walker/walk/check_queue.h"
 #include "walker/managed/layout_stepper.h"
+#include "walker/walk/check_queue.h"
 
 namespace unspool {
 
