@@ -80,8 +80,8 @@ std::string stem_of(std::string_view path) {
 
 }  // namespace
 
-AddressParser::AddressParser(const std::string& path, const Binary* binary)
-    : module_(path), binary_(binary) {
+AddressParser::AddressParser(std::string path, const Binary* binary)
+    : module_(std::move(path)), binary_(binary) {
   if (binary != nullptr) symbols_.emplace(*binary);
 }
 

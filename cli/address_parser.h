@@ -10,7 +10,7 @@ namespace unspool::cli {
 class AddressParser {
  public:
   // `binary` is null if the file at `path` is a sidecar.
-  AddressParser(const std::string& path, const Binary* binary);
+  AddressParser(std::string path, const Binary* binary);
 
   // Throws if `text` names no address in this file.
   Address parse(std::string_view text);

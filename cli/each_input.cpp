@@ -118,6 +118,7 @@ class Runner {
     }
   }
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): taking the job frees its memory.
   void finish(Job job) {
     const File& file = job.found.file;
     Yield& yield = yields_[job.found.argument];

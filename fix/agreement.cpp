@@ -120,6 +120,7 @@ class Negotiation {
 
   std::vector<size_t> every_procedure() const {
     std::vector<size_t> all(procedures_.size());
+    // NOLINTNEXTLINE(modernize-use-ranges): gcc 12 has no ranges::iota.
     std::iota(all.begin(), all.end(), 0);
     return all;
   }

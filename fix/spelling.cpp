@@ -54,10 +54,10 @@ Speller::Style Speller::style_of(std::string_view text, const ParsedSource& pars
       rest = rest.substr(word.size());
     }
     if (statement.word.starts_with("cfi_") && statement.operands.starts_with('('))
-      style.spaces_arguments = statement.operands.data()[-1] == ' ';
+      style.spaces_arguments = *(statement.operands.data() - 1) == ' ';
     if (!statement.is_cfi() || statement.operands.empty()) continue;
     if (indent && !style.directive_indent) style.directive_indent = *indent;
-    if (statement.operands.data()[-1] == '\t') style.after_name = '\t';
+    if (*(statement.operands.data() - 1) == '\t') style.after_name = '\t';
     if (statement.is(".cfi_def_cfa_offset")) ++absolute_lead;
     if (statement.is(".cfi_adjust_cfa_offset")) --absolute_lead;
     if (statement.is(".cfi_offset") || statement.is(".cfi_rel_offset")) {

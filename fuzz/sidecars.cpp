@@ -42,7 +42,7 @@ void use_c_library(const unspool_table* table, std::vector<Address> rows) {
     unspool_registers registers{.pc = address, .known = ~0U, .values = {}};
     std::ranges::fill(registers.values, 0x7000);
     std::array<uint64_t, 8> pcs{};
-    unspool_end end{};
+    unspool_end end;
     keep(unspool_walk(&space, &registers, pcs.data(), pcs.size(), &end));
     keep(unspool_end_name(end));
     std::array<unspool_root_rule, 2> roots{};

@@ -72,7 +72,7 @@ std::string name_of(const CheckedFile& file) {
 
 std::string description_of(const ReportedFault& reported) {
   const Explanation& words = reported.explanation;
-  const std::string cause(name_of(reported.fault.first.cause));
+  std::string cause(name_of(reported.fault.first.cause));
   if (words.actual.empty()) return cause;
   return fmt::format("{}: {} {}, not {}", cause, words.reg, words.stated, words.actual);
 }

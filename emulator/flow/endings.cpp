@@ -150,7 +150,7 @@ void add_exit(Workspace& work, const Exit& exit, Endings& endings) {
     return;
   }
   const bool is_known = holds(work.guidance.known, target);
-  const bool may_start_function = !(is_known && image.region_at(target).range.begin != target) &&
+  const bool may_start_function = (!is_known || image.region_at(target).range.begin == target) &&
                                   !image.is_unreachable_label(target) &&
                                   !work.guidance.barred_targets.contains(target);
   if (may_start_function && is_tail_call(work, exit)) {

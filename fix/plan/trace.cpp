@@ -117,9 +117,9 @@ class Tracer {
       std::string probe = fmt::format(" {} {}", kProbe, kForms.size() + trace_.sites.size());
       switch (gap.kind) {
         case Gap::Kind::line:
-          probe = (gap.offset == file.text().size() ? "\n" : "") + probe + "\n";
+          probe = fmt::format("{}{}\n", gap.offset == file.text().size() ? "\n" : "", probe);
           break;
-        case Gap::Kind::end_of_define: probe = ";" + probe; break;
+        case Gap::Kind::end_of_define: probe.insert(0, 1, ';'); break;
         default: probe += ";";
       }
       probes.push_back({gap.offset, 0, std::move(probe)});

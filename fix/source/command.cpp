@@ -136,7 +136,7 @@ std::optional<std::string> AssembleCommand::find_include(std::string_view name,
     search.insert(search.end(), assembler_directories_.begin(), assembler_directories_.end());
   for (const fs::path directory : search) {
     std::error_code ignored;
-    const fs::path path = fs::absolute(directory / name.substr(1, name.size() - 2));
+    fs::path path = fs::absolute(directory / name.substr(1, name.size() - 2));
     if (fs::is_regular_file(path, ignored)) return path;
   }
   return std::nullopt;

@@ -85,6 +85,7 @@ std::string with_edits(std::string_view text, std::vector<TextEdit> edits) {
 SourceText::SourceText(std::string path, std::string text)
     : path_(std::move(path)), original_(std::move(text)), text_(original_) {
   origins_.resize(lines_of(text_).size());
+  // NOLINTNEXTLINE(modernize-use-ranges): gcc 12 has no ranges::iota.
   std::iota(origins_.begin(), origins_.end(), 0);
 }
 

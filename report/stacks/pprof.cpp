@@ -16,14 +16,14 @@ namespace {
 namespace profile {
 enum : uint8_t {
   kSampleType = 1,
-  kSample,
-  kMapping,
-  kLocation,
-  kFunction,
-  kString,
+  kSample = 2,
+  kMapping = 3,
+  kLocation = 4,
+  kFunction = 5,
+  kString = 6,
   kDuration = 10,
-  kPeriodType,
-  kPeriod
+  kPeriodType = 11,
+  kPeriod = 12
 };
 }
 namespace value_type {
@@ -40,11 +40,11 @@ enum : uint8_t {
   kId = 1,
   kLimit = 3,
   kPath = 5,
-  kBuildId,
-  kHasFunctions,
-  kHasFiles,
-  kHasLines,
-  kHasInlines
+  kBuildId = 6,
+  kHasFunctions = 7,
+  kHasFiles = 8,
+  kHasLines = 9,
+  kHasInlines = 10
 };
 }
 namespace location {
@@ -54,7 +54,7 @@ namespace line {
 enum : uint8_t { kFunction = 1, kNumber };
 }
 namespace function {
-enum : uint8_t { kId = 1, kName, kFile = 4 };
+enum : uint8_t { kId = 1, kName = 2, kFile = 4 };
 }
 
 std::string varint(uint64_t value) {

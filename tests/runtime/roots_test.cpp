@@ -69,6 +69,7 @@ Stopped visit_roots(const unspool_table* table, Address pc) {
   const unspool_space space{&module, 1, read, nullptr};
   unspool_registers registers{pc, UINT32_MAX, {}};
   std::ranges::fill(registers.values, kSp);
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the end is set next.
   Stopped stopped{};
   stopped.end = unspool_visit_roots(
       &space, &registers, kSp,

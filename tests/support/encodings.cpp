@@ -17,6 +17,7 @@ Code draw_x86(bool is_64_bit, std::mt19937_64& random) {
     return static_cast<uint8_t>(fixed | (random() & free));
   };
   // These bits are inverted, so that ones leave the registers that they extend alone.
+  // NOLINTNEXTLINE(misc-redundant-expression): each call draws anew.
   const auto mostly_ones = [&](unsigned mask) { return (random() | random() | random()) & mask; };
   constexpr std::array<uint8_t, 12> kPrefixes{0x66, 0x66, 0x66, 0xf2, 0xf2, 0xf3,
                                               0xf3, 0xf0, 0x67, 0x64, 0x2e, 0x26};

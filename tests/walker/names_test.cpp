@@ -175,7 +175,7 @@ TEST_P(Stubs, AreNamedAsObjdumpNamesThem) {
     CodeReader reader(binary);
     const std::string listed =
         must_run(GetParam().gnu +
-                 "objdump -d busy | sed -n 's/^\\([0-9a-f]*\\) <\\([a-z_]*\\)@plt>:/\\1 \\2/p'");
+                 R"(objdump -d busy | sed -n 's/^\([0-9a-f]*\) <\([a-z_]*\)@plt>:/\1 \2/p')");
     ASSERT_THAT(listed, HasSubstr("qsort"));
     for (const llvm::StringRef line : llvm::split(llvm::StringRef(listed).rtrim(), '\n')) {
       const auto [start, name] = line.split(' ');
