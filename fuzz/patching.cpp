@@ -27,7 +27,9 @@ void run_debug_file(Bytes input) { keep(make_debug_file(open_alone(input, Accept
 template <Accept accept>
 Seeds seeds_of(const File& sample) {
   if (sample.bytes.size() > kLargestSample) return {};
-  keep(open_alone(sample.bytes, accept));
+  // A debug file is made of sections.
+  const bool has_sections = !open_alone(sample.bytes, accept).elf().sections().empty();
+  if (accept == Accept::linked && !has_sections) return {};
   return whole(sample);
 }
 
