@@ -38,20 +38,26 @@ function(unspool_import name library header)
     INTERFACE_LINK_LIBRARIES "${ARGN}")
 endfunction()
 
+# Takes the shared form of unspool::name if the program `source` does not link with the static one.
+function(unspool_share_unless_it_links name library source)
+  string(TOUPPER ${name} prefix)
+  set(CMAKE_REQUIRED_LIBRARIES unspool::${name})
+  check_c_source_compiles("${source}" UNSPOOL_${prefix}_LINKS)
+  if(NOT UNSPOOL_${prefix}_LINKS)
+    find_library(${prefix}_SHARED_LIBRARY lib${library}.so REQUIRED)
+    set_target_properties(unspool::${name} PROPERTIES
+      IMPORTED_LOCATION "${${prefix}_SHARED_LIBRARY}")
+  endif()
+endfunction()
+
 find_package(ZLIB REQUIRED)
 unspool_import(capstone capstone capstone/capstone.h)
 unspool_import(libzstd zstd zstd.h)
 unspool_import(libelf elf libelf.h ZLIB::ZLIB unspool::libzstd)
 
 # Debian 13's libelf.a needs symbols that no library has.
-set(CMAKE_REQUIRED_LIBRARIES unspool::libelf)
-check_c_source_compiles("#include <libelf.h>
-  int main(void) { return elf_end(elf_begin(0, ELF_C_READ, 0)); }" UNSPOOL_LIBELF_LINKS)
-unset(CMAKE_REQUIRED_LIBRARIES)
-if(NOT UNSPOOL_LIBELF_LINKS)
-  find_library(LIBELF_SHARED_LIBRARY libelf.so REQUIRED)
-  set_target_properties(unspool::libelf PROPERTIES IMPORTED_LOCATION "${LIBELF_SHARED_LIBRARY}")
-endif()
+unspool_share_unless_it_links(libelf elf "#include <libelf.h>
+  int main(void) { return elf_end(elf_begin(0, ELF_C_READ, 0)); }")
 unspool_import(libbpf bpf bpf/libbpf.h unspool::libelf)
 
 # Only its readers are linked, so most of what it was built with drops out.
@@ -70,6 +76,12 @@ if(LIBARCHIVE_LIBRARY MATCHES "\\.a$")
     endif()
   endforeach()
   target_link_libraries(unspool::libarchive INTERFACE ZLIB::ZLIB)
+  # Debian's libarchive-dev does not bring the compressors that its static library needs.
+  unspool_share_unless_it_links(libarchive archive "#include <archive.h>
+    int main(void) {
+      struct archive* reader = archive_read_new();
+      return archive_read_support_filter_all(reader) + archive_read_support_format_zip(reader);
+    }")
 endif()
 
 find_package(fmt 9 REQUIRED)
