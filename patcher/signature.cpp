@@ -5,6 +5,8 @@
 
 #include <filesystem>
 
+#include "formats/object/object_file.h"
+
 namespace unspool {
 namespace {
 
@@ -44,7 +46,8 @@ std::optional<std::string> find_signature(const File& file, const ElfFile& elf) 
 
 void refuse_signed(const File& file, const ElfFile& elf) {
   if (const std::optional<std::string> reason = find_signature(file, elf)) {
-    fail("is signed: {}. Patch it before it is signed, or use `export --to debug-file`", *reason);
+    fail("is signed: {}. Patch it before it is signed{}", *reason,
+         is_object_file(file.bytes) ? "" : ", or use `export --to debug-file`");
   }
 }
 

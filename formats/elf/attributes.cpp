@@ -5,6 +5,10 @@
 #include <llvm/Support/ARMAttributeParser.h>
 #include <llvm/Support/RISCVAttributeParser.h>
 
+#include <set>
+
+#include "base/text.h"
+
 namespace unspool {
 namespace {
 
@@ -43,13 +47,22 @@ std::vector<std::string> arm_extensions(Bytes bytes) {
 }  // namespace
 
 std::vector<std::string> read_extensions(const ElfFile& elf) {
-  if (const Section* section = elf.find_section(".ARM.attributes"))
-    return arm_extensions(section->bytes);
-  if (const Section* section = elf.find_section(".riscv.attributes"))
-    return riscv_extensions(section->bytes);
+  std::set<std::string> names;
+  const auto add = [&](const std::vector<std::string>& more) {
+    if (names.size() < kMaxExtensions) names.insert(more.begin(), more.end());
+  };
+  // An archive has a section for each member, and nearly all are alike.
+  std::set<std::string_view> seen;
+  for (const Section& section : elf.sections()) {
+    const bool is_arm = section.name == ".ARM.attributes";
+    if ((is_arm || section.name == ".riscv.attributes") &&
+        seen.insert(as_text(section.bytes)).second)
+      add(is_arm ? arm_extensions(section.bytes) : riscv_extensions(section.bytes));
+  }
   // Without section headers. The bytes name their architecture, so another's give nothing.
   const Segment* segment = elf.find_segment(kRiscvAttributesSegment);
-  return riscv_extensions(segment != nullptr ? segment->bytes : Bytes());
+  if (seen.empty() && segment != nullptr) add(riscv_extensions(segment->bytes));
+  return {names.begin(), names.end()};
 }
 
 }  // namespace unspool

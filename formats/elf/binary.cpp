@@ -110,12 +110,40 @@ std::unique_ptr<ElfFile> open_mini_debug_file(const ElfFile& elf) try {
   return nullptr;  // only names are lost
 }
 
-ElfFile open_elf(File file, Accept accept, std::shared_ptr<const LinkedObjects>& objects) {
-  if (accept == Accept::linked || !(is_object_file(file.bytes) || is_static_library(file.bytes)))
-    return ElfFile(std::move(file));
+ElfFile::Parts link(const File& file, std::shared_ptr<const LinkedObjects>& objects,
+                    FunctionRef<void(const File&)> vet = {}) {
   ElfFile::Parts parts;
-  objects = std::make_shared<LinkedObjects>(file, parts);
-  return ElfFile(std::move(parts));
+  objects = std::make_shared<LinkedObjects>(file, parts, vet);
+  return parts;
+}
+
+void require_sound_tables(ElfFile::Parts parts) {
+  const ElfFile elf(std::move(parts));
+  for (const auto& table :
+       {read_eh_frame(elf), read_debug_frame(elf, elf), read_exidx(elf), read_sframe(elf)}) {
+    if (table != nullptr && !table->damage().empty()) fail("{}", table->damage().front().reason);
+  }
+}
+
+// The members' tables are joined, so damage to one would cost the others. That is rare, and only
+// then is each member read by itself, to find which to leave out.
+ElfFile::Parts link_archive(const File& archive,
+                            std::shared_ptr<const LinkedObjects>& objects) try {
+  ElfFile::Parts parts = link(archive, objects);
+  require_sound_tables(parts);
+  return parts;
+} catch (const Error&) {
+  return link(archive, objects, [](const File& member) {
+    std::shared_ptr<const LinkedObjects> alone;
+    require_sound_tables(link(member, alone));
+  });
+}
+
+ElfFile open_elf(File file, Accept accept, std::shared_ptr<const LinkedObjects>& objects) {
+  if (accept == Accept::objects && is_static_library(file.bytes))
+    return ElfFile(link_archive(file, objects));
+  if (accept == Accept::objects && is_object_file(file.bytes)) return ElfFile(link(file, objects));
+  return ElfFile(std::move(file));
 }
 
 }  // namespace

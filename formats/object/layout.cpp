@@ -174,7 +174,8 @@ void Linker::place_the_rest() {
       const auto [joined, is_first] = joined_sizes.try_emplace(debug_name_of(section));
       member.addresses[index] = joined->second;
       joined->second += section.range.size();
-      if (is_first) image_.sections.push_back(section);
+      // Each member says for itself which extensions it uses.
+      if (is_first || section.name.ends_with(".attributes")) image_.sections.push_back(section);
     }
   }
 }

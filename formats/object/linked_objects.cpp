@@ -14,9 +14,24 @@ ObjectFile open_member(File file) {
   return object;
 }
 
+// A record that is too long would swallow those of the next member.
+void require_whole_records(const ObjectFile& object) {
+  for (const ObjectSection& section : object.sections()) {
+    if (section.name != ".eh_frame") continue;
+    in_context("corrupt .eh_frame", [&] {
+      for (ByteReader reader(section.bytes); !reader.done();) {
+        const uint32_t length = reader.u32();
+        reader.skip(length == UINT32_MAX ? reader.u64() : length);
+      }
+    });
+  }
+}
+
 }  // namespace
 
-LinkedObjects::LinkedObjects(const File& file, ElfFile::Parts& image) : file_(file) {
+LinkedObjects::LinkedObjects(const File& file, ElfFile::Parts& image,
+                             FunctionRef<void(const File&)> vet)
+    : file_(file) {
   if (!is_static_library(file.bytes)) {
     members_.push_back({open_member(file)});
   } else {
@@ -27,6 +42,8 @@ LinkedObjects::LinkedObjects(const File& file, ElfFile::Parts& image) : file_(fi
           fail("is for {}, and the members before it for {}; pass it by itself", object.arch().name,
                arch().name);
         }
+        require_whole_records(object);
+        if (vet) vet(member);
         members_.push_back({std::move(object)});
       } catch (const NotABinary& error) {
         unread_.push_back({member.member, error.what(), true});

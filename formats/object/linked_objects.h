@@ -5,6 +5,7 @@
 // an address is always some section's start plus the offset that `objdump -d` prints.
 #pragma once
 
+#include "base/parallel.h"
 #include "formats/object/archive.h"
 #include "formats/object/object_file.h"
 
@@ -29,8 +30,9 @@ class LinkedObjects {
     uint64_t offset;
   };
 
-  // Fills in `image`, which refers to this object. Throws if no member is of use.
-  LinkedObjects(const File& file, ElfFile::Parts& image);
+  // Fills in `image`, which refers to this object. Throws if no member is of use. A member of an
+  // archive is left unread if `vet` throws.
+  LinkedObjects(const File& file, ElfFile::Parts& image, FunctionRef<void(const File&)> vet = {});
   LinkedObjects(const LinkedObjects&) = delete;
   LinkedObjects& operator=(const LinkedObjects&) = delete;
   ~LinkedObjects() = default;

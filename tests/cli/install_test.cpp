@@ -30,6 +30,24 @@ TEST_P(CmakeProject, GetsASidecarAndATestThatNamesTheLineAndTheFix) {
   EXPECT_THAT(ran.out, testing::ContainsRegex("add `\\.cfi_adjust_cfa_offset (8|16)`"));
 }
 
+TEST(Install, TheCmakeGateFailsAStaticLibraryUntilItIsPatched) {
+  install();
+  write_file("CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.20)
+    project(hop C ASM)
+    enable_testing()
+    find_package(unspool REQUIRED)
+    add_library(bare STATIC examples/patch/hop.S)
+    add_library(patched STATIC examples/patch/hop.S)
+    unspool_patch(patched)
+    unspool_add_check(bare --fail-on no-cfi)
+    unspool_add_check(patched --fail-on no-cfi))");
+  must_run("cmake -B build -DCMAKE_PREFIX_PATH=$PWD/prefix && cmake --build build");
+  must_run("ctest --test-dir build --no-tests=error -R patched");
+  const Ran ran = run("ctest --test-dir build --output-on-failure -R bare");
+  EXPECT_NE(ran.exit, 0);
+  EXPECT_THAT(ran.out, HasSubstr("libbare.a(hop.S.o)"));
+}
+
 TEST(Install, PkgConfigGivesALibraryThatNeedsOnlyLibc) {
   install();
   must_run(R"(export PKG_CONFIG_PATH=$(dirname $(find $PWD/prefix -name unspool.pc))

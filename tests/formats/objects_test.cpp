@@ -151,6 +151,28 @@ TEST(Archive, ABadMemberIsNamedAndCostsNoOther) {
   EXPECT_THAT(run("unspool check slim.o").err, HasSubstr("-ffat-lto-objects"));
 }
 
+TEST(Archive, ADamagedTableCostsOnlyItsOwnMember) {
+  write_file("a.s", kTwoSections);
+  // A CIE of an unknown version, and a record whose length runs into the next member's.
+  for (const std::string table : {"12, 0, 99, 0, 12, 20, 0, 1", "12, 0, 0x78010001, 16, 64, 20"}) {
+    write_file("bad.s", "ret\n.section .eh_frame, \"a\"\n.long " + table + "\n");
+    must_run("gcc -c a.s bad.s && rm -f a.a && ar rc a.a bad.o a.o");
+    const Ran ran = run("unspool check a.a");
+    EXPECT_EQ(ran.exit, 2);
+    EXPECT_THAT(ran.err, HasSubstr("a.a(bad.o): corrupt"));
+    EXPECT_THAT(ran.out, HasSubstr("a.a(a.o): error: wrong CFA"));
+  }
+}
+
+TEST(Archive, HasTheExtensionsOfAllItsMembers) {
+  write_file("plain.s", "f: .cfi_startproc\n ret\n .cfi_endproc\n");
+  write_file("pushes.c", "void g(void); void h(void) { g(); g(); }");
+  must_run(
+      R"(cc='clang-19 --target=riscv64-linux-gnu -mabi=lp64 -fasynchronous-unwind-tables -Os -c'
+    $cc -march=rv64ima plain.s && $cc -march=rv64ima_zcmp pushes.c && ar rc a.a plain.o pushes.o)");
+  EXPECT_THAT(must_run("unspool dump --disassemble --function h a.a"), HasSubstr("cm.push"));
+}
+
 TEST(Object, AKernelModuleWithOrcIsToldSo) {
   write_file("m.s", "f: ret\n .section .orc_unwind, \"a\"\n .long 0, 0\n");
   must_run("gcc -c m.s -o m.ko");
