@@ -265,14 +265,20 @@ class Examiner {
     return known->second;
   }
 
-  // A line may be a macro of many instructions, and then no edit beside it is in the right place.
-  bool has_line_to_itself(const Diagnosis& diagnosis, const std::optional<SourceLine>& line) {
-    if (!diagnosis.fix || !line) return false;
-    const bool is_after = diagnosis.fix->kind == Fix::Kind::directives_after;
+  // The directives amend the row that the source has reached, so they go after any that it has
+  // there: just before the first instruction that is affected. But a line may be a macro of many
+  // instructions, and then no edit beside it is in the right place.
+  void place_new_lines(const Diagnosis& diagnosis, Explanation& explanation) {
+    if (explanation.new_lines.empty()) return;
     const Address boundary = diagnosis.fault.first.range.begin;
-    const std::optional<SourceLine> neighbour = lines_.at(is_after ? boundary : boundary - 1);
-    return !neighbour || (neighbour->file == line->file &&
-                          (is_after ? neighbour->line > line->line : neighbour->line < line->line));
+    const std::optional<SourceLine> line = lines_.at(boundary);
+    const std::optional<SourceLine> previous = lines_.at(boundary - 1);
+    if (line && explanation.line &&
+        (!previous || (previous->file == line->file && previous->line < line->line))) {
+      explanation.new_lines_before = line->line;
+    } else {
+      explanation.new_lines.clear();
+    }
   }
 
   void add(Diagnosis diagnosis) {
@@ -282,8 +288,7 @@ class Examiner {
       fault.first.at_call = makes_a_call(fault.first, diagnosis.symbol);
     ReportedFault reported{{}, put_into_words(binary_.arch(), diagnosis), std::nullopt};
     if (verdict != Verdict::note) reported.explanation.line = lines_.at(diagnosis.culprit);
-    if (!has_line_to_itself(diagnosis, reported.explanation.line))
-      reported.explanation.new_lines.clear();
+    place_new_lines(diagnosis, reported.explanation);
     reported.fingerprint = fingerprint_of(binary_.arch(), diagnosis, reported.explanation);
     if (options_.is_for_baseline) {
       reported.code_fingerprint =

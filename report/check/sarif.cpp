@@ -103,7 +103,7 @@ std::string message_of(const CheckedFile& file, const ReportedFault& reported) {
 void write_edit(Json& json, const Explanation& explanation, const std::string& uri) {
   using llvm::json::Array;
   using llvm::json::Object;
-  const uint32_t line = explanation.line->line + (explanation.new_lines_follow ? 1 : 0);
+  const uint32_t line = explanation.new_lines_before;
   std::string text;
   for (const std::string& directive : explanation.new_lines) text += "\t" + directive + "\n";
   Object replacement{

@@ -251,7 +251,6 @@ Explanation put_into_words(const Arch& arch, const Diagnosis& diagnosis) {
   if (const std::optional<Fix>& fix = diagnosis.fix) {
     for (const Directive& directive : fix->directives)
       explanation.new_lines.push_back(to_string(arch, directive));
-    explanation.new_lines_follow = fix->kind == Fix::Kind::directives_after;
   }
   if (is_about_stack_map(fault.first.cause)) explain_record(arch, fault, explanation);
   return explanation;

@@ -28,9 +28,9 @@ struct Explanation {
   std::string consequence;
   std::string fix;
 
-  // The same as lines to add, after `line` or before it. Empty unless that is all there is to do.
+  // The same as lines to add to the file of `line`. Empty unless that is all there is to do.
   std::vector<std::string> new_lines;
-  bool new_lines_follow = false;
+  uint32_t new_lines_before = 0;
 };
 
 // "cfa", "ra" or "rbx".
@@ -39,7 +39,7 @@ std::string rule_name(const Arch& arch, Register reg);
 // Why a function is not simply proved.
 std::string_view reason_for(Cause cause);
 
-// All but `line`.
+// All but `line` and `new_lines_before`.
 Explanation put_into_words(const Arch& arch, const Diagnosis& diagnosis);
 
 // As GNU as reads it: ".cfi_offset %rbx, -16".
