@@ -1,12 +1,17 @@
 #include "fix/fix.h"
 
+#include <filesystem>
+
 #include "base/output_file.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "report/fix/leftovers.h"
 
 namespace unspool::cli {
 namespace {
+
+namespace fs = std::filesystem;
 
 struct Options {
   std::vector<std::string> sources;
@@ -28,18 +33,48 @@ void write_in_place(const Sources& sources) {
   for (OutputFile& output : outputs) output.commit();
 }
 
+// No tool applies a patch to a file above its directory. So this is the working directory, or the
+// nearest above it that has every edited file.
+fs::path directory_of_patch(const Sources& sources) {
+  fs::path directory = canonical_path(".");
+  for (const SourceText& file : sources.opened()) {
+    const fs::path path = canonical_path(file.path());
+    while (file.is_changed() && *path.lexically_relative(directory).begin() == "..")
+      directory = directory.parent_path();
+  }
+  return directory;
+}
+
+void print_patch(const Sources& sources, const std::string& format) {
+  const std::string directory = directory_of_patch(sources);
+  if (format == "text" && directory != canonical_path("."))
+    std::fputs(fmt::format("apply the patch in {}\n", printable(directory)).c_str(), stderr);
+  for (const SourceText& file : sources.opened()) {
+    if (file.is_changed())
+      print(format == "json" ? as_json(file, directory) : file.unified_diff(directory));
+  }
+}
+
 Exit run(const Options& options, const std::string& format) {
   if (!options.build_directory.empty() && !options.compiler.empty())
     fail("give either -p or a compiler, not both");
   std::optional<CompileDatabase> database;
   if (!options.build_directory.empty()) database.emplace(options.build_directory);
+  for (const std::string& path : options.also_editable) {
+    if (std::error_code ignored; !fs::exists(path, ignored))
+      fail("--edit {}: no such file or directory", path);
+  }
   std::vector<FixJob> jobs;
+  std::set<std::string> named;
   Exit exit = Exit::ok;
   for (const std::string& source : options.sources) {
     try {
       map_file(source);
-      jobs.push_back({source, database ? database->command_for(source)
-                                       : AssembleCommand(options.compiler, ".", source)});
+      if (!named.insert(canonical_path(source)).second) continue;
+      for (AssembleCommand& command :
+           database ? database->commands_for(source)
+                    : std::vector{AssembleCommand(options.compiler, ".", source)})
+        jobs.push_back({source, std::move(command)});
     } catch (const Error& error) {
       print_error(fmt::format("{}: {}", source, error.what()));
       exit = Exit::bad_input;
@@ -61,10 +96,7 @@ Exit run(const Options& options, const std::string& format) {
     if (format == "json") print(as_json(report));
     if (format == "text") std::fputs(as_text(report).c_str(), stderr);
   }
-  for (const SourceText& file : sources.opened()) {
-    if (!file.is_changed() || options.in_place) continue;
-    print(format == "json" ? as_json(file) : file.unified_diff());
-  }
+  if (!options.in_place) print_patch(sources, format);
   return exit;
 }
 

@@ -1,7 +1,7 @@
 // Each procedure is planned by itself, and puts a directive in the innermost gap, next to its
-// instruction. If that gap is in a macro, every use has to want the same text there. Where they do
-// not, the gap is barred for that topic, and those procedures are planned again, which moves the
-// directive out towards the use. Bars are never lifted, so this ends.
+// instruction. If that gap is in a macro, every use in every source has to want the same text
+// there. Where they do not, the gap is barred for that topic, and those procedures are planned
+// again, which moves the directive out towards the use. Bars are never lifted, so this ends.
 #include "fix/agreement.h"
 
 #include <numeric>
@@ -30,23 +30,25 @@ struct Motion {
   }
 };
 
+// A procedure, with its source.
+struct Member {
+  const Procedure& procedure;
+  const Party& party;
+  const Speller& speller;
+};
+
 class Negotiation {
  public:
-  Negotiation(const Arch& arch, const Trace& trace, std::span<const Procedure> procedures,
-              const Speller& speller, bool prefers_sp)
-      : arch_(arch),
-        trace_(trace),
-        procedures_(procedures),
-        speller_(speller),
-        prefers_sp_(prefers_sp),
-        plans_(procedures.size()) {}
+  Negotiation(std::span<const Member> members, const std::vector<Site>& sites, bool prefers_sp)
+      : members_(members), sites_(sites), prefers_sp_(prefers_sp), plans_(members.size()) {}
 
   Agreement run() {
     std::vector<size_t> stale = every_procedure();
     while (!stale.empty()) {
       parallel_for(stale.size(), [&](size_t index, unsigned /*worker*/) {
+        const auto& [procedure, party, speller] = members_[stale[index]];
         plans_[stale[index]] =
-            plan_procedure(arch_, trace_, procedures_[stale[index]], bans_, prefers_sp_);
+            plan_procedure(party.arch, party.trace, procedure, bans_, prefers_sp_);
       });
       gather_motions();
       stale = settle_disputes();
@@ -71,8 +73,8 @@ class Negotiation {
         return motion;
       };
       for (const Insertion& each : plans_[procedure].insertions) {
-        Motion& motion =
-            support({each.gap->site, topic_of(each.step)}, each.gap, speller_.spell(each));
+        Motion& motion = support({each.gap->site, topic_of(each.step)}, each.gap,
+                                 members_[procedure].speller.spell(each));
         motion.rank = {each.step.kind, each.step.location.offset};
         motion.signs_with_key_b = each.signs_with_key_b;
       }
@@ -82,7 +84,7 @@ class Negotiation {
   }
 
   bool is_agreed(Key key, const Motion& motion) const {
-    return motion.text() != nullptr && motion.uses.size() == trace_.sites[key.first].uses &&
+    return motion.text() != nullptr && motion.uses.size() == sites_[key.first].uses &&
            motion.times % motion.uses.size() == 0;
   }
 
@@ -119,7 +121,7 @@ class Negotiation {
   }
 
   std::vector<size_t> every_procedure() const {
-    std::vector<size_t> all(procedures_.size());
+    std::vector<size_t> all(members_.size());
     // NOLINTNEXTLINE(modernize-use-ranges): gcc 12 has no ranges::iota.
     std::iota(all.begin(), all.end(), 0);
     return all;
@@ -132,38 +134,44 @@ class Negotiation {
         ordered, {}, [](auto& each) { return std::pair(each.first.first, each.second->rank); });
 
     std::map<SourceText*, std::vector<TextEdit>> edits;
-    bool needs_section = arch_.has_thumb && !trace_.has_directives;
+    const std::set<const Event*> first_starts = starts_that_need_a_section();
     for (const auto& [key, motion] : ordered) {
-      const Site& site = trace_.sites[key.first];
+      const Site& site = sites_[key.first];
+      const Speller& speller = members_[*motion->procedures.begin()].speller;
       const auto add = [&](const std::string& directive) {
-        edits[site.file].push_back(speller_.insertion_at(site, directive));
+        edits[site.file].push_back(speller.insertion_at(site, directive));
       };
       if (key.second == kRemoval) {
         edits[site.file].push_back(Speller::removal_before(site));
         continue;
       }
-      // Nothing reads .eh_frame where exceptions use exidx, and debuggers read .debug_frame.
-      if (key.second == topic_of({Kind::start}) && needs_section && is_first_start(*motion)) {
+      const auto is_first = [&](const Event* use) { return first_starts.contains(use); };
+      if (key.second == topic_of({Kind::start}) && std::ranges::any_of(motion->uses, is_first))
         add(".cfi_sections .debug_frame");
-        needs_section = false;
-      }
       if (motion->signs_with_key_b) add(".cfi_b_key_frame");
       for (size_t i = 0; i < motion->times / motion->uses.size(); ++i) add(*motion->text());
     }
     return edits;
   }
 
-  bool is_first_start(const Motion& motion) const {
-    const uint32_t order = std::ranges::min(motion.uses, {}, &Event::order)->order;
-    return std::ranges::none_of(plans_, [&](const Plan& plan) {
-      return !plan.insertions.empty() && plan.insertions[0].gap->order < order;
-    });
+  // Nothing reads .eh_frame where exceptions use exidx, and debuggers read .debug_frame. A source
+  // has to say so before its first directive.
+  std::set<const Event*> starts_that_need_a_section() const {
+    std::map<const Party*, const Event*> earliest;
+    for (size_t i = 0; i < plans_.size(); ++i) {
+      const Party& party = members_[i].party;
+      if (!party.arch.has_thumb || party.trace.has_directives || plans_[i].insertions.empty())
+        continue;
+      const Event* start = plans_[i].insertions[0].gap;
+      const Event*& known = earliest[&party];
+      if (known == nullptr || start->order < known->order) known = start;
+    }
+    const auto starts = earliest | std::views::values;
+    return {starts.begin(), starts.end()};
   }
 
-  const Arch& arch_;
-  const Trace& trace_;
-  std::span<const Procedure> procedures_;
-  const Speller& speller_;
+  std::span<const Member> members_;
+  const std::vector<Site>& sites_;
   bool prefers_sp_;
   Bans bans_;
   std::vector<Plan> plans_;
@@ -179,13 +187,19 @@ size_t count_unplaced(const Agreement& agreement) {
 
 }  // namespace
 
-Agreement agree_on_edits(const Arch& arch, const Trace& trace,
-                         std::span<const Procedure> procedures, bool copies_operands) {
-  const Speller speller(arch, trace, copies_operands);
-  Agreement usual = Negotiation(arch, trace, procedures, speller, false).run();
+Agreement agree_on_edits(std::span<const Party> parties) {
+  std::deque<Speller> spellers;
+  std::vector<Member> members;
+  for (const Party& party : parties) {
+    spellers.emplace_back(party.arch, party.trace);
+    for (const Procedure& each : party.procedures)
+      members.push_back({each, party, spellers.back()});
+  }
+  const std::vector<Site>& sites = parties.front().trace.sites;
+  Agreement usual = Negotiation(members, sites, false).run();
   if (count_unplaced(usual) == 0) return usual;
   // A macro that moves SP cannot serve both a function with a frame pointer and one without.
-  Agreement uniform = Negotiation(arch, trace, procedures, speller, true).run();
+  Agreement uniform = Negotiation(members, sites, true).run();
   return count_unplaced(uniform) < count_unplaced(usual) ? std::move(uniform) : std::move(usual);
 }
 

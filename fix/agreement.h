@@ -5,13 +5,18 @@
 
 namespace unspool {
 
+// One source. All the parties' traces have the same sites.
+struct Party {
+  const Arch& arch;
+  const Trace& trace;
+  std::span<const Procedure> procedures;
+};
+
 struct Agreement {
-  std::vector<Plan> plans;  // by procedure
+  std::vector<Plan> plans;  // of each party's procedures in turn
   std::map<SourceText*, std::vector<TextEdit>> edits;
 };
 
-// See Speller for `copies_operands`.
-Agreement agree_on_edits(const Arch& arch, const Trace& trace,
-                         std::span<const Procedure> procedures, bool copies_operands);
+Agreement agree_on_edits(std::span<const Party> parties);
 
 }  // namespace unspool

@@ -33,9 +33,8 @@ bool is_instruction(const Statement& statement) {
 
 }  // namespace
 
-Speller::Speller(const Arch& arch, const Trace& trace, bool copies_operands)
-    : arch_(arch), trace_(trace), copies_operands_(copies_operands) {
-  for (const auto& [file, parsed] : trace.files) styles_[file] = style_of(file->text(), parsed);
+Speller::Speller(const Arch& arch, const Trace& trace) : arch_(arch), trace_(trace) {
+  for (const auto& [file, parsed] : trace.files) styles_[file] = style_of(file->text(), *parsed);
 }
 
 Speller::Style Speller::style_of(std::string_view text, const ParsedSource& parsed) const {
@@ -53,7 +52,8 @@ Speller::Style Speller::style_of(std::string_view text, const ParsedSource& pars
       ++words[word];
       rest = rest.substr(word.size());
     }
-    if (statement.word.starts_with("cfi_") && statement.operands.starts_with('('))
+    if (StringRef(statement.word).starts_with_insensitive("cfi_") &&
+        statement.operands.starts_with('('))
       style.spaces_arguments = *(statement.operands.data() - 1) == ' ';
     if (!statement.is_cfi() || statement.operands.empty()) continue;
     if (indent && !style.directive_indent) style.directive_indent = *indent;
@@ -115,7 +115,10 @@ std::string Speller::adjustment_in(const Statement& statement) const {
   }
   if (others.size() != 1) return "";
   StringRef amount = others[0].ltrim("$# ");
-  if (amount.empty() || amount.find_first_of("%:#\n") != StringRef::npos || amount.contains("/*"))
+  // A per cent sign starts a register or a relocation, unless it takes a remainder.
+  const StringRef after_sign = amount.split('%').second;
+  if (amount.empty() || amount.find_first_of(":#\n") != StringRef::npos || amount.contains("/*") ||
+      amount.starts_with("%") || (!after_sign.empty() && llvm::isAlpha(after_sign[0])))
     return "";
   if (subtracts) return amount.str();
   const bool is_negative = amount.starts_with("-");
@@ -142,8 +145,8 @@ Spellings Speller::spell_cfa(const Insertion& insertion, const Site& site) const
   if (!site.gap.is_in_macro &&
       (styles_.at(site.file).is_absolute || insertion.follows_restore_state))
     return {absolute};
-  const bool may_copy = copies_operands_ && insertion.follows_constant_adjustment &&
-                        after.base == kSp && site.before != nullptr;
+  if (insertion.follows_restore_state) return {absolute, relative, absolute};
+  const bool may_copy = insertion.may_copy_operand && after.base == kSp && site.before != nullptr;
   const std::string amount = may_copy ? adjustment_in(*site.before) : "";
   return {amount.empty() ? "" : ".cfi_adjust_cfa_offset " + amount, relative, absolute};
 }
@@ -190,10 +193,14 @@ TextEdit Speller::insertion_at(const Site& site, const std::string& directive) c
   const size_t offset = site.gap.offset;
   std::string spelt = directive;
   const auto [name, operands] = StringRef(directive).split(' ');
-  if (trace_.wrapped.contains(name) && name != ".cfi_escape") {
-    spelt = name.drop_front();
-    if (!operands.empty())
+  const auto wrapper = trace_.wrappers.find(name);
+  if (wrapper != trace_.wrappers.end() && name != ".cfi_escape") {
+    spelt = wrapper->second.name;
+    if (wrapper->second.takes_parentheses) {
       spelt += fmt::format("{}({})", style.spaces_arguments ? " " : "", operands.str());
+    } else if (!operands.empty()) {
+      spelt += style.after_name + operands.str();
+    }
   } else if (!operands.empty()) {
     spelt[name.size()] = style.after_name;
   }

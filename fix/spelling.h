@@ -11,8 +11,7 @@ using Spellings = std::array<std::string, 3>;
 
 class Speller {
  public:
-  // With `copies_operands`, an adjustment of the CFA repeats the expression in its instruction.
-  Speller(const Arch& arch, const Trace& trace, bool copies_operands);
+  Speller(const Arch& arch, const Trace& trace);
 
   Spellings spell(const Insertion& insertion) const;
 
@@ -41,7 +40,6 @@ class Speller {
 
   const Arch& arch_;
   const Trace& trace_;
-  bool copies_operands_;
   std::map<const SourceText*, Style> styles_;
 };
 

@@ -71,7 +71,7 @@ void run_assembly(Bytes input) {
   }
   SourceText source("input", std::string(text));
   source.edit(std::move(edits));
-  require(!source.unified_diff().empty(), "an edit shows in the diff");
+  require(!source.unified_diff(".").empty(), "an edit shows in the diff");
 }
 
 Seeds assembly_seeds(const File& sample) {

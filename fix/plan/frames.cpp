@@ -87,6 +87,7 @@ class FrameFinder {
     image_.add_function_starts(bounds);
     analyse();
     starts_.insert(bounds.begin(), bounds.end());
+    std::erase_if(starts_, [&](Address start) { return is_second_entry(start); });
   }
 
   bool reaches(Address address) const {
@@ -146,18 +147,32 @@ class FrameFinder {
     merge(std::move(all));
   }
 
+  // A second way into a function does not start another, if one row suits both.
+  bool is_second_entry(Address start) const {
+    const FramedInstruction* previous = find_containing(result_.instructions, start - 1);
+    const FramedInstruction* first = find_containing(result_.instructions, start);
+    const Symbol* symbol = object_.function_at(start - 1);
+    if (previous == nullptr || !previous->runs_on || first == nullptr || symbol == nullptr ||
+        !symbol->range.contains(start))
+      return false;
+    const DerivedRow& row = first->frames[0]->row;
+    return std::ranges::all_of(first->frames, [&](const Frame* each) {
+      return each->row.cfa == row.cfa && each->row.ra == row.ra;
+    });
+  }
+
   // What only looks like a function may be data, or a case of a switch.
   bool is_surely_entered(const Function& function) const {
     const Address start = function.root.start.address;
     const Symbol* symbol = object_.function_at(start);
     const bool is_named = symbol != nullptr && symbol->range.begin == start;
-    if (function.is_bounded || function.root.basis != Root::Basis::speculation) return true;
-    if (is_named && symbol->kind == Symbol::Kind::function) return true;
-    if (is_within_sized_function(object_, start) ||
-        !(function.is_entry_known || (is_named && symbol->global)))
+    if (function.is_bounded || (is_named && symbol->kind == Symbol::Kind::function)) return true;
+    if (std::ranges::none_of(function.reached,
+                             [&](Range range) { return has_instructions(trace_, range); }))
       return false;
-    return std::ranges::any_of(function.reached,
-                               [&](Range range) { return has_instructions(trace_, range); });
+    return function.root.basis != Root::Basis::speculation ||
+           (!is_within_sized_function(object_, start) &&
+            (function.is_entry_known || (is_named && symbol->global)));
   }
 
   void merge(std::vector<FramedInstruction> all) {
@@ -183,10 +198,11 @@ class FrameFinder {
 
   // Each runs to the next function, entry or section.
   void add_new_procedures() {
+    const Image undivided(object_);  // by the starts that discovery has found
     const auto& all = result_.instructions;
     for (auto first = all.begin(); first != all.end();) {
       const Address begin = first->range.begin;
-      const Region region = image_.region_at(begin);
+      const Region region = undivided.region_at(begin);
       if (region.extent) {
         ++first;
         continue;
@@ -232,7 +248,10 @@ Mode mode_at(const Program& program, Address address) {
 }  // namespace
 
 bool has_instructions(const Trace& trace, Range range) {
-  for (const Event& event : trace.between(range.begin + 1, range.end)) {
+  // The last statement may go on past the range.
+  const auto after = trace.between(range.end, kEveryAddress.end);
+  for (const Event& event :
+       trace.between(range.begin + 1, after.empty() ? range.end : after[0].address)) {
     const bool follows_bytes =
         &event != trace.events.data() && (&event)[-1].address < event.address;
     if (event.is_directive || !follows_bytes) continue;

@@ -29,6 +29,9 @@ struct Procedure {
   bool is_new;
   std::span<const FramedInstruction> instructions;  // those that are reached
   const Symbol* symbol;                             // may be null
+
+  // Whether an adjustment of the CFA may repeat the expression in its instruction.
+  bool copies_operands = true;
 };
 
 struct Frames {

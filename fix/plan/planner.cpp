@@ -151,6 +151,8 @@ class Planner {
   }
 
   bool holds(size_t index, const Rules& rules, Register column) const {
+    if (index < given_up_until_[column] && rules.row.rule_for(column) == Location::undefined())
+      return true;
     const Fit now = fit(index, rules, column);
     return now == Fit::right || (now != Fit::wrong && !rules.ours.contains(column));
   }
@@ -298,6 +300,7 @@ class Planner {
   // A new place for a value is described where the value gets there. Going back to the stack
   // pointer or to the register itself waits until it is needed.
   std::optional<size_t> insert_in_time(size_t index, const Step& step, const Rules& rules) {
+    if (step.location == Location::undefined()) return give_up_value(index, step);
     const auto is_barrier = [&](const Step& other) {
       return other.column == step.column || other.column == kNoRegister ||
              (step.column == kCfa && other.kind == Kind::relative_rule);
@@ -317,6 +320,23 @@ class Planner {
       if (insert(station, step)) return station;
     }
     return std::nullopt;
+  }
+
+  // To call a register undefined too soon is never wrong, so any earlier place will do. The return
+  // address goes back only to the start of a statement of several instructions, as RISC-V's `call`.
+  std::optional<size_t> give_up_value(size_t index, const Step& step) {
+    const auto is_barrier = [&](const Step& other) {
+      return other.column == step.column || other.column == kNoRegister;
+    };
+    for (size_t station = index;; --station) {
+      if (insert(station, step)) {
+        given_up_until_[step.column] = index;
+        return station;
+      }
+      if (station == 0 || has_steps(station, is_barrier) ||
+          (step.column == kPc && !stations_[station].empty()))
+        return std::nullopt;
+    }
   }
 
   // A new directive follows those that it overrides, and a register's rule follows the CFA's.
@@ -351,9 +371,9 @@ class Planner {
       return step.column != kNoRegister && topic_of(each.step) == topic_of(step);
     });
     here.push_back({gap, step});
-    here.back().follows_constant_adjustment =
-        stations_.is_run_into(index) && gap == stations_[index].data() &&
-        procedure_.instructions[index - 1].adds_constant_to_sp;
+    here.back().may_copy_operand = procedure_.copies_operands && stations_.is_run_into(index) &&
+                                   gap == stations_[index].data() &&
+                                   procedure_.instructions[index - 1].adds_constant_to_sp;
     std::ranges::stable_sort(here, {}, [](const Insertion& each) {
       return std::tuple(each.gap, each.step.kind, each.step.location.offset);
     });
@@ -398,8 +418,9 @@ class Planner {
   Rules at_entry_;
   std::vector<Register> columns_;
 
-  std::vector<std::vector<Insertion>> inserted_;  // by station
-  std::vector<uint8_t> edits_;                    // the same
+  std::vector<std::vector<Insertion>> inserted_;      // by station
+  std::vector<uint8_t> edits_;                        // the same
+  std::array<size_t, kNoRegister> given_up_until_{};  // by column: see give_up_value()
   std::set<const Event*> removed_;
   std::vector<Snapshot> history_;  // one for each station so far that has directives
   bool is_waiting_ = false;        // for a gap, so that no station may be passed over

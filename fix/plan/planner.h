@@ -14,7 +14,7 @@ struct Insertion {
   bool follows_restore_state = false;  // with no absolute offset for the CFA since
   bool is_set_at_start = false;        // the column has a rule before the first instruction
   bool signs_with_key_b = false;
-  bool follows_constant_adjustment = false;  // of SP, by the instruction just before
+  bool may_copy_operand = false;  // of the instruction just before, which adds a constant to SP
 };
 
 struct Obstacle {

@@ -119,11 +119,15 @@ const Event* Stations::gap_for_end() const {
     if (site.after != nullptr && site.after->is(".size") && site.gap.conditions == start.conditions)
       return gap;
   }
-  const auto level = std::ranges::find_if(gaps, [&](const Event* each) {
+  std::vector<const Event*> level;
+  std::ranges::copy_if(gaps, std::back_inserter(level), [&](const Event* each) {
     const Gap& gap = site_of(*each).gap;
     return gap.is_in_macro == start.is_in_macro && gap.conditions == start.conditions;
   });
-  return level != gaps.end() ? *level : least_nested(gaps, start);
+  if (level.empty()) return least_nested(gaps, start);
+  // A header whose macro starts functions most likely has one that ends them.
+  return std::ranges::min(
+      level, {}, [&](const Event* each) { return site_of(*each).file != site_of(*start_).file; });
 }
 
 const Event* Stations::gap_for(size_t index, Topic topic, const Event* earliest) const {

@@ -90,8 +90,12 @@ std::vector<uint32_t> code_sections_of(const Binary& object) {
 
 class Tracer {
  public:
-  Tracer(Assembler& assembler, const Binary& object)
-      : assembler_(assembler), object_(object), arch_(object.arch()) {}
+  Tracer(Assembler& assembler, const Binary& object, SiteTable& table)
+      : assembler_(assembler),
+        object_(object),
+        arch_(object.arch()),
+        table_(table),
+        trace_{table.sites} {}
 
   Trace run() {
     const std::string copy = assembler_.copy_sources(
@@ -111,10 +115,12 @@ class Tracer {
  private:
   // A probe's code is the index of a form, or else kForms.size() more than that of a site.
   std::vector<TextEdit> probe_gaps(SourceText& file, ParsedSource& source) {
-    const ParsedSource& parsed = trace_.files[&file] = std::move(source);
+    const SiteTable::Parsed& parsed = add_sites(file, source);
+    trace_.files[&file] = &parsed;
     std::vector<TextEdit> probes;
     for (const Gap& gap : parsed.gaps) {
-      std::string probe = fmt::format(" {} {}", kProbe, kForms.size() + trace_.sites.size());
+      std::string probe =
+          fmt::format(" {} {}", kProbe, kForms.size() + parsed.first_site + probes.size());
       switch (gap.kind) {
         case Gap::Kind::line:
           probe = fmt::format("{}{}\n", gap.offset == file.text().size() ? "\n" : "", probe);
@@ -123,20 +129,45 @@ class Tracer {
         default: probe += ";";
       }
       probes.push_back({gap.offset, 0, std::move(probe)});
-      const auto after =
-          std::ranges::lower_bound(parsed.statements, gap.offset, {}, &Statement::begin);
-      trace_.sites.push_back({&file, gap,
-                              gap.before == kNoStatement ? nullptr : &parsed.statements[gap.before],
-                              after == parsed.statements.end() ? nullptr : &*after});
     }
     return probes;
   }
 
+  const SiteTable::Parsed& add_sites(SourceText& file, ParsedSource& source) {
+    const auto [known, is_new] = table_.files.try_emplace(&file);
+    SiteTable::Parsed& parsed = known->second;
+    if (!is_new) return parsed;
+    parsed = {std::move(source), static_cast<uint32_t>(table_.sites.size())};
+    for (const Gap& gap : parsed.gaps) {
+      const auto after =
+          std::ranges::lower_bound(parsed.statements, gap.offset, {}, &Statement::begin);
+      table_.sites.push_back({&file, gap,
+                              gap.before == kNoStatement ? nullptr : &parsed.statements[gap.before],
+                              after == parsed.statements.end() ? nullptr : &*after});
+    }
+    return parsed;
+  }
+
+  // Each leaves its form, its name, and in quotes what that name alone expands to. A macro that
+  // takes parentheses is not expanded without them.
   static void probe_wrappers(const std::string& copy) {
     std::ofstream file(copy, std::ios::app);
-    for (size_t index = 0; index < kForms.size(); ++index)
-      file << fmt::format("\n#ifdef {}\n{} {}\n#endif\n", kForms[index].name.substr(1),
-                          kWrapperProbe, index);
+    file << "\n\n#define unspool_quote(...) #__VA_ARGS__\n"
+            "#define unspool_expand(...) unspool_quote(__VA_ARGS__)\n";
+    for (size_t index = 0; index < kForms.size(); ++index) {
+      const llvm::StringRef name = kForms[index].name.substr(1);
+      for (const std::string& spelt : {name.str(), name.upper()}) {
+        file << fmt::format("#ifdef {0}\n{1} {2} \"{0}\" unspool_expand({0})\n#endif\n", spelt,
+                            kWrapperProbe, index);
+      }
+    }
+  }
+
+  void note_wrapper(llvm::StringRef probe) {
+    llvm::SmallVector<llvm::StringRef> parts;  // the quotes are between them
+    probe.split(parts, '"');
+    if (size_t form = 0; parts.size() > 3 && llvm::to_integer(parts[0].trim(), form))
+      trace_.wrappers.try_emplace(kForms.at(form).name, parts[1].str(), parts[3] == parts[1]);
   }
 
   std::string probe_directives(const std::string& text, unsigned depth) {
@@ -155,10 +186,10 @@ class Tracer {
         edits.push_back({begin, statement.end - begin, std::move(with)});
       };
       if (size_t code = 0; statement.word == kProbe && llvm::to_integer(statement.operands, code)) {
-        trace_.sites.at(code - kForms.size()).is_intel_syntax = is_intel_syntax_;
+        table_.sites.at(code - kForms.size()).is_intel_syntax = is_intel_syntax_;
         replace(probe(code));
-      } else if (statement.word == kWrapperProbe && llvm::to_integer(statement.operands, code)) {
-        trace_.wrapped.insert(kForms.at(code).name);
+      } else if (statement.word == kWrapperProbe) {
+        note_wrapper(statement.operands);
         replace("");
       } else if (statement.is_cfi()) {
         trace_.has_directives = true;
@@ -222,7 +253,7 @@ class Tracer {
       Event event{address, static_cast<uint32_t>(trace_.events.size()), code < kForms.size()};
       if (!event.is_directive) {
         event.site = code - kForms.size();
-        ++trace_.sites.at(event.site).uses;
+        ++table_.sites.at(event.site).uses;
         note_lone_directive(event);
       } else if (const DirectiveForm& form = kForms[code]; form.has_operands) {
         event.steps = steps_of(arch_, form, row_of_fde(probed, next_fde++));
@@ -261,6 +292,7 @@ class Tracer {
   Assembler& assembler_;
   const Binary& object_;
   const Arch& arch_;
+  SiteTable& table_;
   Trace trace_;
   bool is_intel_syntax_ = false;
   std::map<std::string, std::string> included_;  // the probed copy of each file
@@ -273,8 +305,8 @@ std::span<const Event> Trace::between(Address first, Address last) const {
           std::ranges::upper_bound(events, std::max(first, last), {}, &Event::address)};
 }
 
-Trace trace_sources(Assembler& assembler, const Binary& object) {
-  return Tracer(assembler, object).run();
+Trace trace_sources(Assembler& assembler, const Binary& object, SiteTable& table) {
+  return Tracer(assembler, object, table).run();
 }
 
 bool has_same_code(const Binary& object, const Binary& other) {

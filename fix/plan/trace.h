@@ -15,7 +15,22 @@ struct Site {
   const Statement* before;  // both may be null
   const Statement* after;
   bool is_intel_syntax = false;
-  uint32_t uses = 0;
+  uint32_t uses = 0;  // by all the sources
+};
+
+// Those of several sources, which may include the same files. It lasts until a file is edited.
+struct SiteTable {
+  struct Parsed : ParsedSource {
+    uint32_t first_site;  // that of its first gap
+  };
+  std::map<const SourceText*, Parsed> files;
+  std::vector<Site> sites;
+};
+
+// How a project spells a directive through the preprocessor, as glibc's cfi_offset(r, n).
+struct Wrapper {
+  std::string name;
+  bool takes_parentheses;
 };
 
 struct Event {
@@ -35,21 +50,19 @@ struct Event {
   }
 };
 
-// It lasts until a file is edited.
+// Of one source.
 struct Trace {
-  std::map<const SourceText*, ParsedSource> files;
-  std::vector<Site> sites;
-  std::vector<Event> events;  // by address, then in order
+  const std::vector<Site>& sites;
+  std::map<const SourceText*, const ParsedSource*> files{};
+  std::vector<Event> events{};  // by address, then in order
   bool has_directives = false;
-
-  // The directives that the project spells through the preprocessor, as glibc's cfi_offset.
-  std::set<std::string_view> wrapped;
+  std::map<std::string_view, Wrapper> wrappers{};  // by directive
 
   std::span<const Event> between(Address first, Address last) const;
 };
 
 // `object` is what the sources assemble to, and gives the addresses.
-Trace trace_sources(Assembler& assembler, const Binary& object);
+Trace trace_sources(Assembler& assembler, const Binary& object, SiteTable& table);
 
 // Whether the two were assembled from the same instructions.
 bool has_same_code(const Binary& object, const Binary& other);

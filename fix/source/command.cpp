@@ -104,6 +104,9 @@ AssembleCommand::AssembleCommand(const std::vector<std::string>& words, std::str
     words_.push_back(words[i]);
   }
   if (words_.empty() || words_[0].starts_with('-')) words_.insert(words_.begin(), "cc");
+  if (const std::string tool = fs::path(words_[0]).filename();
+      tool == "as" || tool.ends_with("-as"))
+    fail("name the gcc or clang that runs {}, and give it the options with -Wa", tool);
   if (!language_.empty()) words_.insert(words_.end(), {"-x", language_});
 }
 
@@ -167,15 +170,19 @@ CompileDatabase::CompileDatabase(const std::string& build_directory)
       const fs::path directory =
           fs::absolute(path_).parent_path() / record->getString("directory").value_or("").str();
       const fs::path source = directory / record->getString("file").value_or("").str();
-      by_source_.try_emplace(canonical_path(source), Record{words_of(*record), directory});
+      by_source_.emplace(canonical_path(source), Record{words_of(*record), directory});
     }
   });
 }
 
-AssembleCommand CompileDatabase::command_for(const std::string& source) const {
-  const auto found = by_source_.find(canonical_path(source));
-  if (found == by_source_.end()) fail("{} has no command for it", path_);
-  return {found->second.words, found->second.directory, source};
+std::vector<AssembleCommand> CompileDatabase::commands_for(const std::string& source) const {
+  std::vector<AssembleCommand> commands;
+  for (auto [each, end] = by_source_.equal_range(canonical_path(source)); each != end; ++each) {
+    AssembleCommand command(each->second.words, each->second.directory, source);
+    if (std::ranges::count(commands, command) == 0) commands.push_back(std::move(command));
+  }
+  if (commands.empty()) fail("{} has no command for it", path_);
+  return commands;
 }
 
 }  // namespace unspool

@@ -27,6 +27,8 @@ class AssembleCommand {
   void run(const std::vector<std::string>& options, const std::string& input,
            const std::string& output) const;
 
+  bool operator==(const AssembleCommand&) const = default;
+
  private:
   void note_search_path(const std::string& word, const std::string& next);
 
@@ -42,7 +44,9 @@ class AssembleCommand {
 class CompileDatabase {
  public:
   explicit CompileDatabase(const std::string& build_directory);
-  AssembleCommand command_for(const std::string& source) const;  // throws if it has none
+
+  // A build may assemble a source in several ways. Throws if it has none.
+  std::vector<AssembleCommand> commands_for(const std::string& source) const;
 
  private:
   struct Record {
@@ -50,7 +54,7 @@ class CompileDatabase {
     std::string directory;
   };
   std::string path_;
-  std::map<std::string, Record> by_source_;
+  std::multimap<std::string, Record> by_source_;
 };
 
 // The one name of a file, however it was reached.

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <ranges>
 
 #include "base/text.h"
 
@@ -14,8 +15,12 @@ namespace fs = std::filesystem;
 std::string shortest_name_of(const std::string& path) {
   std::error_code ignored;
   const std::string relative = fs::path(path).lexically_proximate(fs::current_path(ignored));
-  return relative.starts_with("..") ? path : relative;
+  if (relative.starts_with("..")) return path;
+  // Past a symbolic link, ".." is not what it seems.
+  return relative.contains("..") ? relative : fs::path(relative).lexically_normal().string();
 }
+
+std::vector<TextEdit> no_edits(SourceText& /*file*/, ParsedSource& /*parsed*/) { return {}; }
 
 }  // namespace
 
@@ -26,7 +31,7 @@ Sources::Sources(const std::vector<std::string>& editable) {
 SourceText* Sources::open(const std::string& path) {
   const std::string name = canonical_path(path);
   if (const auto known = by_path_.find(name); known != by_path_.end())
-    return &opened_[known->second];
+    return locked_.contains(&opened_[known->second]) ? nullptr : &opened_[known->second];
   const auto covers = [&](const std::string& editable) {
     return name == editable || name.starts_with((fs::path(editable) / "").string());
   };
@@ -36,16 +41,8 @@ SourceText* Sources::open(const std::string& path) {
   return &opened_.back();
 }
 
-bool Sources::has_changed_shared_file() const {
-  return std::ranges::any_of(opened_, [&](const SourceText& file) {
-    return file.is_changed() && is_included(file.path());
-  });
-}
-
 void Sources::restore(const std::deque<SourceText>& earlier) {
   std::ranges::copy(earlier, opened_.begin());
-  opened_.erase(opened_.begin() + std::ssize(earlier), opened_.end());
-  std::erase_if(by_path_, [&](const auto& each) { return each.second >= earlier.size(); });
 }
 
 Assembler::Assembler(Sources& sources, std::string source, AssembleCommand command)
@@ -79,13 +76,21 @@ File Assembler::produce(std::vector<std::string> options, const std::string& inp
   if (command_.preprocesses() && input != source_) options.push_back("-iquote" + home.string());
   const std::string output = new_path("output");
   command_.run(options, input, output);
-  return map_file(output);
+  if (std::error_code ignored; !fs::exists(output, ignored))
+    fail("the compiler does not take it for a source; for assembly, add `-x assembler-with-cpp`");
+  // A mapping holds a descriptor, and there may be more sources than descriptors.
+  const auto contents = std::make_shared<std::string>(as_text(map_file(output).bytes));
+  return {output, bytes_of(*contents), contents};
 }
 
 File Assembler::assemble_original() { return produce({"-c"}, source_); }
 
-File Assembler::assemble(const Arch& arch) {
-  return produce({"-c"}, copy_sources(arch, [](auto&, auto&) { return std::vector<TextEdit>(); }));
+File Assembler::assemble(const Arch& arch) { return produce({"-c"}, copy_sources(arch, no_edits)); }
+
+std::set<const SourceText*> Assembler::files(const Arch& arch) {
+  copy_sources(arch, no_edits);
+  const auto files = copies_ | std::views::keys;
+  return {files.begin(), files.end()};
 }
 
 std::string Assembler::preprocess(const std::string& copy) {
@@ -99,7 +104,9 @@ File Assembler::assemble_preprocessed(const std::string& path) {
 
 std::string Assembler::copy_sources(const Arch& arch, const Instrument& instrument) {
   copies_.clear();
-  return copy(*sources_.open(source_), command_.preprocesses(), arch, instrument);
+  SourceText* source = sources_.open(source_);
+  if (source == nullptr) fail("a source that could not be fixed includes it");
+  return copy(*source, command_.preprocesses(), arch, instrument);
 }
 
 std::string Assembler::copy(SourceText& file, bool is_preprocessed, const Arch& arch,
@@ -116,7 +123,6 @@ std::string Assembler::copy(SourceText& file, bool is_preprocessed, const Arch& 
         command_.find_include(name, file.path(), include.is_for_preprocessor);
     if (!found) continue;
     if (SourceText* editable = sources_.open(*found)) {
-      sources_.note_included(*editable);
       found = copy(*editable, include.is_for_preprocessor, arch, instrument);
     } else if (!include.is_for_preprocessor || name.starts_with('<')) {
       continue;

@@ -21,21 +21,17 @@ class Sources {
   SourceText* open(const std::string& path);
   const std::deque<SourceText>& opened() const { return opened_; }
 
-  // Whether some file that another source could include has been edited.
-  bool has_changed_shared_file() const;
-  void note_included(const SourceText& file) { included_.insert(canonical_path(file.path())); }
-  bool is_included(const std::string& path) const {
-    return included_.contains(canonical_path(path));
-  }
+  // From now on, open() refuses it.
+  void lock(const SourceText& file) { locked_.insert(&file); }
 
-  // To take edits back.
+  // To take edits back. No file has been opened since.
   void restore(const std::deque<SourceText>& earlier);
 
  private:
   std::vector<std::string> editable_;
   std::deque<SourceText> opened_;
   std::map<std::string, size_t> by_path_;
-  std::set<std::string> included_;
+  std::set<const SourceText*> locked_;
 };
 
 // Assembles one source in a private directory, which goes when this does.
@@ -53,6 +49,9 @@ class Assembler {
 
   // The same for the files in memory.
   File assemble(const Arch& arch);
+
+  // The source and the editable files that it includes.
+  std::set<const SourceText*> files(const Arch& arch);
 
   // Gives more edits for the copy of one editable file, and may take its parse.
   using Instrument = std::function<std::vector<TextEdit>(SourceText&, ParsedSource&)>;

@@ -51,13 +51,8 @@ std::string hunk_of(std::span<const DiffLine> lines) {
   return hunk;
 }
 
-std::string header_name(std::string_view side, const std::string& path) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  const fs::path relative = fs::proximate(path, ignored);
-  const bool is_below = !relative.empty() && *relative.begin() != "..";
-  const std::string name =
-      side / (is_below ? relative : fs::absolute(path).lexically_normal().relative_path());
+std::string header_name(std::string_view side, const std::filesystem::path& path) {
+  const std::string name = side / path;
   const auto needs_escape = [](unsigned char c) {
     return c < ' ' || c == '\x7f' || c == '"' || c == '\\';
   };
@@ -116,7 +111,7 @@ void SourceText::edit(std::vector<TextEdit> edits) {
   text_ = std::move(edited);
 }
 
-std::string SourceText::unified_diff() const {
+std::string SourceText::unified_diff(const std::string& directory) const {
   if (!is_changed()) return "";
   const std::vector<std::string_view> before = lines_of(original_);
   const std::vector<std::string_view> after = lines_of(text_);
@@ -131,8 +126,10 @@ std::string SourceText::unified_diff() const {
     if (kept < after.size()) lines.push_back({' ', after[kept], old_index++, kept});
   }
 
+  std::error_code ignored;
+  const std::filesystem::path name = std::filesystem::proximate(path_, directory, ignored);
   std::string diff =
-      fmt::format("--- {}\n+++ {}\n", header_name("a", path_), header_name("b", path_));
+      fmt::format("--- {}\n+++ {}\n", header_name("a", name), header_name("b", name));
   for (size_t first = 0; first < lines.size(); ++first) {
     if (lines[first].sign == ' ') continue;
     size_t last = first;

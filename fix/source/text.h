@@ -28,8 +28,9 @@ class SourceText {
 
   void edit(std::vector<TextEdit> edits);
 
-  // As git writes it, for `git apply` or `patch -p1`. Empty if nothing has changed.
-  std::string unified_diff() const;
+  // As git writes it, for `git apply` or `patch -p1` in `directory`, which the file is under. Empty
+  // if nothing has changed.
+  std::string unified_diff(const std::string& directory) const;
 
  private:
   std::string path_;

@@ -40,7 +40,9 @@ Words words_for(const Leftover& leftover) {
               "from here no rule could give the caller's frame, so the stack is marked as ending",
               false};
     case Reason::not_followed:
-      return {"not-followed", "it is not known how this code is entered", false};
+      return {"not-followed",
+              "it is not known how this code is entered, or its returns do not match its entry",
+              false};
     case Reason::unproven:
       return {"unproven", fmt::format("it is unproven: {}", reason_for(leftover.cause)), false};
     case Reason::still_wrong:
@@ -101,10 +103,11 @@ std::string as_json(const FixReport& report) {
   });
 }
 
-std::string as_json(const SourceText& edited) {
+std::string as_json(const SourceText& edited, const std::string& directory) {
   return json_line([&](Json& json) {
     json.attribute("file", json_text(edited.path()));
-    json.attribute("diff", json_text(edited.unified_diff()));
+    json.attribute("directory", json_text(directory));
+    json.attribute("diff", json_text(edited.unified_diff(directory)));
   });
 }
 

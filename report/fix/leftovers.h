@@ -7,6 +7,6 @@ namespace unspool {
 
 std::string as_text(const FixReport& report);
 std::string as_json(const FixReport& report);
-std::string as_json(const SourceText& edited);
+std::string as_json(const SourceText& edited, const std::string& directory);
 
 }  // namespace unspool

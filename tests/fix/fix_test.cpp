@@ -115,6 +115,77 @@ TEST(Fix, UsesTheProjectsOwnWrappers) {
      .cfi_endproc)");
 }
 
+TEST(Fix, CallsAWrapperAsItIsDefined) {
+  expect_fix(R"(
+ #define CFI_STARTPROC() .cfi_startproc
+ #define CFI_ENDPROC .cfi_endproc
+ #define CFI_ADJUST_CFA_OFFSET .cfi_adjust_cfa_offset
+ #define CFI_REL_OFFSET(reg, offset) .cfi_rel_offset reg, offset
+     .globl f
+ f:
++    CFI_STARTPROC()
+     push %rbx
++    CFI_ADJUST_CFA_OFFSET 8
++    CFI_REL_OFFSET(%rbx, 0)
+     xor %ebx, %ebx
+     pop %rbx
++    CFI_ADJUST_CFA_OFFSET -8
+     ret
++    CFI_ENDPROC)");
+}
+
+TEST(Fix, ASecondEntryDoesNotSplitAFunction) {
+  expect_fix(R"(
+     .type f, @function
+ f:
++    .cfi_startproc
+     inc %edi
+ inner:
+     ret
++    .cfi_endproc
+     .size f, .-f
+     .globl f, g
+ g:
++    .cfi_startproc
+     call inner
+     ret
++    .cfi_endproc)");
+}
+
+TEST(Fix, EndsTheStackBeforeAStatementThatLosesTheReturnAddress) {
+  expect_fix(R"(
+     .globl f
+     .type f, @function
+ f:
++    .cfi_startproc
+     sd ra, 0(a0)
++    .cfi_undefined ra
+     call g
+     unimp
++    .cfi_endproc
+     .size f, .-f)",
+             "-- riscv64-linux-gnu-gcc", 1);
+}
+
+TEST(Fix, AnEarlyExitInAMacroSuitsLlvmsAssembler) {
+  write_file("a.S", R"(
+  .macro function name, size
+      .globl \name
+  \name:
+      sub $\size, %rsp
+      jz 1f
+      add $\size, %rsp
+      ret
+  1:  nop
+      add $\size, %rsp
+      ret
+  .endm
+      function f, 24
+      function g, 24
+  )");
+  must_run("unspool fix a.S --in-place && clang-19 -c a.S && unspool check a.o --fail-on no-cfi");
+}
+
 TEST(Fix, NamesAMacroWhoseUsesConflictAndFixesTheRest) {
   expect_fix(R"(
  .macro with op, undo
@@ -152,6 +223,23 @@ TEST(Fix, GivesNoRowsToDataOrToCodeThatIsEnteredWithAFrame) {
   EXPECT_THAT(ran.err, AllOf(HasSubstr("finish: it is not known how"), Not(HasSubstr("table"))));
 }
 
+TEST(Fix, GivesNoRowsToATableThatCodePointsInto) {
+  expect_fix(R"(
+ table:
+     .word 0x3f5db3d7, 0x3f5db3d7
+     .word 0x3f000000, 0x3f000000
+     .word 0x3f7c1c5c, 0x3e31d0d4
+     .globl f
+     .type f, %function
+ f:
++    .cfi_sections .debug_frame
++    .cfi_startproc
+     adr r0, table + 8
+     bx lr
++    .cfi_endproc)",
+             "-- arm-linux-gnueabihf-gcc -marm");
+}
+
 TEST(Fix, EditsAnIncludedFileOnlyIfAskedAndKeepsLineEnds) {
   const std::string macro = ".macro both\r\n\tpush %rax\r\n\tpop %rax\r\n.endm\r\n";
   write_file("both.inc", macro);
@@ -161,6 +249,77 @@ TEST(Fix, EditsAnIncludedFileOnlyIfAskedAndKeepsLineEnds) {
   must_run("unspool fix a.s --edit both.inc | git apply 2>&1");
   EXPECT_THAT(read_file("both.inc"), HasSubstr("push %rax\r\n\t.cfi_adjust_cfa_offset 8\r\n"));
   EXPECT_THAT(read_file("a.s"), testing::EndsWith("\tret\r\n\t.cfi_endproc"));
+}
+
+void write_shared_macros() {
+  write_file("asm.h", R"(
+  .macro function name
+      .globl \name
+  \name:
+  .endm
+  .macro endfunc
+      ret
+  .endm
+  .macro with op, undo
+      \op %rax
+      \undo %rax
+  .endm
+  )");
+  write_file("a.S", "#include \"asm.h\"\nfunction a\n nop\nendfunc\n");
+}
+
+TEST(Fix, AMacroThatSourcesShareIsEditedOnceForAll) {
+  write_shared_macros();
+  write_file("b.S", "#include \"asm.h\"\nfunction b\n push %rax\n pop %rax\nendfunc\n");
+  const auto results = unspool_json("fix a.S b.S ./a.S --edit asm.h --in-place");
+  ASSERT_EQ(results.size(), 2);
+  for (const auto& result : results) EXPECT_EQ(number_at(result, "fixed"), 1);
+  EXPECT_EQ(must_run("grep -c 'cfi_.*proc' asm.h a.S b.S"), "asm.h:2\na.S:0\nb.S:0\n");
+  must_run("gcc -c a.S b.S && unspool check a.o b.o --fail-on no-cfi,unproven");
+}
+
+TEST(Fix, ASharedMacroGivesNoRowsToAFunctionThatIsLeftInAnotherSource) {
+  write_shared_macros();
+  write_file("b.S", R"(#include "asm.h"
+    function b
+      with push, pop
+    endfunc
+    function c
+      with inc, dec
+    endfunc
+  )");
+  EXPECT_EQ(run("unspool fix a.S b.S --edit asm.h --in-place").exit, 1);
+  EXPECT_THAT(must_run("gcc -c a.S b.S && unspool check a.o b.o"),
+              HasSubstr("2 functions: 2 proved, 0 wrong"));
+}
+
+TEST(Fix, SuitsEachWayInWhichTheBuildAssemblesASource) {
+  write_file("a.S", R"(.globl f
+  f:
+  #ifdef BIG
+      push %rax
+      pop %rax
+  #endif
+      ret
+  )");
+  write_file("compile_commands.json", R"([{"file": "a.S", "command": "gcc -c a.S"},
+                                          {"file": "a.S", "command": "gcc -DBIG -c a.S"}])");
+  must_run("unspool fix a.S -p . --in-place && gcc -DBIG -c a.S && unspool check a.o");
+}
+
+TEST(Fix, APatchForAFileAboveTheWorkingDirectorySaysWhereItApplies) {
+  write_file("a.s", ".globl f\nf:\n ret\n");
+  const Ran ran = run("mkdir build && cd build && unspool fix ../a.s");
+  EXPECT_THAT(ran.out, testing::StartsWith("--- a/a.s\n"));
+  EXPECT_THAT(ran.err, HasSubstr("apply the patch in "));
+}
+
+TEST(Fix, SaysWhatIsWrongWithItsArguments) {
+  write_file("a.s", "ret\n");
+  write_file("a.inc", "ret\n");
+  EXPECT_THAT(run("unspool fix a.inc").err, HasSubstr("-x assembler-with-cpp"));
+  EXPECT_THAT(run("unspool fix a.s -- as").err, HasSubstr("name the gcc or clang"));
+  EXPECT_THAT(run("unspool fix a.s --edit nowhere").err, HasSubstr("nowhere: no such file"));
 }
 
 TEST(Fix, TakesTheBuildsCommandAndWritesNoneOfItsFiles) {
@@ -190,6 +349,15 @@ TEST(Fix, SarifCarriesTheEditOfAFinding) {
   EXPECT_THAT(run("unspool check a.o --format sarif").out,
               AllOf(HasSubstr("`unspool fix "), HasSubstr(R"("startLine":3)"),
                     HasSubstr(R"("insertedContent":{"text":"\t.cfi_adjust_cfa_offset 8\n"})")));
+}
+
+TEST(Fix, TheEditInSarifComesAfterTheDirectiveThatItAmends) {
+  write_file(
+      "a.s",
+      "f: .cfi_startproc\n push %rax\n .cfi_def_cfa_offset 24\n call abort\n .cfi_endproc\n");
+  must_run("gcc -g -c a.s");
+  EXPECT_THAT(run("unspool check a.o --format sarif").out,
+              AllOf(HasSubstr(R"("startLine":4)"), HasSubstr(R"(.cfi_adjust_cfa_offset -8\n")")));
 }
 
 class FixOn : public OnTarget {};
