@@ -15,22 +15,49 @@ constexpr uint64_t kMaxFrequency = 100'000;
 
 struct Options {
   std::vector<std::string> command;
+  std::optional<uint64_t> pid;
+  std::optional<double> duration;
   std::optional<uint64_t> frequency;
   StackOptions stacks;
 };
 
+RecordOptions checked(const Options& options) {
+  if (options.command.empty() == !options.pid) fail("give either a COMMAND, after --, or -p PID");
+  if (options.pid && (*options.pid == 0 || !std::in_range<pid_t>(*options.pid)))
+    fail("-p {} is not a process id", *options.pid);
+  if (options.duration && !options.pid)
+    fail("--duration goes with -p; to limit a command, run it under `timeout`");
+  if (options.duration && !(*options.duration > 0)) fail("--duration must be more than 0 seconds");
+  RecordOptions result{options.command, STDOUT_FILENO,
+                       static_cast<uint32_t>(options.pid.value_or(0)), std::nullopt,
+                       options.frequency.value_or(kDefaultFrequency)};
+  if (options.duration) result.duration.emplace(*options.duration);
+  if (result.frequency == 0 || result.frequency > kMaxFrequency)
+    fail("-F must be from 1 to {}", kMaxFrequency);
+  return result;
+}
+
 Exit run(const Options& options, const std::string& format) {
-  const uint64_t frequency = options.frequency.value_or(kDefaultFrequency);
-  if (frequency == 0 || frequency > kMaxFrequency) fail("-F must be from 1 to {}", kMaxFrequency);
-  ModuleOptions finding = options.stacks.finding(format, TablePolicy::Repair::at_once);
+  RecordOptions recording = checked(options);
+  ModuleOptions finding = options.stacks.finding(format, TablePolicy::Repair::lazily);
   finding.search.is_live = true;
   Modules modules(finding);
   StackWriter output(options.stacks.writing(format), StackSummary::Origin::live);
-  const int command_output = output.takes_standard_output() ? STDERR_FILENO : STDOUT_FILENO;
-  const uint64_t lost = record({options.command, frequency, command_output}, modules,
-                               [&](const Stack& stack) { output.add(stack); });
-  finish_stacks(output, modules, options.command[0], {.lost = lost});
-
+  if (output.takes_standard_output()) recording.command_output = STDERR_FILENO;
+  uint64_t count = 0;
+  const RecordReport report = record(recording, modules, [&](const Stack& stack) {
+    output.add(stack);
+    ++count;
+  });
+  const std::string title =
+      options.pid ? fmt::format("process {}", *options.pid) : options.command[0];
+  finish_stacks(output, modules, title, {.lost = report.lost});
+  if (count == 0) {
+    std::fputs("Only processor time is sampled, and no thread ran for a whole period.\n", stderr);
+  } else {
+    fmt::print(stderr, "{} ({:.1f}%) took a copy of the stack\n", counted(report.copied, "sample"),
+               100.0 * static_cast<double>(report.copied) / static_cast<double>(count));
+  }
   return Exit::ok;
 }
 
@@ -40,18 +67,17 @@ Command record_command() {
   const auto options = std::make_shared<Options>();
   return {
       .name = "record",
-      .summary = "Run a command, and sample its stacks with the eBPF unwinder",
+      .summary = "Sample the stacks of a command or a running process, with the eBPF unwinder",
       .example = "unspool record --flamegraph flames.svg -o stacks.txt -- make -j2",
       .formats = StackOptions::formats(),
-      .options = std::vector<Option>{{"COMMAND",
-                                      &options->command,
-                                      "The command and its arguments, after --",
-                                      "",
-                                      {},
-                                      true},
-                                     {"-F,--frequency", &options->frequency,
-                                      "Samples a second; the default is 999", "HZ"}} +
-                 options->stacks.options(),
+      .options =
+          std::vector<Option>{
+              {"COMMAND", &options->command, "The command and its arguments, after --"},
+              {"-p,--pid", &options->pid, "Attach to this running process, until Ctrl-C", "PID"},
+              {"--duration", &options->duration, "With -p, stop after this long", "SECONDS"},
+              {"-F,--frequency", &options->frequency, "Samples a second; the default is 999",
+               "HZ"}} +
+          options->stacks.options(),
       .run = [options](const std::string& format) { return run(*options, format); },
   };
 }

@@ -21,22 +21,41 @@ File unwinder_object_file() {
 
 BpfObject unwinder_object(uint64_t arena_limit) {
   BpfObject object = read_bpf_object(unwinder_object_file());
-  const std::array config{uwt_config{arena_limit, 0, 0}};
+  const std::array config{
+      uwt_config{arena_limit, 0, 0, process_record(x86_64_arch(), x86_64_arch())}};
   std::ranges::copy(bytes_of(config),
                     object.maps[object.map_index(".rodata")].initial_value.begin());
   object.maps[object.map_index("arena")].value_size = arena_limit + UWT_ARENA_SLACK;
   return object;
 }
 
+Arena::Arena(std::span<uint8_t> value) : value_(value), free_{{0, view().limit}} {}
+
 uint32_t Arena::add(Bytes bytes) {
-  if (aligned(bytes.size()) > free_.size()) fail("the eBPF map for tables is full");
-  std::ranges::copy(bytes, free_.begin());
-  free_ = free_.subspan(aligned(bytes.size()));
-  return std::exchange(used_, used_ + aligned(bytes.size()));
+  const uint64_t size = aligned(std::max<size_t>(bytes.size(), 1));
+  const auto room = std::ranges::find_if(free_, [&](auto each) { return each.second >= size; });
+  if (room == free_.end()) fail("the eBPF map for tables is full");
+  const auto [offset, available] = *room;
+  free_.erase(room);
+  if (available > size) free_[offset + size] = available - size;
+  used_[offset] = size;
+  std::ranges::copy(bytes, &value_[offset]);
+  return offset;
+}
+
+void Arena::remove(uint32_t offset) {
+  const auto room = free_.emplace(offset, used_.extract(offset).mapped()).first;
+  const auto join_next = [&](auto first) {
+    if (const auto next = free_.extract(first->first + first->second))
+      first->second += next.mapped();
+  };
+  join_next(room);
+  if (room != free_.begin()) join_next(std::prev(room));
 }
 
 uint64_t Arena::bytes_for(const Sidecar& sidecar) {
-  return aligned(sidecar.bytes().size()) + sidecar.table().span_count * sizeof(uwt_mapping);
+  return aligned(sidecar.bytes().size()) +
+         std::max(sidecar.table().span_count, 1U) * sizeof(uwt_mapping);
 }
 
 std::vector<uwt_mapping> mappings_of(const Sidecar& sidecar, uint32_t offset, uint64_t bias,
@@ -76,6 +95,13 @@ uwt_process process_record(const Arch& arch, const Arch& kernel) {
     }
   }
   return process;
+}
+
+void read_saved_registers(const uwt_process& process, Bytes saved,
+                          FunctionRef<void(Register, uint64_t)> visit) {
+  visit(kPc, ByteReader(saved, process.pc_offset).sized(process.word_size));
+  for (Register reg = 0; reg < process.register_count; ++reg)
+    visit(reg, ByteReader(saved, process.register_offsets[reg]).sized(process.word_size));
 }
 
 }  // namespace unspool

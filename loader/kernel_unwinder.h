@@ -1,15 +1,17 @@
 // Our eBPF unwinder in the running kernel, and the tables and processes that it knows.
 #pragma once
 
-#include <chrono>
 #include <deque>
-#include <map>
 
 #include "loader/deployment.h"
 #include "loader/kernel_object.h"
 
 namespace unspool {
 
+// The clock of the unwinder's stacks.
+uint64_t monotonic_nanoseconds();
+
+// One thread may read samples while another changes tables and processes.
 class KernelUnwinder {
  public:
   enum class Trigger : uint8_t { perf_event, request };
@@ -22,44 +24,82 @@ class KernelUnwinder {
   // Attach its program to perf events, or else run() it to sample the calling thread.
   const KernelObject& object() const { return object_; }
 
-  // Returns the offset to give mappings_of().
+  // Returns the offset to give mappings_of(). Throws if there is no room, as do the next two.
   uint32_t add_table(const Sidecar& sidecar) { return arena_.add(sidecar.bytes()); }
 
-  // Says, or says anew, what a process has mapped. Returns the generation that its stacks will
-  // have.
-  uint32_t set_process(uint32_t pid, const Arch& arch, std::vector<uwt_mapping> mappings);
-  uint32_t start_generation(uint32_t pid);  // drops its cached rules
+  // Code that has one row throughout. The row is UWT_CONFIRMED, and tracks only frame pointers.
+  uwt_mapping mapping_with_row(Range range, const Arch& arch, const Row& row);
+
+  // Says, or says anew, what a process has mapped, while it runs the program that has that `image`.
+  void set_process(uint32_t pid, const Arch& arch, std::vector<uwt_mapping> mappings,
+                   uint64_t image = 0);
+  void start_generation(uint32_t pid);  // drops its cached rules
   void forget_process(uint32_t pid);
 
-  // Visits the stacks that are waiting. Each is cut off after its last frame. Nothing signals them,
-  // so call this on a timer.
-  void drain(FunctionRef<void(const uwt_stack&)> visit);
+  // Those of a table that was added, to be changed before any process has it.
+  std::span<uwt_opcode> opcodes_of(const Sidecar& sidecar, uint32_t offset) const {
+    return arena_.array_at<uwt_opcode>(offset + sidecar.table().view.opcodes,
+                                       sidecar.opcodes().size());
+  }
+  void remove_table(uint32_t offset);  // that no process has any more
+
+  // The rule that a stack of that generation found at `address`, or null.
+  const uwt_opcode* rule_at(uint32_t generation, uint64_t address) const;
+  const uwt_opcode* rule_in(const uwt_mapping& mapping, uint64_t address) const;
+
+  // Reuses the room of what was removed or replaced before `time`. Every stack taken by then has to
+  // be finished with.
+  void reclaim(uint64_t time);
+
+  // Returns a time by which every sample that was begun has reached the ring buffers.
+  uint64_t settle() const;
+
+  // Visits the stacks that are waiting, each with the kernel's frames. Nothing signals them, so
+  // call this on a timer.
+  using StackVisitor = FunctionRef<void(const uwt_stack&, std::span<const uint64_t> kernel_pcs)>;
+  void drain(StackVisitor visit = {});
+
+  // Visits each uwt_handover and uwt_page. The descriptor is signalled when one should be read
+  // soon.
+  void drain_copies(FunctionRef<void(const uwt_copy&)> visit);
+  int copies_descriptor() const { return bpf_map__fd(object_.map("copies")); }
 
   uint64_t lost_samples() const;
 
  private:
-  using Clock = std::chrono::steady_clock;
+  using RecordVisitor = FunctionRef<void(Bytes)>;
 
-  // Room in the arena for a list of mappings.
-  struct Slot {
-    uint32_t offset;
-    size_t size;
-    Clock::time_point retired_at;
+  class Ring {
+   public:
+    explicit Ring(const bpf_map* map);
+    void drain(RecordVisitor visit);
+
+   private:
+    std::unique_ptr<RecordVisitor> visit_ = std::make_unique<RecordVisitor>();
+    std::unique_ptr<ring_buffer, decltype(&ring_buffer__free)> ring_{nullptr, ring_buffer__free};
   };
 
-  uint32_t store_list(uint32_t pid, Bytes list);
-  void retire_list(uint32_t pid);
-  uint32_t publish(uint32_t pid, uwt_process process);
+  // A table, or the list of mappings of a generation.
+  struct Withdrawn {
+    uint64_t time;
+    uint32_t offset;
+    uint32_t generation = 0;
+  };
+
+  std::span<const uwt_mapping> list_of(uint32_t generation) const;
+  void withdraw_list(uint32_t pid);
+  void publish(uint32_t pid, uwt_process process, std::span<const uwt_mapping> mappings);
 
   KernelObject object_{unwinder_object_file().bytes};
   LoadReport report_;
-  std::span<uint8_t> arena_bytes_;
   Arena arena_;
-  std::map<uint32_t, Slot> lists_;              // by process
-  std::map<size_t, std::deque<Slot>> retired_;  // by size
-  std::span<const uint8_t> workspaces_;
-  std::unique_ptr<FunctionRef<void(const uwt_stack&)>> visit_;
-  std::unique_ptr<ring_buffer, decltype(&ring_buffer__free)> stacks_{nullptr, ring_buffer__free};
+  std::span<const volatile uwt_workspace> workspaces_;
+  Ring stacks_;
+  Ring copies_;
+  std::unordered_map<uint32_t, uwt_process> processes_;
+  std::unordered_map<uint32_t, std::span<const uwt_mapping>> lists_;  // by generation
+  std::map<std::string, uint32_t> lone_rules_;                        // offsets, by their bytes
+  std::deque<Withdrawn> withdrawn_;
   uint32_t generation_ = 0;
 };
 

@@ -112,13 +112,11 @@ void call_at_depth(unsigned depth, FunctionRef<void()> work) { link_at(depth)(de
                                                            std::span<const OwnModule> modules) {
   std::vector<uint64_t> pcs;
   unwinder.object().run();
-  unwinder.drain([&](const uwt_stack& stack) {
+  unwinder.drain([&](const uwt_stack& stack, std::span<const uint64_t> /*kernel_pcs*/) {
     pcs.assign(stack.pcs, stack.pcs + (stack.end == UWT_ROOT ? stack.depth : 0));
   });
   if (pcs.empty()) {
-    fail(
-        "the unwinder did not reach the root of our own stack; it must run in the first PID "
-        "namespace");
+    fail("the unwinder did not reach the root of our own stack");
   }
   // The two walks leave this function from different calls.
   const std::vector<uint64_t> host = walk_own_stack(modules);
@@ -150,8 +148,7 @@ Measurement measure_unwinder(uint64_t table_bytes) {
   Measurement measurement{unwinder.report(), 0, 0};
   call_at_depth(kDepth, [&] {
     measurement.frames = sample_and_compare(unwinder, modules).size();
-    const double time =
-        nanoseconds_per_run(unwinder.object(), [&] { unwinder.drain([](const uwt_stack&) {}); });
+    const double time = nanoseconds_per_run(unwinder.object(), [&] { unwinder.drain(); });
     measurement.ns_per_frame = time / static_cast<double>(measurement.frames);
   });
   return measurement;

@@ -3,6 +3,8 @@
 namespace unspool {
 namespace {
 
+constexpr uint64_t kSavedRegisters = 1 << 20;  // the address of the task's struct pt_regs
+
 template <class T>
 std::span<uint8_t> memory_of(T& object) {
   return {reinterpret_cast<uint8_t*>(&object), sizeof object};
@@ -55,10 +57,15 @@ uint64_t Simulation::run_helper(int32_t helper, Interpreter::Arguments arguments
     case BPF_FUNC_map_lookup_elem: return map_values_.at(arguments[0]);
     case BPF_FUNC_probe_read_user:
       return read_(arguments[2], interpreter_.writable(arguments[0], arguments[1])) ? 0 : -EFAULT;
-    case BPF_FUNC_probe_read_kernel:
-      std::ranges::copy(slice(kernel_registers_, 0, arguments[1]),
-                        interpreter_.writable(arguments[0], arguments[1]).begin());
+    case BPF_FUNC_task_pt_regs: return kSavedRegisters;
+    case BPF_FUNC_probe_read_kernel: {
+      const std::span<uint8_t> buffer = interpreter_.writable(arguments[0], arguments[1]);
+      // Of the task's other fields, a walk needs only that they are set.
+      std::ranges::fill(buffer, 1);
+      if (arguments[2] == kSavedRegisters)
+        std::ranges::copy(slice(kernel_registers_, 0, buffer.size()), buffer.begin());
       return 0;
+    }
     case BPF_FUNC_ringbuf_output:
       std::ranges::copy(interpreter_.readable(arguments[1], std::min(arguments[2], sizeof output_)),
                         memory_of(output_).begin());
@@ -67,8 +74,9 @@ uint64_t Simulation::run_helper(int32_t helper, Interpreter::Arguments arguments
     case BPF_FUNC_get_current_pid_tgid:
     case BPF_FUNC_get_smp_processor_id:
     case BPF_FUNC_ktime_get_ns:
+    case BPF_FUNC_get_current_task:
     case BPF_FUNC_get_current_task_btf:
-    case BPF_FUNC_task_pt_regs: return 0;
+    case BPF_FUNC_get_stack: return 0;
     default: fail("the simulation has no eBPF helper {}", helper);
   }
 }

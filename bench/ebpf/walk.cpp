@@ -78,7 +78,7 @@ void run() {
   KernelUnwinder ours = unwinder_for_self(modules);
   KernelObject baseline = load_baseline(modules);
   const auto& theirs = *reinterpret_cast<const baseline_stack*>(baseline.share("stack").data());
-  const auto drain = [&] { ours.drain([](const uwt_stack&) {}); };
+  const auto drain = [&] { ours.drain(); };
 
   call_at_depth(kDepth, [&] {
     const std::vector<uint64_t> pcs = sample_and_compare(ours, modules);
@@ -93,6 +93,7 @@ void run() {
                                             [&] {
                                               drain();
                                               ours.start_generation(getpid());
+                                              ours.reclaim(monotonic_nanoseconds());
                                             }) /
                         frames;
     fmt::print(

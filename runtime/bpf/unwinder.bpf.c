@@ -1,304 +1,199 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Unwinds the user stack of the current thread, and writes it to a ring buffer.
-//
-// What makes an unwinder slow is helper calls, so a frame normally makes none: rules come from a
-// cache, tables are read in place from one large map value, and the stack is read a page at a time.
-#include <linux/bpf.h>
-
-#include <bpf/bpf_helpers.h>
-
-#include "runtime/bpf/unwinder.h"
-#include "runtime/step.h"
+// A profiler's kernel half. It walks each stack as far as its tables go, and sends the frames. If
+// those stop short of the root, it first sends the registers and a copy of the stack, from which
+// the host can finish the walk.
+#include "runtime/bpf/walk.h"
 
 char uwt_license[] SEC("license") = "Dual MIT/GPL";
 
-const volatile struct uwt_config config = {.arena_limit = 4096};
+enum {
+  // The end of a first thread's stack is known. That of any other is where pages cannot be read,
+  // but nor can those of a large buffer that was never touched.
+  LONGEST_COPY = 512 << 10,
+  LONGEST_BLIND_COPY = 128 << 10,
+  MOST_MISSING_PAGES = 17,
+  LARGEST_STACK = 8 << 20,
+  OTHER_STACK_COPY = 16 << 10,
+  DEEPEST_SWITCH = 2 << 10,  // from a frame pointer down to the return address of a switch
+  MOST_LINKS = 64,
+  RED_ZONE = 128,
+  QUIET_NANOSECONDS = 10 * 1000 * 1000,
+};
 
-// Sidecars and lists of mappings. The loader sets the size, and writes through mmap.
 struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(max_entries, 1);
-  __uint(key_size, sizeof(uint32_t));
-  __uint(value_size, 4096 + UWT_ARENA_SLACK);
-} arena SEC(".maps");
-
-struct {
-  __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(max_entries, 4096);
-  __type(key, uint32_t);
-  __type(value, struct uwt_process);
-} processes SEC(".maps");
-
-// The loader sets the count to the number of possible CPUs.
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(max_entries, 1);
-  __uint(key_size, sizeof(uint32_t));
-  __uint(value_size, sizeof(struct uwt_workspace));
-} workspaces SEC(".maps");
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 4 << 20);
+} stacks SEC(".maps");
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
   __uint(max_entries, 16 << 20);
-} stacks SEC(".maps");
+} copies SEC(".maps");
 
-struct walk {
-  struct uwt_workspace* work;
-  struct uwt_arena arena;
+// The verifier forgets what goes through map memory, so it need not follow each count.
+struct copier {
+  struct uwt_copy copy;
+  uint64_t next_page;
+  uint64_t missing_pages;  // in a row
+  uint64_t may_miss;
+  uint64_t first_sp;  // these two bound the first copy
+  uint64_t first_end;
+  uint64_t link;     // a frame pointer
+  uint64_t image;    // of the last copy
+  uint64_t repeats;  // how many before it were of that image too
 };
 
-UWT_INLINE uint64_t load_word(const void* word, unsigned size) {
-  return size == 4 ? *(const uint32_t*)word : *(const uint64_t*)word;
-}
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, uint32_t);
+  __type(value, struct copier);
+} copiers SEC(".maps");
 
-// Reads the word at `distance` from the window into work->word, and moves the window there if it is
-// aligned. A window lies within a page, so it never runs off the mapped stack.
-static __noinline long read_word_slowly(struct uwt_workspace* work, uint64_t distance,
-                                        uint64_t size) {
-  const uint64_t address = work->window_start + distance;
-  work->word = 0;
-  if (address & (size - 1)) return bpf_probe_read_user(&work->word, size, (void*)address);
-  const uint64_t offset = address & (UWT_WINDOW_SIZE - size);
-  const long failed = bpf_probe_read_user(work->window, UWT_WINDOW_SIZE, (void*)(address - offset));
-  if (failed) {
-    work->window_start = ~address;
-    return failed;
+static long copy_page(uint64_t index, struct copier* const* context) {
+  struct copier* copier = *context;
+  struct uwt_page* page = bpf_ringbuf_reserve(&copies, sizeof *page, 0);
+  if (!page) return 1;
+  page->copy = copier->copy;
+  page->address = copier->next_page;
+  copier->next_page += UWT_COPY_PAGE_SIZE;
+  if (bpf_probe_read_user(page->bytes, sizeof page->bytes, (void*)page->address)) {
+    bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
+    return ++copier->missing_pages > copier->may_miss;
   }
-  work->window_start = address - offset;
-  work->word = load_word((const uint8_t*)work->window + offset, size);
+  copier->missing_pages = 0;
+  bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
   return 0;
 }
 
-UWT_INLINE bool uwt_read_word(void* memory, uint64_t address, unsigned word_size, uint64_t* word) {
-  struct uwt_workspace* work = memory;
-  uint64_t offset = address - work->window_start;
-  UWT_OPAQUE(offset);
-  uint64_t value;
-  if (UWT_RARELY(offset > UWT_WINDOW_SIZE - word_size)) {
-    if (read_word_slowly(work, offset, word_size)) return false;
-    value = work->word;
-  } else {
-    UWT_OPAQUE(offset);
-    value = load_word((const uint8_t*)work->window + offset, word_size);
-    UWT_OPAQUE(value);
-  }
-  *word = value;
-  return true;
+UWT_INLINE void copy_pages(struct copier* copier, uint64_t begin, uint64_t end, uint64_t may_miss) {
+  copier->next_page = begin & -(uint64_t)UWT_COPY_PAGE_SIZE;
+  copier->missing_pages = 0;
+  copier->may_miss = may_miss;
+  const uint64_t pages = (end - copier->next_page + UWT_COPY_PAGE_SIZE - 1) / UWT_COPY_PAGE_SIZE;
+  bpf_loop(pages, copy_page, &copier, 0);
 }
 
-static __noinline bool find_mapping(const struct walk* walk, uint64_t address) {
-  struct uwt_workspace* work = walk->work;
-  // The verifier forgets what goes through map memory, so it need not try every index.
-  volatile uint32_t* first = &work->search_first;
-  volatile uint32_t* count = &work->search_count;
-  const void* item;
-  *first = work->mappings;
-  *count = work->mapping_count;
-#pragma nounroll
-  for (unsigned step = 0; step < UWT_MAPPING_BITS && *count > 1; ++step) {
-    const uint32_t half = *count / 2;
-    const uint64_t middle = *first + half * sizeof work->mapping;
-    if (!uwt_reach(walk->arena, middle, &item)) return false;
-    if (((const struct uwt_mapping*)item)->start <= address) *first = middle;
-    *count -= half;
-  }
-  if (*count == 0 || !uwt_reach(walk->arena, *first, &item)) return false;
-  work->mapping = *(const struct uwt_mapping*)item;
-  return address - work->mapping.start < work->mapping.size;
+UWT_INLINE bool is_readable(uint64_t address) {
+  uint8_t byte;
+  return bpf_probe_read_user(&byte, sizeof byte, (void*)address) == 0;
 }
 
-UWT_INLINE long stop(struct uwt_workspace* work, enum uwt_status status) {
-  work->stack.end = status;
-  return 1;
+// Waking the reader takes an interrupt, which costs more than a whole walk, so it mostly uses a
+// timer. It is woken when it has something to learn: at the first copy for a while, and for a new
+// process that lives long enough to be sampled twice.
+UWT_INLINE uint64_t choose_wakeup(struct copier* copier, const struct uwt_workspace* work) {
+  copier->repeats = copier->image == work->image.id ? copier->repeats + 1 : 0;
+  copier->image = work->image.id;
+  const bool is_news = work->stack.time - copier->copy.time > QUIET_NANOSECONDS ||
+                       (work->stack.generation == 0 && copier->repeats == 1);
+  const bool is_filling = bpf_ringbuf_query(&copies, BPF_RB_AVAIL_DATA) >
+                          bpf_ringbuf_query(&copies, BPF_RB_RING_SIZE) / 4;
+  return is_news || is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
-// The cache holds the rules of return addresses. Any other PC gets a salt that no key was made
-// with, and so misses without a test of its own. Keys of two generations coincide once in 2^64.
-UWT_INLINE void choose_salt(struct uwt_workspace* work) {
-  work->salt = work->regs.after_call ? work->generation_salt : ~work->generation_salt;
+UWT_INLINE bool read_unknown_process(struct uwt_workspace* work) {
+  const struct uwt_process* native = (const void*)&config.native;
+  UWT_OPAQUE(native);  // or the compiler would use the values that the loader replaces
+  return config.native.word_size == 4 ? uwt_read_user_registers(work, native, 4)
+                                      : uwt_read_user_registers(work, native, 8);
 }
 
-UWT_INLINE struct uwt_cached_rule* slot_for(struct uwt_workspace* work, uint64_t key) {
-  return &work->cache[(uint32_t)key * 0x9e3779b1 >> (32 - UWT_CACHE_BITS)];
+// Returns the end of the copy.
+UWT_INLINE uint64_t copy_stack(struct copier* copier, uint64_t sp, uint64_t below, uint64_t top) {
+  const bool is_blind = top - sp >= LARGEST_STACK;
+  uint64_t size = is_blind ? LONGEST_BLIND_COPY : top - sp + sizeof(uint64_t);
+  if (size > LONGEST_COPY) size = LONGEST_COPY;
+  copy_pages(copier, sp - below, sp + size, is_blind ? MOST_MISSING_PAGES : UINT32_MAX);
+  return sp + size;
 }
 
-// Puts the rule for `address` into its slot, or returns 1 to end the walk.
-static __noinline long fill_slot(const struct walk* walk, uint64_t address,
-                                 struct uwt_cached_rule* rule, uint64_t key) {
-  struct uwt_workspace* work = walk->work;
-  if (UWT_RARELY(address - work->mapping.start >= work->mapping.size) &&
-      !find_mapping(walk, address)) {
-    return stop(work, UWT_NO_MODULE);
-  }
-  const struct uwt_view* view = &work->mapping.view;
-  const struct uwt_opcode* opcode;
-  if (!uwt_find_opcode(walk->arena, view, address - work->mapping.span_start, &opcode)) {
-    return stop(work, UWT_NO_RULE);
-  }
-  __builtin_memcpy(__builtin_assume_aligned(&rule->opcode, 8), __builtin_assume_aligned(opcode, 8),
-                   sizeof *opcode);
-  rule->key = key;
-  rule->moves = view->moves;
-  return 0;
+static long follow_frame_pointer(uint64_t index, struct copier* const* context) {
+  struct copier* copier = *context;
+  return copier->link - copier->first_sp >= copier->first_end - copier->first_sp ||
+         bpf_probe_read_user(&copier->link, sizeof copier->link, (void*)copier->link);
 }
 
-UWT_INLINE long execute(const struct walk* walk, const struct uwt_cached_rule* rule,
-                        unsigned word_size) {
-  struct uwt_workspace* work = walk->work;
-  const struct uwt_stepper stepper = {work, word_size};
-  const enum uwt_status status =
-      uwt_execute(stepper, &rule->opcode, &walk->arena, &rule->moves, &work->regs, &work->pending);
-  choose_salt(work);
-  return status == UWT_OK ? 0 : stop(work, status);
-}
-
-// Out of line, so that the common step keeps its few values in registers.
-static __noinline long execute_32(const struct walk* walk, const struct uwt_cached_rule* rule) {
-  return execute(walk, rule, 4);
-}
-static __noinline long execute_64(const struct walk* walk, const struct uwt_cached_rule* rule) {
-  return execute(walk, rule, 8);
-}
-
-UWT_INLINE long execute_slowly(const struct walk* walk, const struct uwt_cached_rule* rule,
-                               unsigned word_size) {
-  return word_size == 4 ? execute_32(walk, rule) : execute_64(walk, rule);
-}
-
-// An interrupted instruction has the rule of a return to the byte after its first.
-UWT_INLINE long unwind_interrupted_frame(const struct walk* walk, unsigned word_size) {
-  struct uwt_workspace* work = walk->work;
-  const uint64_t key = (work->regs.pc + 1) ^ work->generation_salt;
-  struct uwt_cached_rule* rule = slot_for(work, key);
-  if (rule->key != key && fill_slot(walk, work->regs.pc, rule, key)) return 1;
-  return execute_slowly(walk, rule, word_size);
-}
-
-// Returns 1 to end the walk.
-UWT_INLINE long unwind_frame(uint64_t depth, const struct walk* walk, unsigned word_size) {
-  struct uwt_workspace* work = walk->work;
-  const uint64_t pc = work->regs.pc;
-  work->stack.pcs[depth % UWT_MAX_FRAMES] = pc;
-  const uint64_t key = pc ^ work->salt;
-  struct uwt_cached_rule* rule = slot_for(work, key);
-  UWT_OPAQUE(rule);
-  if (rule->key != key) {
-    if (UWT_RARELY(!work->regs.after_call)) return unwind_interrupted_frame(walk, word_size);
-    long stopped = fill_slot(walk, pc - 1, rule, key);
-    UWT_OPAQUE(stopped);
-    if (stopped) return stopped;
-  }
-  if (UWT_RARELY(rule->opcode.command != UWT_FROM_STACK))
-    return execute_slowly(walk, rule, word_size);
-  const struct uwt_stepper stepper = {work, word_size};
-  const enum uwt_status status = uwt_step_plain(stepper, &rule->opcode, false, &work->regs);
-  return status == UWT_OK ? 0 : stop(work, status);
-}
-
-static long unwind_frame_32(uint64_t depth, const struct walk* walk) {
-  return unwind_frame(depth, walk, 4);
-}
-static long unwind_frame_64(uint64_t depth, const struct walk* walk) {
-  return unwind_frame(depth, walk, 8);
-}
-
-UWT_INLINE uint64_t kernel_register(const struct uwt_workspace* work, uint64_t offset,
-                                    unsigned word_size) {
-  const uint8_t* saved = (const uint8_t*)work->kernel_registers;
-  return load_word(saved + (offset & (sizeof work->kernel_registers - word_size)), word_size);
-}
-
-// The registers that the thread had when it last left user space, wherever the sample caught it.
-UWT_INLINE bool read_user_registers(struct uwt_workspace* work, const struct uwt_process* process,
-                                    unsigned word_size) {
-  const void* saved = (const void*)bpf_task_pt_regs(bpf_get_current_task_btf());
-  const uint64_t size = process->kernel_registers_size % sizeof work->kernel_registers;
-  if (bpf_probe_read_kernel(work->kernel_registers, size, saved)) return false;
-
-  const unsigned count = process->register_count;
-#pragma unroll
-  for (unsigned i = 0; i < UWT_REGISTERS; ++i) {
-    if (i % 8 == 0 && i >= count) break;
-    work->regs.values[i] = kernel_register(work, process->register_offsets[i], word_size);
-  }
-  work->regs.valid = ((uint64_t)1 << count % 64) - 1;
-  work->regs.pc_mask = process->pc_mask;
-  if (word_size == 8) work->regs.pc_mask |= uwt_mask_up_to(work->regs.values[UWT_SP]);
-  work->regs.pc = kernel_register(work, process->pc_offset, word_size) & work->regs.pc_mask;
-  work->regs.vector_granules = process->vector_granules;
-  work->regs.after_call = 0;
-  return work->regs.values[UWT_SP] != 0;
-}
-
-UWT_INLINE void walk_stack(const struct walk* walk, const struct uwt_process* process,
-                           unsigned word_size) {
-  struct uwt_workspace* work = walk->work;
-  work->stack.end = UWT_NO_USER_STATE;
-  if (!read_user_registers(work, process, word_size)) return;
-  if (work->generation != process->generation) work->mapping.size = 0;
-  work->generation = process->generation;
-  const uint64_t spread = process->generation * 0x9e3779b97f4a7c15;
-  work->generation_salt = (spread ^ spread >> 32) * 0xbf58476d1ce4e5b9;
-  work->mappings = process->mappings;
-  work->mapping_count = process->mapping_count;
-  work->window_start = ~work->regs.values[UWT_SP];
-  choose_salt(work);
-
-  work->stack.end = UWT_DEPTH_LIMIT;
-  work->stack.depth =
-      bpf_loop(UWT_MAX_FRAMES, word_size == 4 ? unwind_frame_32 : unwind_frame_64, (void*)walk, 0);
-  // A null address is in no module, so no frame has to pay for this test.
-  if (work->stack.end == UWT_NO_MODULE && uwt_is_past_root(&work->regs)) {
-    work->stack.end = UWT_ROOT;
-    --work->stack.depth;
-  }
-}
-
-// The process in the high half, and the thread in the low one.
-UWT_INLINE uint64_t current_ids(void) {
-  if (config.namespace_inode == 0) return bpf_get_current_pid_tgid();
-  struct bpf_pidns_info ids;
-  bpf_get_ns_current_pid_tgid(config.namespace_device, config.namespace_inode, &ids, sizeof ids);
-  return (uint64_t)ids.tgid << 32 | ids.pid;
-}
-
-UWT_INLINE int sample(void) {
-  const uint64_t ids = current_ids();
-  const uint32_t pid = ids >> 32;
-  const uint32_t cpu = bpf_get_smp_processor_id();
+// A wrong row may have led the walk astray well before it stopped, so the host should start afresh,
+// and the copy begins at the first frame. If the walk got beyond that copy, another begins where it
+// stopped. This is global, so that it is verified once.
+__noinline int hand_over(void) {
   const uint32_t zero = 0;
-  const struct uwt_process* process = bpf_map_lookup_elem(&processes, &pid);
-  struct uwt_workspace* work = bpf_map_lookup_elem(&workspaces, &cpu);
-  const uint8_t* tables = bpf_map_lookup_elem(&arena, &zero);
-  if (!work || !tables) return 0;
+  struct copier* copier = bpf_map_lookup_elem(&copiers, &zero);
+  struct uwt_workspace* work = uwt_workspace();
+  if (!copier || !work) return 0;
+  if (work->stack.generation == 0 && !read_unknown_process(work)) return 0;
+  const uint64_t top = work->image.stack_top;
+  const uint64_t last_sp = work->regs.values[UWT_SP];
+  const bool is_too_deep = work->stack.end == UWT_DEPTH_LIMIT;
+  if (is_too_deep && top - last_sp - LONGEST_BLIND_COPY < LARGEST_STACK) return 0;
 
-  work->stack.time = bpf_ktime_get_ns();
-  work->stack.pid = pid;
-  work->stack.tid = ids;
-  work->stack.generation = process ? process->generation : 0;
-  work->stack.depth = 0;
-  work->stack.end = UWT_NO_MODULE;
-  const struct walk walk = {work, {tables, config.arena_limit}};
-  if (process && process->word_size == 4) {
-    walk_stack(&walk, process, 4);
-  } else if (process) {
-    walk_stack(&walk, process, 8);
+  struct uwt_handover* handover = bpf_ringbuf_reserve(&copies, sizeof *handover, 0);
+  if (!handover) return 0;
+  const uint64_t wakeup = choose_wakeup(copier, work);
+  copier->copy = (struct uwt_copy){work->stack.time, work->stack.tid, true};
+  handover->copy = (struct uwt_copy){work->stack.time, work->stack.tid, false};
+  handover->image = work->image.id;
+  handover->regs = work->regs;
+  __builtin_memcpy(handover->kernel_registers, work->kernel_registers,
+                   sizeof work->kernel_registers);
+  bpf_ringbuf_submit(handover, wakeup);
+
+  const uint64_t sp = copier->first_sp = work->first_sp;
+  copier->first_end = is_too_deep ? sp : copy_stack(copier, sp, RED_ZONE, top);
+  const uint64_t size = copier->first_end - sp;
+  const uint64_t useful = top - sp < size ? size : size / 2;  // the rest is for the frames to come
+  if (last_sp - sp >= useful && is_readable(last_sp)) {
+    copy_stack(copier, last_sp, DEEPEST_SWITCH, top);
+    return 0;
   }
 
-  uint64_t size = offsetof(struct uwt_stack, pcs) + work->stack.depth * sizeof(uint64_t);
+  // After a switch of stacks, as from a goroutine to C, frame pointers lead back to the other.
+  copier->link = work->regs.values[UWT_FP];
+  bpf_loop(MOST_LINKS, follow_frame_pointer, &copier, 0);
+  if (copier->link - sp >= size && is_readable(copier->link))
+    copy_pages(copier, copier->link - DEEPEST_SWITCH, copier->link + OTHER_STACK_COPY, 1);
+  return 0;
+}
+
+// A wrong row can find a zero too, so a null return address is the root only on the loader's word.
+UWT_INLINE bool is_finished(struct uwt_workspace* work) {
+  if (work->stack.end != UWT_ROOT) return work->stack.end == UWT_NO_USER_STATE;
+  if (!uwt_is_past_root(&work->regs)) return true;
+  const uint64_t last = work->stack.pcs[(work->stack.depth - 1U) % UWT_MAX_FRAMES];
+  const uint64_t key = (last + (work->stack.depth == 1)) ^ work->generation_salt;
+  const struct uwt_cached_rule* rule = uwt_shift_to_slot(work, key)->cache;
+  return rule->key == key && (rule->opcode.flags & UWT_CONFIRMED) != 0;
+}
+
+UWT_INLINE int sample(void* context, bool adds_kernel_frames) {
+  struct uwt_workspace* work = uwt_workspace();
+  if (!work) return 0;
+  volatile uint64_t* turns = &work->turns;
+  *turns |= 1;
+  uwt_walk_current(work);
+  if (!is_finished(work)) hand_over();
+
+  uint64_t depth = work->stack.depth;
+  UWT_OPAQUE(depth);
+  if (depth > UWT_MAX_FRAMES) depth = 0;
+  uint64_t size = offsetof(struct uwt_stack, pcs) + depth * sizeof(uint64_t);
+  if (adds_kernel_frames) {
+    const long added = bpf_get_stack(context, &work->stack.pcs[depth],
+                                     UWT_MAX_KERNEL_FRAMES * sizeof(uint64_t), 0);
+    if (added > 0) size += added;
+  }
   UWT_OPAQUE(size);
-  // Waking the reader takes an interrupt, which costs more than a whole walk. It uses a timer.
   if (size > sizeof work->stack ||
       bpf_ringbuf_output(&stacks, &work->stack, size, BPF_RB_NO_WAKEUP))
     ++work->lost_samples;
+  ++*turns;
   return 0;
 }
 
 SEC("perf_event")
-int on_sample(void* context) { return sample(); }
+int on_sample(void* context) { return sample(context, true); }
 
 // The same, for BPF_PROG_TEST_RUN, which cannot run a perf_event program.
 SEC("raw_tp")
-int on_request(void* context) { return sample(); }
+int on_request(void* context) { return sample(context, false); }

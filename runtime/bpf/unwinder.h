@@ -19,16 +19,13 @@ enum {
   UWT_MAPPING_BITS = 13,
   UWT_MAX_MAPPINGS = 1 << UWT_MAPPING_BITS,
   UWT_MAX_KERNEL_REGISTERS = 64,
+  UWT_MAX_KERNEL_FRAMES = 127,
+  UWT_COPY_PAGE_SIZE = 4096,
+  // A flag of an opcode in the arena, never in a file. The loader vouches for the rule, so a null
+  // return address that it finds is the root.
+  UWT_CONFIRMED = 128,
   // The arena goes on this far past `arena_limit`, for the longest read from one offset.
   UWT_ARENA_SLACK = (8 << UWT_MAX_PAGE_SHIFT) + 64,
-};
-
-// The read-only data of the program, set before it is loaded.
-struct uwt_config {
-  uint64_t arena_limit;
-  // The PID namespace in which processes are numbered, or zeros for the first.
-  uint64_t namespace_device;
-  uint64_t namespace_inode;
 };
 
 // One span of one table, where a process has it. Lists of these lie in the arena, by address.
@@ -55,9 +52,25 @@ struct uwt_process {
   uint16_t pc_offset;
   uint16_t register_offsets[UWT_REGISTERS];
   uint16_t vector_granules;  // as in struct uwt_registers
+  uint64_t image;            // unless zero, the record holds only while uwt_image.id is this
 };
 
-// A record in the `stacks` ring buffer. It is cut off after `depth` frames.
+// The read-only data of the program, set before it is loaded.
+struct uwt_config {
+  uint64_t arena_limit;
+  uint64_t namespace_device;  // unused
+  uint64_t namespace_inode;   // of the PID namespace that numbers processes, or zero for the first
+  struct uwt_process native;  // where to find the registers of a process that has no record
+};
+
+// The program that a process is running.
+struct uwt_image {
+  uint64_t id;         // never zero, and another after each exec
+  uint64_t stack_top;  // of its first thread
+};
+
+// A record in the `stacks` ring buffer. After `depth` frames of the user's come those of the
+// kernel, innermost first, and the record is cut off after them.
 struct uwt_stack {
   uint64_t time;
   uint32_t tid;
@@ -65,7 +78,28 @@ struct uwt_stack {
   uint32_t generation;
   uint16_t depth;
   uint16_t end;  // enum uwt_status
-  uint64_t pcs[UWT_MAX_FRAMES];
+  uint64_t pcs[UWT_MAX_FRAMES + UWT_MAX_KERNEL_FRAMES];
+};
+
+// A walk that does not reach the root is handed over in the `copies` ring buffer, before its stack
+// is sent: as one uwt_handover, and then pages of the stack. Both begin with this.
+struct uwt_copy {
+  uint64_t time;  // these two are the stack's
+  uint32_t tid;
+  uint32_t is_page;
+};
+
+struct uwt_handover {
+  struct uwt_copy copy;
+  uint64_t image;
+  struct uwt_registers regs;  // of the last frame, or at the depth limit of the next
+  uint64_t kernel_registers[UWT_MAX_KERNEL_REGISTERS];  // of the first, as struct pt_regs
+};
+
+struct uwt_page {
+  struct uwt_copy copy;
+  uint64_t address;
+  uint8_t bytes[UWT_COPY_PAGE_SIZE];
 };
 
 // The rule for a return address.
@@ -82,6 +116,9 @@ struct uwt_workspace {
   uint64_t salt;  // what turns `regs.pc` into a key of the cache
   uint64_t generation_salt;
   uint64_t lost_samples;  // that found the ring buffer full
+  uint64_t turns;         // odd while a sample is being taken
+  struct uwt_image image;
+  uint64_t first_sp;
   uint32_t generation;
   uint32_t mappings;
   uint32_t mapping_count;

@@ -28,7 +28,7 @@ class InKernel : public testing::Test {
   std::pair<unsigned, uwt_status> depth_and_end() {
     std::pair result(0U, UWT_OK);
     unwinder_->object().run();
-    unwinder_->drain([&](const uwt_stack& stack) {
+    unwinder_->drain([&](const uwt_stack& stack, std::span<const uint64_t> /*kernel_pcs*/) {
       result = {stack.depth, static_cast<uwt_status>(stack.end)};
     });
     return result;
@@ -102,7 +102,7 @@ std::vector<uint64_t> sample_child(std::string path, const Sidecar& sidecar, uns
   std::vector<uint64_t> pcs;
   for (int attempt = 0; attempt < 500 && pcs.empty(); ++attempt) {
     usleep(10'000);
-    unwinder.drain([&](const uwt_stack& stack) {
+    unwinder.drain([&](const uwt_stack& stack, std::span<const uint64_t> /*kernel_pcs*/) {
       if (stack.end == UWT_ROOT && stack.depth == depth) pcs.assign(stack.pcs, stack.pcs + depth);
     });
   }

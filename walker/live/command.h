@@ -3,14 +3,12 @@
 
 #include <sys/types.h>
 
-#include <csignal>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/parallel.h"
 #include "base/system.h"
+#include "walker/live/signals.h"
 
 namespace unspool {
 
@@ -29,28 +27,11 @@ class ChildCommand {
   std::optional<int> status();
 
  private:
-  void handle(int signal, sighandler_t handler);
-
-  std::map<int, struct sigaction> replaced_;
+  SignalScope signals_;
   std::string name_;
   pid_t pid_;
   Descriptor channel_;
   std::optional<int> status_;
-};
-
-// Holds threads still as a debugger would, so that their parents see no stop.
-class Pauses {
- public:
-  // Does nothing to a thread that is gone, or that has a debugger already.
-  void hold(pid_t process, pid_t thread);
-
-  // Never waits: a thread that has not stopped yet is left for a later call.
-  void release_unless(FunctionRef<bool(pid_t process)> must_wait);
-
-  bool empty() const { return held_.empty(); }
-
- private:
-  std::map<pid_t, pid_t> held_;  // the process of each thread
 };
 
 }  // namespace unspool

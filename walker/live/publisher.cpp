@@ -1,106 +1,248 @@
-// A process is "changed" from an event that alters its code until the kernel has its new list of
-// mappings. That list names tables, so those that are missing are compiled first, one at a time.
+// The kernel begins with no tables. A module gets its plain one when a stack first goes through it.
+// After that, wherever the host has stepped otherwise than the kernel would, that stretch of code
+// is given a rule of its own:
+//
+//   a repaired function               the table of its repair
+//   a callee of a frame that needs    the module's table that tracks every register
+//     a register, such as rbx
+//   a switch of stacks in Go, or      one row, at that one address
+//     a frame with only a frame pointer
+//   the root of a fiber               a row that ends the stack
+//   a managed frame                   no rule, so that the stack is handed over
+//
+// Nothing rests on this being right or up to date: the host checks each of the kernel's steps.
 #include "walker/live/publisher.h"
 
+#include "arch/process.h"
+#include "compiler/opcode.h"
+#include "walker/walk/retrace.h"
+
 namespace unspool {
+namespace {
 
-void Publisher::apply(const perf::Event& event) {
-  const auto* forked = std::get_if<perf::Forked>(&event.body);
-  if (forked != nullptr && forked->parent == event.pid) {
-    ++other_threads_[event.pid];
-    if (changed_.contains(event.pid)) changed_[event.pid].insert(event.tid);
-  }
-  if (std::holds_alternative<perf::Exited>(event.body) && other_threads_[event.pid]-- == 0) {
-    unwinder_.forget_process(event.pid);
-    processes_.forget(event.pid);
-    other_threads_.erase(event.pid);
-    changed_.erase(event.pid);
-  }
-  if (!processes_.is_changed_by(event)) return;
-  const uint64_t before = processes_.space(event.pid).file_version();
-  processes_.apply(event);
-  if (processes_.space(event.pid).file_version() != before) changed_[event.pid].insert(event.tid);
+Range range_of(const uwt_mapping& mapping) { return {mapping.start, mapping.start + mapping.size}; }
+
+uwt_mapping part_of(uwt_mapping mapping, Range range) {
+  mapping.start = range.begin;
+  mapping.size = range.size();
+  return mapping;
 }
 
-const Arch* Publisher::arch_of(const AddressSpace& space) {
-  for (const Mapping& mapping : space.mappings()) {
-    if (mapping.module->is_from_kernel()) continue;
-    const auto [known, is_new] = archs_.try_emplace(mapping.module);
-    for (const Arch* arch : is_new ? all_archs() : std::span<const Arch* const>()) {
-      if (host_runs(*arch) && mapping.module->elf(*arch) != nullptr) known->second = arch;
+// Where a frame record need not end its frame, the caller's SP is not known, and the host must
+// guess.
+std::optional<Row> frame_pointer_row(const Arch& arch) {
+  const FrameRecord& record = arch.frame_record;
+  if (!record.ends_frame) return std::nullopt;
+  Row row;
+  row.cfa = Location::value(record.pointer, record.end * arch.word_size);
+  row.ra = Location::memory(kCfa, (record.return_address - record.end) * arch.word_size);
+  row.set(record.pointer, Location::memory(kCfa, (record.link - record.end) * arch.word_size));
+  return row;
+}
+
+Row outermost_row(const Arch& arch) {
+  Row row = arch.entry_row();
+  row.ra = Location::undefined();
+  return row;
+}
+
+// For a Go function that has switched stacks, and was left by way of the frame pointer.
+std::optional<Row> switch_row(const Arch& arch, const GoInstruction& here, int64_t offset) {
+  std::optional<Row> row = frame_pointer_row(arch);
+  if (!row || !process_abi(arch).go_keeps_frame_pointer) return std::nullopt;
+  if (here.depth > 0) return row->cfa.offset == offset ? row : std::nullopt;
+  row->cfa = Location::value(kFp, offset);
+  row->set(kFp, Location());
+  return row;
+}
+
+// The stretch around `address` in which every address has a row.
+Range described_around(const Sidecar& sidecar, Address address) {
+  Range run;
+  sidecar.for_each_row(kEveryAddress, [&](Range range, uint32_t /*opcode*/) {
+    if (range.begin == run.end) {
+      run.end = range.end;
+    } else if (!run.contains(address)) {
+      run = range;
     }
-    if (known->second != nullptr) return known->second;
-  }
-  return nullptr;
+  });
+  return run;
 }
 
-std::optional<Publisher::NewTable> Publisher::missing_table(uint32_t pid) {
-  const AddressSpace& space = processes_.space(pid);
-  const Arch* arch = arch_of(space);
-  for (const Mapping& mapping : space.mappings()) {
-    if (arch != nullptr && !mapping.module->is_anonymous() && !offsets_.contains(mapping.module))
-      return NewTable{mapping.module, arch};
-  }
-  return std::nullopt;
-}
-
-void Publisher::warn_once(const Error& error) {
-  if (warned_.insert(error.what()).second) modules_.warn(error.what());
-}
-
-void Publisher::collect_table() {
-  std::optional<uint32_t>& offset = offsets_[being_compiled_];
-  const Sidecar* sidecar = compiling_.get();
-  try {
-    if (sidecar != nullptr) offset = unwinder_.add_table(*sidecar);
-  } catch (const Error& error) {
-    warn_once(error);
+// Makes the kernel's copy of a table do what the host's walk does beside following its rules.
+void adapt(std::span<uwt_opcode> opcodes, const Binary& binary) {
+  const Arch& arch = binary.arch();
+  RegisterSet scratch = arch.general() - arch.callee_saved;
+  if (arch.link_register) scratch.erase(*arch.link_register);
+  const bool has_go = std::ranges::count(binary.sources(), Source::gopclntab, &RowSource::kind) > 0;
+  for (uwt_opcode& opcode : opcodes) {
+    // A row may name a scratch register at a call, if no callee writes it.
+    opcode.kept |= scratch.bits();
+    const auto source = static_cast<Source>(opcode.flags & UWT_SOURCE_MASK);
+    if (source == Source::repaired) opcode.flags |= UWT_CONFIRMED;
+    // Go's rows leave out the frame pointer, which a function with a frame saves below its return
+    // address. A switch of stacks needs it.
+    const bool is_go = has_go && (source == Source::gopclntab || source == Source::debug_frame);
+    if (is_go && !arch.link_register && process_abi(arch).go_keeps_frame_pointer &&
+        opcode.command == UWT_FROM_STACK && opcode.base == kSp && opcode.offset > arch.word_size)
+      opcode.slots.fp = 2 * arch.word_size;
   }
 }
 
-std::vector<uwt_mapping> Publisher::mappings_for(const AddressSpace& space, const Arch& arch) {
+}  // namespace
+
+void Publisher::replace(Plan& plan, Range range, std::span<const uwt_mapping> mappings) {
+  std::map<Address, uwt_mapping>& all = plan.mappings;
+  for (auto old = all.upper_bound(range.begin); old != all.end() && old->second.start < range.end;
+       old = all.upper_bound(range.begin)) {
+    const uwt_mapping whole = all.extract(old).mapped();
+    for (const Range rest : {Range{whole.start, range.begin}, {range.end, range_of(whole).end}}) {
+      if (!rest.empty()) all[rest.end] = part_of(whole, rest);
+    }
+  }
+  for (const uwt_mapping& mapping : mappings) all[range_of(mapping).end] = mapping;
+  ++version_;
+}
+
+const uwt_opcode* Publisher::rule_at(const Plan& plan, Address address) const {
+  const auto next = plan.mappings.upper_bound(address);
+  const uwt_opcode* rule =
+      next == plan.mappings.end() ? nullptr : unwinder_.rule_in(next->second, address);
+  return rule != nullptr && rule->command != UWT_NONE ? rule : nullptr;
+}
+
+void Publisher::use_table(Module& module, const Sidecar& sidecar, Range range) {
+  Plan& plan = plans_[&module];
+  auto placed = plan.tables.find(&sidecar.header());
+  if (placed == plan.tables.end()) {
+    placed = plan.tables.emplace(&sidecar.header(), unwinder_.add_table(sidecar)).first;
+    adapt(unwinder_.opcodes_of(sidecar, placed->second), *module.binary(sidecar.arch()));
+  }
+  replace(plan, range, mappings_of(sidecar, placed->second, 0, range));
+}
+
+void Publisher::use_row(const Arch& arch, const Site& site, const Row& row) {
+  Plan& plan = plan_of(*site.module, arch);
+  const Range range{site.row_address, site.row_address + 1};
+  const uwt_mapping mapping = unwinder_.mapping_with_row(range, arch, row);
+  if (rule_at(plan, range.begin) != unwinder_.rule_in(mapping, range.begin))
+    replace(plan, range, {&mapping, 1});
+}
+
+Publisher::Plan& Publisher::plan_of(Module& module, const Arch& arch) {
+  Plan& plan = plans_[&module];
+  if (plan.tables.empty())
+    use_table(module, module.table(arch)->sidecar(Tracking::frame_pointer), kEveryAddress);
+  return plan;
+}
+
+void Publisher::learn_rule(const Arch& arch, const Site& site, const Rule& rule, bool finds_null) {
+  Module& module = *site.module;
+  Plan& plan = plan_of(module, arch);
+  if (!rule.is_repaired() && !plan.tracks_all &&
+      rule.table != &module.table(arch)->sidecar(Tracking::frame_pointer).table()) {
+    use_table(module, module.table(arch)->sidecar(Tracking::all_registers), kEveryAddress);
+    plan.tracks_all = true;
+  }
+  const uwt_opcode* known = rule_at(plan, site.row_address);
+  const bool is_alike = known != nullptr && have_same_cfa(*known, *rule.opcode);
+  const bool is_confirmed = is_alike && (known->flags & UWT_CONFIRMED) != 0;
+  if (rule.is_repaired() && !is_confirmed) {
+    const uwt_header* header = rule.table->header;
+    const Sidecar repair(File{"", {reinterpret_cast<const uint8_t*>(header), header->size}, {}});
+    use_table(module, repair, described_around(repair, site.row_address));
+  } else if (!is_alike || (finds_null && !is_confirmed)) {
+    use_row(arch, site, raise(*rule.table, *rule.opcode));
+  }
+}
+
+void Publisher::learn(const Arch& arch, const Trail::Step& step, Method method, bool is_root) {
+  const Site& site = *step.site;
+  if (step.rule.exists())
+    return learn_rule(arch, site, step.rule, is_root && step.rule.opcode->command != UWT_END);
+  Plan& plan = plan_of(*site.module, arch);
+  if (site.trampoline != nullptr) return;
+  std::optional<Row> row;
+  if (step.switch_offset) {
+    // Without a frame of its own, the offset is its caller's. With one for another caller, the
+    // kernel could find a return address that an earlier call has left.
+    std::optional<int64_t>& offset =
+        plan.switch_offsets.try_emplace(site.row_address, step.switch_offset).first->second;
+    if (offset != step.switch_offset) offset.reset();
+    if (offset) row = switch_row(arch, *site.go, *offset);
+  } else if (method == Method::frame_pointer) {
+    row = frame_pointer_row(arch);
+  } else if (is_root && method != Method::runtime) {
+    // Whether a thread's first instructions are its root depends on its registers.
+    if (!step.after_call) return;
+    row = outermost_row(arch);
+  }
+  if (row) return use_row(arch, site, *row);
+  if (rule_at(plan, site.row_address) != nullptr)
+    replace(plan, {site.row_address, site.row_address + 1}, {});
+}
+
+void Publisher::add_tables(const Arch& arch, const Trail& trail) try {
+  for (const Trail::Step& step : trail.steps) {
+    if (step.site != nullptr && step.site->place.address) plan_of(*step.site->module, arch);
+  }
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): without room, such stacks are copied
+}
+
+void Publisher::learn(const Stack& stack, const Trail& trail) try {
+  const size_t count = std::min(trail.steps.size(), stack.frames.size());
+  for (size_t index = 0; index < count; ++index) {
+    const Trail::Step& step = trail.steps[index];
+    if (step.site == nullptr || !step.site->place.address) continue;
+    if (index < trail.retraced && !step.rule.exists()) continue;
+    const bool is_root = index + 1 == count && stack.end == UWT_ROOT && trail.planted == nullptr;
+    learn(*stack.arch, step, stack.frames[index].method, is_root);
+  }
+  if (trail.planted != nullptr && trail.planted->place.address)
+    use_row(*stack.arch, *trail.planted, outermost_row(*stack.arch));
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): without room, such stacks are copied
+}
+
+void Publisher::publish(uint32_t pid, uint64_t image, const Arch& arch, const AddressSpace& space,
+                        bool has_layout) try {
+  const std::optional<Row> generated = has_layout ? std::nullopt : frame_pointer_row(arch);
   std::vector<uwt_mapping> all;
+  const Mapping* previous = nullptr;
   for (const Mapping& mapping : space.mappings()) {
-    Module& module = *mapping.module;
-    const std::optional<uint32_t> offset = offsets_[&module];
-    if (!offset || module.elf(arch) == nullptr) continue;
-    const Sidecar& sidecar = module.table(arch)->sidecar(kKernelTracking);
-    for_each_segment(mapping, *module.elf(arch), [&](Range range, uint64_t bias) {
-      std::ranges::copy(mappings_of(sidecar, *offset, bias, range), std::back_inserter(all));
+    const Mapping* before = std::exchange(previous, &mapping);
+    if (mapping.module->is_anonymous() && generated) {
+      if (before != nullptr && before->module->is_anonymous() &&
+          before->range.end == mapping.range.begin) {
+        all.back().size += mapping.range.size();
+      } else {
+        all.push_back(unwinder_.mapping_with_row(mapping.range, arch, *generated));
+      }
+    }
+    const auto plan = plans_.find(mapping.module);
+    if (plan == plans_.end() || mapping.module->elf(arch) == nullptr) continue;
+    for_each_segment(mapping, *mapping.module->elf(arch), [&](Range shown, uint64_t bias) {
+      const Range linked{shown.begin - bias, shown.end - bias};
+      const std::map<Address, uwt_mapping>& planned = plan->second.mappings;
+      for (auto each = planned.upper_bound(linked.begin);
+           each != planned.end() && each->second.start < linked.end; ++each) {
+        all.push_back(part_of(each->second, range_of(each->second).clipped_to(linked)));
+        all.back().start += bias;
+        all.back().span_start += bias;
+      }
     });
   }
-  return all;
+  all.resize(std::min<size_t>(all.size(), UWT_MAX_MAPPINGS));
+  unwinder_.set_process(pid, arch, std::move(all), image);
+} catch (const Error&) {
+  unwinder_.forget_process(pid);  // without room, its stacks are copied
 }
 
-void Publisher::publish(uint64_t time) {
-  if (is_compiling() && compiling_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
-    collect_table();
-  std::optional<NewTable> next;
-  std::erase_if(changed_, [&](const auto& change) {
-    const uint32_t pid = change.first;
-    if (const std::optional<NewTable> missing = missing_table(pid)) {
-      for (const pid_t tid : change.second) pauses_.hold(static_cast<pid_t>(pid), tid);
-      next = missing;
-      return false;
-    }
-    const AddressSpace& space = processes_.space(pid);
-    try {
-      if (const Arch* arch = arch_of(space))
-        times_.resize(unwinder_.set_process(pid, *arch, mappings_for(space, *arch)) + 1, time);
-    } catch (const Error& error) {
-      warn_once(error);
-    }
-    return true;
-  });
-  pauses_.release_unless([&](pid_t pid) { return changed_.contains(pid); });
-
-  if (!next || is_compiling()) return;
-  being_compiled_ = next->module;
-  archs_.try_emplace(next->module, next->arch);
-  compiling_ = std::async(std::launch::async, [job = *next]() -> const Sidecar* {
-    LazyTable* table = job.module->table(*job.arch);
-    return table == nullptr ? nullptr : &table->sidecar(kKernelTracking);
-  });
+bool Publisher::forget(const Module& module) {
+  const auto plan = plans_.extract(&module);
+  if (!plan) return false;
+  for (const auto& [table, offset] : plan.mapped().tables) unwinder_.remove_table(offset);
+  ++version_;
+  return true;
 }
 
 }  // namespace unspool

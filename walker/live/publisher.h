@@ -1,63 +1,52 @@
-// Keeps the eBPF unwinder told of what each sampled process has mapped.
+// Teaches the eBPF unwinder what the host's walks have found, so that it can finish such stacks
+// alone.
 #pragma once
 
-#include <future>
-#include <set>
-
 #include "loader/kernel_unwinder.h"
-#include "walker/live/command.h"
-#include "walker/live/sampler.h"
-#include "walker/modules/processes.h"
+#include "walker/walk/one_stack.h"
 
 namespace unspool {
 
-// The kernel cannot walk a stack again when it finds that it needs another register.
-constexpr Tracking kKernelTracking = Tracking::all_registers;
-
 class Publisher {
  public:
-  Publisher(KernelUnwinder& unwinder, Modules& modules, const perf::Description& description)
-      : unwinder_(unwinder), modules_(modules), processes_(modules, description, wall_time_of) {}
+  explicit Publisher(KernelUnwinder& unwinder) : unwinder_(unwinder) {}
 
-  void apply(const perf::Event& event);
+  // Gives each module that the stack goes through its plain table, unless it has one.
+  void add_tables(const Arch& arch, const Trail& trail);
 
-  // `time` is that up to which events have been applied. A process that needs a new table is held
-  // still while another thread compiles it, since its samples would be short.
-  void publish(uint64_t time);
+  // From a stack that the kernel did not finish, or finished wrongly.
+  void learn(const Stack& stack, const Trail& trail);
 
-  // While it is, no module may be looked into.
-  bool is_compiling() const { return compiling_.valid(); }
-  bool is_idle() const { return changed_.empty() && pauses_.empty() && !is_compiling(); }
+  // Changes whenever something is learnt.
+  uint64_t version() const { return version_; }
 
-  // For a stack of this generation, the unwinder knew of the mappings made up to this time.
-  uint64_t time_of(uint32_t generation) const { return times_.at(generation); }
+  // If the process has a managed runtime with a layout, its generated code is left to the host.
+  void publish(uint32_t pid, uint64_t image, const Arch& arch, const AddressSpace& space,
+               bool has_layout);
 
-  // That of its first binary, or null.
-  const Arch* arch_of(const AddressSpace& space);
+  // Returns whether the kernel had any of its rules. Every process that maps it is published anew.
+  bool forget(const Module& module);
 
  private:
-  struct NewTable {
-    Module* module;
-    const Arch* arch;
+  // Where the kernel finds the rules of one module: mappings at link-time addresses.
+  struct Plan {
+    std::map<Address, uwt_mapping> mappings;                   // disjoint, and by their ends
+    std::map<const uwt_header*, uint32_t> tables;              // their offsets in the arena
+    std::map<Address, std::optional<int64_t>> switch_offsets;  // nothing once two have been seen
+    bool tracks_all = false;
   };
 
-  std::optional<NewTable> missing_table(uint32_t pid);
-  void collect_table();
-  std::vector<uwt_mapping> mappings_for(const AddressSpace& space, const Arch& arch);
-  void warn_once(const Error& error);
+  Plan& plan_of(Module& module, const Arch& arch);
+  void learn(const Arch& arch, const Trail::Step& step, Method method, bool is_root);
+  void learn_rule(const Arch& arch, const Site& site, const Rule& rule, bool finds_null);
+  void use_table(Module& module, const Sidecar& sidecar, Range range);
+  void use_row(const Arch& arch, const Site& site, const Row& row);
+  void replace(Plan& plan, Range range, std::span<const uwt_mapping> mappings);
+  const uwt_opcode* rule_at(const Plan& plan, Address address) const;
 
   KernelUnwinder& unwinder_;
-  Modules& modules_;
-  Processes processes_;
-  std::unordered_map<uint32_t, unsigned> other_threads_;  // by process
-  std::map<uint32_t, std::set<uint32_t>> changed_;  // the threads that changed each, or are new
-  Pauses pauses_;
-  std::map<const Module*, std::optional<uint32_t>> offsets_;  // in the arena, if it has a table
-  std::map<const Module*, const Arch*> archs_;
-  std::set<std::string> warned_;
-  std::vector<uint64_t> times_{0};
-  Module* being_compiled_ = nullptr;
-  std::future<const Sidecar*> compiling_;
+  std::unordered_map<const Module*, Plan> plans_;
+  uint64_t version_ = 0;
 };
 
 }  // namespace unspool

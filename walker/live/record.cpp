@@ -1,103 +1,97 @@
-// The kernel walks each stack. This keeps it told of what is mapped, and names what it finds.
+// One walk, begun in the kernel. The kernel goes as far as its tables do, and hands over the rest
+// with a copy of the stack. No process is ever held.
+//
+// This thread only empties the kernel's buffers, so it is always prompt. Another finishes the
+// stacks, which may mean compiling a table for a second, and teaches the kernel what it lacked.
 #include "walker/live/record.h"
 
+#include <poll.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
-#include "walker/live/publisher.h"
-#include "walker/live/sampler.h"
-#include "walker/walk/ending.h"
+#include <condition_variable>
+#include <thread>
+
+#include "walker/live/command.h"
+#include "walker/live/finisher.h"
 
 namespace unspool {
 namespace {
 
-constexpr uint64_t kArenaSize = 128 << 20;
-constexpr int kDrainMilliseconds = 10;
+constexpr uint64_t kArenaSize = 32 << 20;
+constexpr size_t kLargestBacklog = 256 << 20;
+constexpr int kDrainMilliseconds = 20;
 constexpr int kNiceness = -10;
 
-// A stack reaches the ring buffer a little after the time that it bears.
-constexpr uint64_t kLongestWalkNanoseconds = 20'000'000;
-
-// A record of the ring buffer.
-struct RawStack {
-  Stack stack;
-  uint32_t generation;
-};
-
-// Names frames by what was mapped when they were sampled. It runs a little behind the Publisher.
-class Namer {
+// Gives rounds to a Finisher, on a thread of its own.
+class Backlog {
  public:
-  Namer(Publisher& publisher, Modules& modules, const perf::Description& description,
-        uint64_t period)
-      : publisher_(publisher),
-        period_(period),
-        repairs_(modules.options().tables.repair != TablePolicy::Repair::never),
-        processes_(modules, description, wall_time_of) {}
+  explicit Backlog(Finisher& finisher)
+      : done_(std::async(std::launch::async, [this, &finisher] { work(finisher); })) {}
+  Backlog(const Backlog&) = delete;
+  ~Backlog() { close(); }
 
-  void apply(const perf::Event& event) { processes_.apply(event); }
+  size_t room() const { return kLargestBacklog - std::min<size_t>(bytes_, kLargestBacklog); }
 
-  Stack name(RawStack raw) {
-    Stack& stack = raw.stack;
-    const AddressSpace& space = processes_.space(stack.pid);
-    stack.arch = publisher_.arch_of(space);
-    if (stack.arch == nullptr) stack.arch = &kernel_arch();
-    stack.process_name = processes_.name_of(stack.pid);
-    stack.thread_name = processes_.name_of(stack.tid);
-    stack.event = &event_;
-    stack.period = period_;
-    Trail trail;
-    bool after_call = false;
-    for (size_t depth = 0; depth < stack.frames.size(); ++depth) {
-      Frame& frame = stack.frames[depth];
-      const Mapping* mapping = space.find_frame(*frame.pc, after_call);
-      Site* site = mapping == nullptr
-                       ? nullptr
-                       : &mapping->module->site(*stack.arch, *frame.pc - mapping->origin,
-                                                after_call, stack.time);
-      Rule rule = site != nullptr ? rule_at(*site, *stack.arch) : Rule();
-      rule.is_examined = repairs_;
-      trail.steps.push_back({site, after_call, rule});
-      if (site != nullptr) frame = site->frame(*frame.pc, rule);
-      after_call = frame.kind != FrameKind::signal;
-      // The unwinder may have used the table of what was there before.
-      if (mapping == nullptr || mapping->time > publisher_.time_of(raw.generation)) {
-        stack.frames.resize(depth + 1);
-        stack.end = UWT_NO_MODULE;
-      } else if (depth + 1 == stack.frames.size() &&
-                 (stack.end == UWT_NO_MODULE || stack.end == UWT_NO_RULE)) {
-        stack.end = site->end_without_rule;
-      }
-    }
-    cut_false_frames(stack, trail, false);
-    return std::move(stack);
+  // Both throw what the Finisher has.
+  void add(Round round) {
+    if (done_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) done_.get();
+    if (round.items.empty()) return;
+    bytes_ += round.bytes;
+    std::unique_lock lock(mutex_);
+    rounds_.push_back(std::move(round));
+    lock.unlock();
+    changed_.notify_one();
+  }
+  void finish() {
+    close();
+    done_.get();
   }
 
  private:
-  static Rule rule_at(const Site& site, const Arch& arch) {
-    if (!site.place.address) return {};
-    return site.module->table(arch)->compiled_rule(site.row_address, kKernelTracking);
+  void close() {
+    const std::lock_guard lock(mutex_);
+    is_closed_ = true;
+    changed_.notify_one();
   }
 
-  const SampledEvent event_{"cpu-clock", true};
-  Publisher& publisher_;
-  uint64_t period_;
-  bool repairs_;
-  Processes processes_;
+  void work(Finisher& finisher) {
+    for (std::chrono::nanoseconds pause{};;) {
+      std::unique_lock lock(mutex_);
+      if (pause.count() > 0) changed_.wait_for(lock, pause, [&] { return is_closed_; });
+      changed_.wait(lock, [&] { return is_closed_ || !rounds_.empty(); });
+      if (rounds_.empty()) return;
+      const std::vector<Round> rounds = std::exchange(rounds_, {});
+      lock.unlock();
+      pause = finisher.play(rounds);
+      for (const Round& round : rounds) bytes_ -= round.bytes;
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Round> rounds_;
+  std::atomic<size_t> bytes_ = 0;
+  bool is_closed_ = false;
+  std::future<void> done_;
 };
 
-RawStack copy_of(const uwt_stack& record) {
-  RawStack raw{{record.pid, record.tid, record.time, nullptr, static_cast<uwt_status>(record.end)},
-               record.generation};
-  for (const uint64_t pc : std::span(&record.pcs[0], record.depth))
-    raw.stack.frames.push_back({pc});
-  return raw;
+// It can be read once the process has ended.
+Descriptor open_process(uint32_t pid) {
+  Descriptor process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (process.get() >= 0) return process;
+  const int cause = errno;
+  if (const std::string owner = status_field(pid, "Tgid");
+      !owner.empty() && owner != std::to_string(pid))
+    fail("{} is a thread of process {}; give -p that", pid, owner);
+  fail("cannot attach to {}: {}", pid, std::generic_category().message(cause));
 }
 
-// Visits, and removes, what happened up to `time`.
-template <class Item>
-void take_until(std::multimap<uint64_t, Item>& items, uint64_t time, auto&& visit) {
-  while (!items.empty() && items.begin()->first <= time)
-    visit(std::move(items.extract(items.begin()).mapped()));
+bool has_ended(const Descriptor& process) {
+  pollfd watched{process.get(), POLLIN, 0};
+  return poll(&watched, 1, 0) > 0;
 }
 
 std::string describe_failure(const std::string& command, int status) {
@@ -105,53 +99,78 @@ std::string describe_failure(const std::string& command, int status) {
                            : fmt::format("{} was ended by signal {}", command, WTERMSIG(status));
 }
 
+// `start` sets the sampler going, and `is_over` is asked at least every few milliseconds.
+RecordReport sample(const RecordOptions& options, Modules& modules, StackSink sink,
+                    const Descriptor& process, FunctionRef<void(Sampler&)> start,
+                    FunctionRef<bool()> is_over) {
+  allow_many_files();
+  KernelNames kernel("");
+  kernel.prepare({});
+  KernelUnwinder unwinder(KernelUnwinder::Trigger::perf_event, kArenaSize);
+  Sampler sampler(options.frequency, unwinder.object().program_descriptor());
+  const BusErrorGuard guard;
+  Reader reader(unwinder, sampler);
+  Finisher finisher(unwinder, modules, kernel, std::nano::den / options.frequency, sink);
+  Backlog backlog(finisher);
+  // A short-lived process takes its files with it. This is for one thread, and needs no success.
+  setpriority(PRIO_PROCESS, 0, kNiceness);
+  start(sampler);
+  while (!is_over()) {
+    backlog.add(reader.read(backlog.room()));
+    sampler.wait(std::array{process.get(), unwinder.copies_descriptor()}, kDrainMilliseconds);
+  }
+  sampler.stop();
+  backlog.add(reader.read(backlog.room()));
+  backlog.finish();
+  finisher.finish();
+  if (reader.has_lost_events())
+    modules.warn("the kernel dropped some changes of mappings, so some stacks may be short");
+  return {reader.lost_samples(), finisher.copied_samples()};
+}
+
+RecordReport record_command(const RecordOptions& options, Modules& modules, StackSink sink) {
+  ChildCommand child(options.command, options.command_output);
+  const auto start = [&](Sampler& sampler) {
+    sampler.start_at_exec(child.pid());
+    child.start();
+  };
+  const RecordReport report = sample(options, modules, sink, open_process(child.pid()), start,
+                                     [&] { return child.status().has_value(); });
+  if (*child.status() != 0) modules.warn(describe_failure(options.command[0], *child.status()));
+  return report;
+}
+
+std::atomic<bool> was_interrupted = false;
+
+RecordReport record_process(const RecordOptions& options, Modules& modules, StackSink sink) {
+  using Clock = std::chrono::steady_clock;
+  if (!has_own_proc()) fail("-p needs the /proc of this PID namespace; mount it");
+  if (std::cmp_equal(options.pid, getpid())) fail("cannot attach to itself");
+  const Descriptor process = open_process(options.pid);
+  SignalScope signals;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP})
+    signals.handle(signal, [](int) { was_interrupted = true; });
+  Clock::time_point began;
+  const auto start = [&](Sampler& sampler) {
+    sampler.attach(options.pid);
+    began = Clock::now();
+  };
+  return sample(options, modules, sink, process, start, [&] {
+    const bool is_over = was_interrupted || has_ended(process) ||
+                         (options.duration && Clock::now() - began >= *options.duration);
+    if (is_over) signals.restore();
+    return is_over;
+  });
+}
+
 }  // namespace
 
-uint64_t record(const RecordOptions& options, Modules& modules, StackSink sink) {
+RecordReport record(const RecordOptions& options, Modules& modules, StackSink sink) {
   if (const std::string missing = missing_bpf_privileges(); !missing.empty()) {
     fail("{}; without them, use `perf record --call-graph dwarf` and `unspool unwind`", missing);
   }
-  ChildCommand child(options.command, options.command_output);
-  allow_many_files();
-  KernelUnwinder unwinder(KernelUnwinder::Trigger::perf_event, kArenaSize);
-  Sampler sampler(child.pid(), options.frequency, unwinder.object().program_descriptor());
-  const perf::Description description;
-  Publisher publisher(unwinder, modules, description);
-  Namer namer(publisher, modules, description, std::nano::den / options.frequency);
-  // The sooner a new mapping is heard of, the fewer samples are short. This needs no success.
-  setpriority(PRIO_PROCESS, 0, kNiceness);
-  child.start();
-
-  std::multimap<uint64_t, perf::OwnedEvent> unpublished;
-  std::multimap<uint64_t, std::variant<perf::OwnedEvent, RawStack>> unnamed;
-  bool has_gaps = false;
-  for (bool is_last = false; !is_last;) {
-    const bool is_running = !child.status();
-    is_last = !is_running && publisher.is_idle();
-    if (!is_last && unpublished.empty()) sampler.wait(publisher.is_idle() ? kDrainMilliseconds : 1);
-    // The buffers are read in turn, so a later event may be seen without its cause.
-    const uint64_t now = is_last ? UINT64_MAX : monotonic_nanoseconds();
-    sampler.read([&](perf::OwnedEvent&& owned) {
-      unpublished.emplace(owned.event.time.value_or(0), std::move(owned));
-    });
-    take_until(unpublished, now, [&](perf::OwnedEvent&& owned) {
-      has_gaps |= std::holds_alternative<perf::Lost>(owned.event.body);
-      if (is_running) publisher.apply(owned.event);
-      unnamed.emplace(owned.event.time.value_or(0), std::move(owned));
-    });
-    publisher.publish(now);
-
-    unwinder.drain([&](const uwt_stack& stack) { unnamed.emplace(stack.time, copy_of(stack)); });
-    if (publisher.is_compiling()) continue;
-    take_until(unnamed, now - kLongestWalkNanoseconds, [&](auto&& item) {
-      if (auto* raw = std::get_if<RawStack>(&item)) return sink(namer.name(std::move(*raw)));
-      namer.apply(std::get<perf::OwnedEvent>(item).event);
-    });
-  }
-  if (has_gaps)
-    modules.warn("the kernel dropped some changes of mappings, so some stacks may be short");
-  if (*child.status() != 0) modules.warn(describe_failure(options.command[0], *child.status()));
-  return unwinder.lost_samples();
+  return options.command.empty() ? record_process(options, modules, sink)
+                                 : record_command(options, modules, sink);
 }
 
 }  // namespace unspool

@@ -1,6 +1,5 @@
 #include "walker/live/sampler.h"
 
-#include <bpf/libbpf.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -8,9 +7,10 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <chrono>
+#include <set>
 
-#include "base/system.h"
+#include "loader/kernel_unwinder.h"
+#include "walker/live/procfs.h"
 
 namespace unspool {
 namespace {
@@ -18,58 +18,125 @@ namespace {
 // The most that the kernel locks for each CPU without asking for a privilege.
 constexpr size_t kBufferSize = 512 << 10;
 
+std::shared_ptr<perf_event_mmap_page> map_buffer(int event) {
+  const size_t size = getpagesize() + kBufferSize;
+  void* page = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
+  check_system_call(page == MAP_FAILED ? -1 : 0, "map a perf event's buffer");
+  return {static_cast<perf_event_mmap_page*>(page), [size](void* start) { munmap(start, size); }};
+}
+
 }  // namespace
 
-Sampler::Sampler(pid_t pid, uint64_t frequency, int program) {
+Sampler::Sampler(uint64_t frequency, int program) : program_(program) {
   attr_.size = sizeof attr_;
   attr_.type = PERF_TYPE_SOFTWARE;
   attr_.config = PERF_COUNT_SW_CPU_CLOCK;
   attr_.sample_period = std::nano::den / frequency;
   attr_.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-  attr_.disabled = attr_.enable_on_exec = attr_.inherit = 1;
+  attr_.disabled = attr_.inherit = 1;
   attr_.mmap = attr_.mmap2 = attr_.build_id = attr_.comm = attr_.comm_exec = attr_.task = 1;
   attr_.sample_id_all = attr_.use_clockid = attr_.watermark = 1;
   attr_.clockid = CLOCK_MONOTONIC;
-  attr_.wakeup_watermark = 1;
+  attr_.wakeup_watermark = kBufferSize / 4;
+}
 
-  const size_t size = getpagesize() + kBufferSize;
+// False if the thread has ended.
+bool Sampler::open_events(uint32_t tid) {
   for (int cpu = 0; cpu < libbpf_num_possible_cpus(); ++cpu) {
-    Descriptor event(
-        static_cast<int>(syscall(SYS_perf_event_open, &attr_, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC)));
-    if (event.get() < 0 && errno == ENODEV) continue;  // offline
-    check_system_call(event.get(), "open a perf event");
-    check_system_call(ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program), "attach the unwinder");
-    void* page = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
-    check_system_call(page == MAP_FAILED ? -1 : 0, "map a perf event's buffer");
-    buffers_.push_back(
-        {std::move(event),
-         {static_cast<perf_event_mmap_page*>(page), [size](void* start) { munmap(start, size); }}});
+    const int event =
+        static_cast<int>(syscall(SYS_perf_event_open, &attr_, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC));
+    if (event < 0 && errno == ENODEV) continue;  // offline
+    if (event < 0 && errno == ESRCH) return false;
+    if (event < 0 && (errno == EACCES || errno == EPERM)) {
+      fail(
+          "may not sample {}: that needs root, or CAP_PERFMON and a kernel.perf_event_paranoid "
+          "below 3",
+          tid);
+    }
+    check_system_call(event, "open a perf event");
+    events_.emplace_back(event);
+    check_system_call(ioctl(event, PERF_EVENT_IOC_SET_BPF, program_), "attach the unwinder");
+    if (const auto shared = buffers_.find(cpu); shared != buffers_.end()) {
+      check_system_call(ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, shared->second.event),
+                        "share a perf event's buffer");
+    } else {
+      buffers_[cpu] = {event, map_buffer(event)};
+    }
+    if (attr_.enable_on_exec == 0)
+      check_system_call(ioctl(event, PERF_EVENT_IOC_ENABLE, 0), "start a perf event");
+  }
+  return true;
+}
+
+void Sampler::start_at_exec(uint32_t pid) {
+  attr_.enable_on_exec = 1;
+  if (!open_events(pid)) fail("the command was killed before it began");
+}
+
+// Threads may be starting meanwhile. One whose parent has events inherits them, as its fork event
+// tells. Any other is found in the next round, so this ends once all the parents have theirs.
+void Sampler::attach(uint32_t pid) {
+  const uint64_t began = monotonic_nanoseconds();
+  std::set<uint32_t> covered;
+  for (size_t before = SIZE_MAX; std::exchange(before, events_.size()) != events_.size();) {
+    const std::vector<uint32_t> threads = threads_of(pid);
+    collect();
+    for (const auto& [event, owner] : unread_) {
+      if (std::holds_alternative<perf::Forked>(event.body)) covered.insert(event.tid);
+    }
+    for (const uint32_t tid : threads) {
+      if (covered.insert(tid).second) open_events(tid);
+    }
+  }
+  if (events_.empty()) fail("process {} has ended", pid);
+  const size_t undescribed = unread_.size();
+  describe_process(pid, began,
+                   [&](perf::OwnedEvent&& each) { unread_.push_back(std::move(each)); });
+  if (unread_.size() == undescribed) {
+    fail("cannot read /proc/{}/maps: it is a kernel thread, or needs root or CAP_SYS_PTRACE", pid);
   }
 }
 
-void Sampler::wait(int milliseconds) const {
-  std::vector<pollfd> events;
-  for (const Buffer& buffer : buffers_) events.push_back({buffer.event.get(), POLLIN, 0});
-  poll(events.data(), events.size(), milliseconds);
+void Sampler::stop() {
+  for (const Descriptor& event : events_) ioctl(event.get(), PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void Sampler::read(perf::EventSink sink) {
-  for (const Buffer& buffer : buffers_) {
+void Sampler::wait(std::span<const int> others, int milliseconds) {
+  std::vector<pollfd> watched;
+  for (const auto& [cpu, buffer] : buffers_)
+    watched.push_back({buffer.has_hung_up ? -1 : buffer.event, POLLIN, 0});
+  for (const int other : others) watched.push_back({other, POLLIN, 0});
+  poll(watched.data(), watched.size(), milliseconds);
+  for (size_t index = 0; auto& [cpu, buffer] : buffers_)
+    buffer.has_hung_up |= (watched[index++].revents & POLLHUP) != 0;
+}
+
+void Sampler::collect() {
+  for (const auto& [cpu, buffer] : buffers_) {
     perf_event_mmap_page& page = *buffer.page;
     const uint64_t head = std::atomic_ref(page.data_head).load(std::memory_order_acquire);
-    const auto* ring = reinterpret_cast<const uint8_t*>(&page) + page.data_offset;
+    if (head == page.data_tail) continue;
+    const Bytes ring(reinterpret_cast<const uint8_t*>(&page) + page.data_offset, kBufferSize);
     const auto copy = std::make_shared<std::vector<uint8_t>>();
-    for (uint64_t at = page.data_tail; at != head; ++at) copy->push_back(ring[at % kBufferSize]);
+    for (uint64_t at = page.data_tail; at != head; at = page.data_tail + copy->size()) {
+      const Bytes rest = ring.subspan(at % kBufferSize);
+      copy->insert(copy->end(), rest.begin(), rest.begin() + std::min(rest.size(), head - at));
+    }
     std::atomic_ref(page.data_tail).store(head, std::memory_order_release);
     for (ByteReader reader(*copy); !reader.done();) {
-      const size_t size = ByteReader(reader).read<perf_event_header>().size;
-      sink({perf::decode(attr_, reader.bytes(size)), copy});
+      const Bytes record = reader.bytes(ByteReader(reader).read<perf_event_header>().size);
+      perf::Event event = perf::decode(attr_, record);
+      // After the header come the process, its parent and the thread.
+      if (std::holds_alternative<perf::Exited>(event.body))
+        event.tid = ByteReader(record, sizeof(perf_event_header) + 2 * sizeof(uint32_t)).u32();
+      unread_.push_back({event, copy});
     }
   }
 }
 
-uint64_t monotonic_nanoseconds() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+void Sampler::read(perf::EventSink sink) {
+  collect();
+  for (perf::OwnedEvent& each : std::exchange(unread_, {})) sink(std::move(each));
 }
 
 WallTime wall_time_of(uint64_t monotonic) {

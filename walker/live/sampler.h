@@ -1,4 +1,4 @@
-// A timer on one process and all that it starts, from its next exec on.
+// A timer on each thread of a process, and on all that they start.
 #pragma once
 
 #include "base/system.h"
@@ -10,26 +10,38 @@ namespace unspool {
 class Sampler {
  public:
   // Each tick runs `program`, an eBPF program of type perf_event.
-  Sampler(pid_t pid, uint64_t frequency, int program);
+  Sampler(uint64_t frequency, int program);
 
-  // Returns when there are events to read, or after `milliseconds`.
-  void wait(int milliseconds) const;
+  // Each throws, with the reason, if it may not.
+  void start_at_exec(uint32_t pid);
+  void attach(uint32_t pid);  // to every thread; read() then begins by describing the process
+
+  void stop();
+
+  // Returns when a buffer is filling up, one of `others` can be read, or after `milliseconds`.
+  void wait(std::span<const int> others, int milliseconds);
 
   // Mappings, forks, execs and exits, in order of time only within each CPU.
   void read(perf::EventSink sink);
 
  private:
   struct Buffer {
-    Descriptor event;
+    int event;
     std::shared_ptr<perf_event_mmap_page> page;
+    bool has_hung_up = false;  // the thread of `event` has ended, though others may write here
   };
 
+  bool open_events(uint32_t tid);
+  void collect();
+
   perf_event_attr attr_{};
-  std::vector<Buffer> buffers_;
+  int program_;
+  std::vector<Descriptor> events_;
+  std::map<int, Buffer> buffers_;  // by CPU
+  std::vector<perf::OwnedEvent> unread_;
 };
 
-// The clock of the events, and of the eBPF unwinder's stacks.
-uint64_t monotonic_nanoseconds();
+// Of a time on the events' clock, which is monotonic_nanoseconds().
 WallTime wall_time_of(uint64_t monotonic);
 
 }  // namespace unspool

@@ -8,12 +8,12 @@
 
 namespace unspool {
 
-void AddressSpace::map(const Mapped& mapped, Module& module, uint64_t time) {
+void AddressSpace::map(const Mapped& mapped, Module& module) {
   static std::atomic<uint64_t> versions = 0;
   if (mapped.range.empty()) return;
   unmap(mapped.range);
   const uint64_t origin = module.is_anonymous() ? 0 : mapped.range.begin - mapped.file_offset;
-  mappings_[mapped.range.end] = {mapped.range, origin, &module, time};
+  mappings_[mapped.range.end] = {mapped.range, origin, &module};
   if (!module.is_anonymous()) file_version_ = ++versions;
 }
 
@@ -22,7 +22,7 @@ void AddressSpace::unmap(Range range) {
     const Mapping old = mappings_.extract(mappings_.upper_bound(range.begin)).mapped();
     for (const Range rest :
          {Range{old.range.begin, range.begin}, Range{range.end, old.range.end}}) {
-      if (!rest.empty()) mappings_[rest.end] = {rest, old.origin, old.module, old.time};
+      if (!rest.empty()) mappings_[rest.end] = {rest, old.origin, old.module};
     }
   }
 }

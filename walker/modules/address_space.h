@@ -10,13 +10,12 @@ struct Mapping {
   Range range;
   uint64_t origin;  // where the first byte of the file would be; zero for anonymous memory
   Module* module;
-  uint64_t time = 0;  // when it was made
 };
 
 class AddressSpace {
  public:
   // Both replace whatever is there.
-  void map(const Mapped& mapped, Module& module, uint64_t time = 0);
+  void map(const Mapped& mapped, Module& module);
   void unmap(Range range);
 
   bool overlaps(Range range) const;

@@ -5,7 +5,6 @@
 #include <filesystem>
 
 #include "arch/host.h"
-#include "base/system.h"
 #include "base/text.h"
 #include "walker/modules/debuginfod.h"
 
@@ -114,7 +113,7 @@ std::vector<FileSearch::Candidate> FileSearch::candidates(const WantedFile& want
 FoundFile FileSearch::open(const Candidate& candidate, const WantedFile& wanted,
                            const Arch& arch) const {
   const File mapped = map_file(candidate.path);
-  const ElfFile elf(options_.is_live ? copy_of(mapped) : mapped);
+  const ElfFile elf(mapped);
   if (&elf.arch() != &arch) fail("it is for {}, not {}", elf.arch().name, arch.name);
   const FileMatch match = compare(wanted.identity, elf, mapped.descriptor);
   if (match.verdict == FileMatch::Verdict::different) fail("{}", match.reason);

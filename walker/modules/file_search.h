@@ -11,7 +11,7 @@ struct SearchOptions {
   std::string sysroot{};
   std::string folder{};  // of the core or the recording
   bool asks_debuginfod = false;
-  bool is_live = false;  // the processes are running, and may yet overwrite their files
+  bool is_live = false;  // the processes ran just now, on this machine
 };
 
 struct WantedFile {

@@ -2,12 +2,10 @@
 
 #include <llvm/ADT/StringRef.h>
 
-#include "base/system.h"
 #include "base/text.h"
 #include "walker/modules/debuginfod.h"
 
 namespace unspool {
-namespace {
 
 bool is_anonymous(std::string_view path) {
   constexpr std::array kPrefixes{
@@ -16,8 +14,6 @@ bool is_anonymous(std::string_view path) {
          std::ranges::any_of(kPrefixes, [&](const char* each) { return path.starts_with(each); });
 }
 
-}  // namespace
-
 Modules::Modules(ModuleOptions options) : options_(std::move(options)), search_(options_.search) {
   if (!options_.search.sysroot.empty())
     options_.debug.roots.push_back(options_.search.sysroot + "/usr/lib/debug");
@@ -25,8 +21,6 @@ Modules::Modules(ModuleOptions options) : options_(std::move(options)), search_(
     options_.debug.fetch = fetch_debug_file;
     if (const std::string problem = debuginfod_problem(); !problem.empty()) warn(problem);
   }
-  if (options_.search.is_live)
-    options_.debug.open = [](const std::string& path) { return copy_of(map_file(path)); };
 }
 
 // One path may have several files in turn, and one inode several contents.
@@ -36,20 +30,11 @@ std::string Modules::version_of(const WantedFile& wanted) {
   if (!identity.inode) return version;
   const Inode& inode = *identity.inode;
   const auto [known, is_new] = writes_.try_emplace(inode);
-  std::set<WallTime>& writes = known->second;
-  if (is_new || options_.search.is_live) {
-    std::vector<std::string> paths = wanted.live_paths;
-    paths.push_back(wanted.path);
-    for (const std::string& path : paths) {
-      const std::optional<WallTime> written = last_written(path, inode);
-      if (!written) continue;
-      writes.insert(*written);
-      break;
-    }
-  }
-  const auto later = writes.upper_bound(identity.mapped_by.value_or(WallTime::max()));
+  std::optional<WallTime>& written = known->second;
+  if (is_new) written = last_written(wanted.path, inode);
+  const bool is_current = written && *written <= identity.mapped_by.value_or(WallTime::max());
   return fmt::format("{} {}:{} {}.{} {}", version, inode.major_device, inode.minor_device,
-                     inode.number, inode.generation, std::distance(writes.begin(), later));
+                     inode.number, inode.generation, is_current);
 }
 
 Module& Modules::anonymous(uint32_t pid) {
@@ -58,20 +43,20 @@ Module& Modules::anonymous(uint32_t pid) {
       .first->second;
 }
 
-Module& Modules::of(uint32_t pid, const Mapped& mapped, Identity identity, bool is_main_program) {
-  if (is_anonymous(mapped.path)) return anonymous(pid);
+WantedFile file_of(const Mapped& mapped, Identity identity) {
   llvm::StringRef path = mapped.path;
   path.consume_back(" (deleted)");
   if (!mapped.build_id.empty())
     identity.build_id.assign(mapped.build_id.begin(), mapped.build_id.end());
   identity.inode = mapped.inode;
-  WantedFile wanted{path.str(), std::move(identity), is_main_program};
-  if (options_.search.is_live) {
-    wanted.live_paths = {
-        fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, mapped.range.begin, mapped.range.end),
-        fmt::format("/proc/{}/root{}", pid, wanted.path)};
-  }
-  return custom(path, version_of(wanted),
+  return {path.str(), std::move(identity)};
+}
+
+Module& Modules::of(uint32_t pid, const Mapped& mapped, Identity identity, bool is_main_program) {
+  if (is_anonymous(mapped.path)) return anonymous(pid);
+  WantedFile wanted = file_of(mapped, std::move(identity));
+  wanted.is_main_program = is_main_program;
+  return custom(wanted.path, version_of(wanted),
                 [this, wanted](const Arch& arch) { return search_.find(wanted, arch); });
 }
 

@@ -7,6 +7,12 @@
 
 namespace unspool {
 
+// Whether a mapping of this name is of memory that is no binary's, as a JIT's is.
+bool is_anonymous(std::string_view path);
+
+// `identity` has what `mapped` does not say.
+WantedFile file_of(const Mapped& mapped, Identity identity);
+
 class Modules {
  public:
   explicit Modules(ModuleOptions options);
@@ -38,7 +44,7 @@ class Modules {
   FileSearch search_;
   std::map<std::pair<std::string, std::string>, Module> files_;  // by path and version
   std::map<uint32_t, Module> anonymous_;                         // by process
-  std::map<Inode, std::set<WallTime>> writes_;                   // that each is known to have had
+  std::map<Inode, std::optional<WallTime>> writes_;              // the last that each has had
   std::vector<std::string> warnings_;
 };
 

@@ -7,7 +7,7 @@
 namespace unspool {
 namespace {
 
-// perf has a clock of its own, unless told otherwise with -k. `record` describes no event.
+// perf has a clock of its own, unless told otherwise with -k.
 bool has_monotonic_times(const perf::Description& description) {
   return std::ranges::all_of(description.kinds, [](const perf::EventKind& kind) {
     return kind.attr.use_clockid != 0 && kind.attr.clockid == CLOCK_MONOTONIC;
@@ -34,7 +34,13 @@ void Processes::follow_names(const perf::Event& event) {
   }
 }
 
-void Processes::apply(const perf::Event& event) {
+void Processes::free_unused_names() {
+  std::set<std::string_view> used;
+  for (const auto& [tid, name] : names_) used.insert(name);
+  std::erase_if(distinct_names_, [&](const std::string& name) { return !used.contains(name); });
+}
+
+void Processes::apply(const perf::Event& event, Module* module) {
   follow_names(event);
   if (!is_changed_by(event)) return;
   AddressSpace& changed = spaces_[event.pid];
@@ -46,7 +52,7 @@ void Processes::apply(const perf::Event& event) {
     const std::string path = modules_.search().locate(std::string(mapped->path));
     modules_.anonymous(event.pid).jit_names().add_dump(path, has_monotonic_times(description_));
   } else if (mapped->executable) {
-    changed.map(*mapped, module_of(event, *mapped), event.time.value_or(0));
+    changed.map(*mapped, module != nullptr ? *module : module_of(event, *mapped));
   } else {
     changed.unmap(mapped->range);
   }

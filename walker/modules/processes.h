@@ -23,13 +23,17 @@ class Processes {
   // Valid until the process is forgotten.
   const AddressSpace& space(uint32_t pid) { return spaces_[pid]; }
 
-  // Of a thread, or of the process that has its id; or empty. It lasts as long as this object.
+  // Of a thread, or of the process that has its id; or empty.
   std::string_view name_of(uint32_t tid) const { return names_.lookup(tid); }
 
   // Whether apply() would change a process's code.
   bool is_changed_by(const perf::Event& event);
-  void apply(const perf::Event& event);
+  // A mapping of code is of `module`, if the caller has found that already.
+  void apply(const perf::Event& event, Module* module = nullptr);
+
   void forget(uint32_t pid) { spaces_.erase(pid); }
+  void forget_name(uint32_t tid) { names_.erase(tid); }
+  void free_unused_names();  // those from name_of() that no thread has any more
 
  private:
   void follow_names(const perf::Event& event);

@@ -34,11 +34,13 @@ void BatchWalker::walk_one(const Snapshot& snapshot, Result& result) {
            thread.arch, UWT_NO_USER_STATE, std::move(stack.frames)};
   stack.frames.clear();
   trail.steps.clear();
+  trail = {std::move(trail.steps)};
   if (thread.arch == nullptr) return;
   const bool has_registers = thread.pc && thread.known.contains(kSp) && thread.values[kSp] != 0;
   const bool has_only_chain =
       !snapshot.chain.empty() && snapshot.memory.bytes_at(thread.values[kSp]).empty();
-  if (!has_registers || has_only_chain) return follow_chain(snapshot, stack);
+  if (snapshot.walked.empty() && (!has_registers || has_only_chain))
+    return follow_chain(snapshot, stack);
   // A user's layout may read any register.
   for (size_t tracked_frames = layout_ != nullptr ? kMaxDepth : 0;;) {
     walk_stack(snapshot, stepper_for(snapshot), tracked_frames, stack, trail);
@@ -48,12 +50,14 @@ void BatchWalker::walk_one(const Snapshot& snapshot, Result& result) {
   checks_.add(*thread.arch, trail, stack.end);
 }
 
-void BatchWalker::walk(std::span<const Snapshot> snapshots, Sink sink) {
+void BatchWalker::walk(std::span<const Snapshot> snapshots, Sink sink,
+                       FunctionRef<void()> before_checks) {
   if (results_.size() < snapshots.size()) results_.resize(snapshots.size());
   for (size_t index = 0; index < snapshots.size(); ++index) {
     prefetch(snapshots[index]);
     walk_one(snapshots[index], results_[index]);
   }
+  if (before_checks) before_checks();
   while (checks_.settle()) {
     for (size_t index = 0; index < snapshots.size(); ++index) {
       if (is_outdated(results_[index].trail)) walk_one(snapshots[index], results_[index]);

@@ -14,7 +14,18 @@ class BatchWalker {
   using Sink = FunctionRef<void(size_t index, Stack& stack)>;
 
   // Gives the stacks in order. The more at once, the more functions are examined in parallel.
-  void walk(std::span<const Snapshot> snapshots, Sink sink);
+  // `before_checks` is called once each has a trail, and before the slow part.
+  void walk(std::span<const Snapshot> snapshots, Sink sink, FunctionRef<void()> before_checks = {});
+
+  // Of the last batch.
+  const Trail& trail_of(size_t index) const { return results_[index].trail; }
+
+  // Of a process that has been walked.
+  bool has_layout(uint32_t pid) const {
+    const auto found = steppers_.find(pid);
+    return found != steppers_.end() && found->second.second;
+  }
+  void forget(uint32_t pid) { steppers_.erase(pid); }
 
  private:
   struct Result {

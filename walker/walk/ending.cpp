@@ -35,6 +35,7 @@ void cut_at(size_t index, uwt_status end, Stack& stack, Trail& trail) {
   stack.shortfall = Shortfall::unknown;
   if (end != UWT_ROOT) stack.false_return = stack.frames[index].pc;
   if (end != UWT_ROOT && rule.is_proved) stack.shortfall = Shortfall::overwritten;
+  if (end == UWT_ROOT) trail.planted = trail.steps[index].site;
   stack.frames.resize(index);
   trail.steps.resize(index);
   trail.ran_out = false;

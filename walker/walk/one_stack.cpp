@@ -14,6 +14,8 @@
 #include "walker/step/new_thread.h"
 #include "walker/step/throw.h"
 #include "walker/walk/ending.h"
+#include "walker/walk/goroutine.h"
+#include "walker/walk/retrace.h"
 
 namespace unspool {
 namespace {
@@ -43,7 +45,9 @@ class Walk {
         cursor_(snapshot.thread, *snapshot.space, snapshot.memory),
         managed_(managed),
         tracked_frames_(tracked_frames),
-        trail_(trail) {}
+        trail_(trail) {
+    if (trail.resumes_after_call) cursor_.step_to_caller(cursor_.regs.pc, cursor_.sp());
+  }
 
   uwt_status run(std::vector<Frame>& frames) {
     CycleFinder cycles;
@@ -58,7 +62,7 @@ class Walk {
       const uint64_t address =
           expected != nullptr ? cursor_.frame_pointer().value_or(0) : cursor_.sp();
       if (const auto sound = cycles.add(frame.pc.value_or(0), address)) {
-        frames.resize(*sound);
+        frames.resize(trail_.retraced + *sound);
         return UWT_CORRUPT_STACK;
       }
 
@@ -121,8 +125,7 @@ class Walk {
 
   uwt_status step_native(Site* site, std::vector<Frame>& frames) {
     Frame& frame = frames.back();
-    const Tracking tracking =
-        frames.size() <= tracked_frames_ ? Tracking::all_registers : Tracking::frame_pointer;
+    const Tracking tracking = tracking_of(frames.size(), tracked_frames_);
     const bool has_file = site != nullptr && site->place.address;
     const SignalTrampoline* trampoline =
         has_file ? site->trampoline
@@ -135,7 +138,7 @@ class Walk {
     const bool is_first = frames.size() == 1;
     if (is_first && has_no_caller(*site)) return UWT_ROOT;
     if (site->go) {
-      if (const auto status = step_go_runtime(cursor_, *site, snapshot_.thread)) return *status;
+      if (const auto status = step_go(*site)) return *status;
     }
     if (is_first && snapshot_.has_retired) {
       if (const auto status = step_retired(*site, tracking, frame)) return *status;
@@ -146,6 +149,17 @@ class Walk {
     if (site->go && site->go->switches_stacks && !cursor_.memory.is_whole)
       return UWT_STACK_TRUNCATED;
     return step_without_table(site, frames);
+  }
+
+  std::optional<uwt_status> step_go(const Site& site) {
+    const std::optional<uint64_t> pointer = cursor_.frame_pointer();
+    std::optional<uwt_status> status = step_go_runtime(cursor_, site, snapshot_.thread);
+    if (status.value_or(UWT_STACK_TRUNCATED) == UWT_STACK_TRUNCATED &&
+        step_to_goroutine(cursor_, site))
+      status = UWT_OK;
+    if (status == UWT_OK && pointer && site.go->switches_stacks)
+      trail_.steps.back().switch_offset = cursor_.sp() - *pointer;
+    return status;
   }
 
   uwt_status step_by_rule(Site& site, const Rule& rule, Frame& frame) {
@@ -248,18 +262,8 @@ class Walk {
     return UWT_OK;
   }
 
-  Rule rule_of(Site& site, Tracking tracking) {
-    std::optional<Rule>& known = site.rules[std::to_underlying(tracking)];
-    if (known) return *known;
-    LazyTable* table = site.place.address ? site.module->table(arch_) : nullptr;
-    if (table == nullptr) return {};
-    const Rule stated = table->compiled_rule(site.row_address, tracking);
-    if (!stated.exists() || (stated.opcode->flags & UWT_CALLS_ONLY) != 0)
-      site.trust = Trust::doubted;
-    if (site.trust != Trust::doubted) return known.emplace(stated);
-    known = table->rule(site.row_address, cursor_.regs.after_call != 0, tracking);
-    known->is_examined = true;
-    return *known;
+  Rule rule_of(Site& site, Tracking tracking) const {
+    return unspool::rule_of(arch_, site, cursor_.regs.after_call != 0, tracking);
   }
 
   const Snapshot& snapshot_;
@@ -273,14 +277,32 @@ class Walk {
 
 }  // namespace
 
+Rule rule_of(const Arch& arch, Site& site, bool after_call, Tracking tracking) {
+  std::optional<Rule>& known = site.rules[std::to_underlying(tracking)];
+  if (known) return *known;
+  LazyTable* table = site.place.address ? site.module->table(arch) : nullptr;
+  if (table == nullptr) return {};
+  const Rule stated = table->compiled_rule(site.row_address, tracking);
+  if (!stated.exists() || (stated.opcode->flags & UWT_CALLS_ONLY) != 0) site.trust = Trust::doubted;
+  if (site.trust != Trust::doubted) return known.emplace(stated);
+  known = table->rule(site.row_address, after_call, tracking);
+  known->is_examined = true;
+  return *known;
+}
+
 void walk_stack(const Snapshot& snapshot, LayoutStepper* managed, size_t tracked_frames,
                 Stack& stack, Trail& trail) {
   stack.frames.clear();
   trail.steps.clear();
-  trail.ran_out = trail.was_cut = false;
-  Walk walk(snapshot, managed, tracked_frames, trail);
-  stack.end = walk.run(stack.frames);
-  stack.shortfall = walk.shortfall_of(stack.end);
+  trail = {std::move(trail.steps)};
+  stack.shortfall = Shortfall::unknown;
+  stack.end =
+      snapshot.walked.empty() ? UWT_OK : retrace(snapshot, managed, tracked_frames, stack, trail);
+  if (stack.end == UWT_OK) {
+    Walk walk(snapshot, managed, tracked_frames, trail);
+    stack.end = walk.run(stack.frames);
+    stack.shortfall = walk.shortfall_of(stack.end);
+  }
   stack.false_return.reset();
   cut_false_frames(stack, trail, snapshot.memory.is_whole);
 }

@@ -1,0 +1,282 @@
+// Events and samples come in order of time. Samples are walked in batches, and a batch ends before
+// any event that changes its processes. Once a process has had a stack copied, the kernel is kept
+// told of its code. One that ends before that costs nothing more.
+#include "walker/live/finisher.h"
+
+#include "formats/process/jit_dump.h"
+
+namespace unspool {
+namespace {
+
+constexpr size_t kBatchSize = 128;
+constexpr uint64_t kSweepNanoseconds = std::nano::den / 4;
+
+// Some twenty times as long as it takes to read them.
+constexpr std::chrono::nanoseconds kPauseForEachByteOfNames{60};
+constexpr std::chrono::nanoseconds kLongestPause = std::chrono::seconds(1);
+
+ThreadState first_registers(const uwt_handover& handover, ThreadState thread) {
+  read_saved_registers(process_record(*thread.arch, kernel_arch()),
+                       bytes_of(handover.kernel_registers),
+                       [&](Register reg, uint64_t value) { thread.set(reg, value); });
+  return thread;
+}
+
+ThreadState last_registers(const uwt_handover& handover, ThreadState thread) {
+  thread.set(kPc, handover.regs.pc);
+  for (const Register reg : RegisterSet(handover.regs.valid) & thread.arch->general())
+    thread.set(reg, handover.regs.values[reg]);
+  return thread;
+}
+
+bool is_better(const Stack& one, const Stack& other) {
+  if (other.end == UWT_ROOT) return false;
+  return one.end == UWT_ROOT || one.frames.size() > other.frames.size();
+}
+
+// Below the red zone is only what interrupts and earlier calls have left.
+std::vector<Memory::Region> regions_of(const BegunStack& stack, uint64_t lowest) {
+  std::vector<Memory::Region> regions;
+  for (const auto& [address, bytes] : stack.copy) {
+    const uint64_t unused = lowest - address < bytes.size() ? lowest - address : 0;
+    regions.push_back({{address + unused, address + bytes.size()}, Bytes(bytes).subspan(unused)});
+  }
+  std::ranges::sort(regions, {}, &Memory::Region::range);
+  // The copy of another stack may run into that of the first.
+  for (size_t index = 1; index < regions.size(); ++index) {
+    Range& before = regions[index - 1].range;
+    regions[index].range.end = std::max(regions[index].range.end, before.end);
+    before.end = std::min(before.end, regions[index].range.begin);
+  }
+  return regions;
+}
+
+}  // namespace
+
+Finisher::Finisher(KernelUnwinder& unwinder, Modules& modules, KernelNames& kernel, uint64_t period,
+                   StackSink sink)
+    : unwinder_(unwinder),
+      modules_(modules),
+      kernel_(kernel),
+      period_(period),
+      sink_(sink),
+      publisher_(unwinder),
+      live_modules_(modules,
+                    [this](const Module& module) {
+                      has_lost_tables_ |= publisher_.forget(module);
+                      places_.forget_originals();
+                    }),
+      spaces_(modules, description_, wall_time_of) {}
+
+void Finisher::end_program(uint32_t pid) {
+  unwinder_.forget_process(pid);
+  live_modules_.end_program(pid);
+  walker_.forget(pid);
+  processes_.erase(pid);
+}
+
+void Finisher::apply(const Change& change) {
+  const perf::Event& event = change.owned.event;
+  const auto* mapped = std::get_if<Mapped>(&event.body);
+  const bool changes_code = spaces_.is_changed_by(event);
+  if ((changes_code || change.ends_process) &&
+      std::ranges::any_of(batch_, [&](auto& each) { return each.begun->pid == event.pid; }))
+    flush();
+  if (mapped != nullptr && is_jit_dump(mapped->path))
+    return live_modules_.add_jit_dump(event.pid, *change.names);
+  if (changes_code && mapped == nullptr) end_program(event.pid);
+  if (changes_code) processes_[event.pid].published.reset();
+  spaces_.apply(event, mapped != nullptr ? live_modules_.module_of(change) : nullptr);
+
+  if (!std::holds_alternative<perf::Exited>(event.body)) return;
+  if (event.tid != event.pid) spaces_.forget_name(event.tid);
+  if (!change.ends_process) return;
+  // An exec that gains privileges takes the events away before it has mapped anything.
+  if (spaces_.space(event.pid).mappings().empty() && !spaces_.name_of(event.pid).empty())
+    unsampled_.emplace(spaces_.name_of(event.pid));
+  end_program(event.pid);
+  spaces_.forget(event.pid);
+  spaces_.forget_name(event.pid);
+}
+
+const Arch& Finisher::arch_of(uint32_t pid) {
+  const Arch*& arch = processes_[pid].arch;
+  if (arch != nullptr) return *arch;
+  arch = &kernel_arch();
+  if (!spaces_.space(pid).is_32_bit()) return *arch;
+  for (const Arch* each : all_archs()) {
+    if (each->compat_kernel == kernel_arch().name) arch = each;
+  }
+  return *arch;
+}
+
+// A sample with a copy is walked afresh. If the kernel got far into that copy or beyond it, the
+// sample is also walked on from there.
+void Finisher::add_snapshots(Pending& pending, std::vector<Snapshot>& snapshots) {
+  constexpr uint64_t kFarIn = 32 << 10;
+  const BegunStack& begun = *pending.begun;
+  const Arch& arch = begun.end == UWT_NO_USER_STATE ? kernel_arch() : arch_of(begun.pid);
+  Snapshot snapshot{{begun.pid, begun.tid, begun.time, &arch}, &spaces_.space(begun.pid), {}};
+  size_t depth = begun.pcs.size();
+  if (begun.handover) {
+    const ThreadState first = first_registers(*begun.handover, snapshot.thread);
+    pending.regions = regions_of(begun, first.values[kSp] - arch.red_zone);
+    snapshot.memory.regions = pending.regions;
+    snapshots.push_back({first, snapshot.space, snapshot.memory});
+    snapshot.thread = last_registers(*begun.handover, snapshot.thread);
+    if (begun.end != UWT_DEPTH_LIMIT) {
+      if (depth < 2 || snapshot.thread.values[kSp] - first.values[kSp] < kFarIn) return;
+      if (begun.end == UWT_ROOT) snapshot.walked_end = UWT_ROOT;
+      if (begun.end != UWT_ROOT) --depth;
+    }
+  } else {
+    const bool is_whole = begun.end == UWT_ROOT || begun.end == UWT_DEPTH_LIMIT;
+    snapshot.walked_end = is_whole ? begun.end : UWT_STACK_TRUNCATED;
+  }
+  pending.walked.clear();
+  pending.walked.reserve(depth);
+  bool after_call = false;
+  for (const uint64_t pc : std::span(begun.pcs).first(depth)) {
+    const uwt_opcode* rule = unwinder_.rule_at(begun.generation, pc - (after_call ? 1 : 0));
+    pending.walked.push_back({pc, rule});
+    after_call = rule == nullptr || rule->command != UWT_SIGNAL;
+  }
+  snapshot.walked = pending.walked;
+  snapshots.push_back(snapshot);
+}
+
+// False if a file was overwritten meanwhile, so that what was read from it may be anything.
+bool Finisher::walk_batch() {
+  std::vector<Snapshot> snapshots;
+  std::vector<Pending*> owners;
+  snapshots.reserve(batch_.size());
+  for (Pending& pending : batch_) {
+    pending.trail = nullptr;
+    add_snapshots(pending, snapshots);
+    owners.resize(snapshots.size(), &pending);
+  }
+  // Plain tables go to the kernel at once, and repairs follow.
+  const auto publish_tables = [&] {
+    for (size_t index = 0; index < snapshots.size(); ++index) {
+      const BegunStack& begun = *owners[index]->begun;
+      if (!begun.handover) continue;
+      publisher_.add_tables(*snapshots[index].thread.arch, walker_.trail_of(index));
+      processes_[begun.pid].image = begun.handover->image;
+    }
+    publish_batch();
+  };
+  llvm::SmallDenseMap<Module*, const Arch*, 16> used;
+  const auto keep = [&](size_t index, Stack& stack) {
+    const Trail& trail = walker_.trail_of(index);
+    const Module* last = nullptr;
+    for (const Trail::Step& step : trail.steps) {
+      if (step.site != nullptr && std::exchange(last, step.site->module) != step.site->module)
+        used[step.site->module] = stack.arch;
+    }
+    Pending& pending = *owners[index];
+    if (pending.trail != nullptr && !is_better(stack, pending.stack)) return;
+    for (Frame& frame : stack.frames) frame.place = places_.copy_of(frame.place);
+    pending.stack = std::move(stack);
+    pending.trail = &trail;
+  };
+  walker_.walk(snapshots, keep, publish_tables);
+  bool is_sound = true;
+  for (const auto& [module, arch] : used) is_sound &= live_modules_.vouch_for(*module, *arch);
+  return is_sound;
+}
+
+void Finisher::flush() {
+  constexpr int kMostAttempts = 4;
+  if (batch_.empty()) return;
+  for (int attempt = 1; !walk_batch() && attempt < kMostAttempts; ++attempt)
+    live_modules_.refresh();
+  for (const Pending& pending : batch_) {
+    if (pending.begun->handover || pending.stack.end != UWT_ROOT)
+      publisher_.learn(pending.stack, *pending.trail);
+  }
+  publish_batch();
+  for (Pending& pending : batch_) send(pending);
+  batch_.clear();
+}
+
+void Finisher::send(Pending& pending) {
+  const BegunStack& begun = *pending.begun;
+  Stack& stack = pending.stack;
+  stack.event = &event_;
+  stack.period = period_;
+  stack.process_name = pending.process_name;
+  stack.thread_name = pending.thread_name;
+  // These two are about the size of perf's copies.
+  if (stack.shortfall == Shortfall::copy_full || stack.shortfall == Shortfall::copy_short)
+    stack.shortfall = Shortfall::unknown;
+  kernel_frames_.clear();
+  kernel_.add_frames(bytes_of(begun.kernel_pcs), kernel_frames_);
+  stack.kernel_frames = kernel_frames_;
+  if (begun.handover) ++copied_;
+  sink_(stack);
+}
+
+void Finisher::publish(uint32_t pid, Process& process) {
+  if (process.image == 0 || process.published == publisher_.version()) return;
+  publisher_.publish(pid, process.image, *process.arch, spaces_.space(pid),
+                     walker_.has_layout(pid));
+  process.published = publisher_.version();
+}
+
+void Finisher::publish_batch() {
+  for (const Pending& pending : batch_) publish(pending.begun->pid, processes_[pending.begun->pid]);
+}
+
+// A process that only lacks the latest lessons can wait until it is sampled.
+void Finisher::publish_all() {
+  for (auto& [pid, process] : processes_) {
+    if (has_lost_tables_ || !process.published) publish(pid, process);
+  }
+  has_lost_tables_ = false;
+}
+
+void Finisher::sweep(uint64_t time) {
+  std::unordered_set<const Module*> mapped;
+  for (const auto& [pid, process] : processes_) {
+    for (const Mapping& mapping : spaces_.space(pid).mappings()) mapped.insert(mapping.module);
+  }
+  live_modules_.sweep(mapped, time);
+  spaces_.free_unused_names();
+  last_sweep_ = time;
+}
+
+std::chrono::nanoseconds Finisher::play(std::span<const Round> rounds) {
+  const uint64_t reread = live_modules_.refresh();
+  for (const Round& round : rounds) {
+    for (const auto& item : round.items) {
+      const auto* begun = std::get_if<BegunStack>(&item);
+      if (begun == nullptr) {
+        apply(std::get<Change>(item));
+        continue;
+      }
+      batch_.push_back({begun, spaces_.name_of(begun->pid), spaces_.name_of(begun->tid)});
+      if (batch_.size() == kBatchSize) flush();
+    }
+  }
+  flush();
+  const uint64_t time = rounds.back().time;
+  publish_all();
+  // The tables of a module that was reopened are in use until that has been published.
+  unwinder_.reclaim(std::min(time, last_sweep_));
+  if (time - last_sweep_ > kSweepNanoseconds) sweep(time);
+  return std::min(kLongestPause, kPauseForEachByteOfNames * static_cast<int64_t>(reread));
+}
+
+void Finisher::finish() {
+  live_modules_.finish();
+  for (const std::string& name : unsampled_) {
+    modules_.warn(fmt::format(
+        "{} was not sampled, nor what it started: the kernel stops at a program that is setuid, "
+        "setgid, unreadable or has capabilities; attach to it with -p, as root",
+        name));
+  }
+  if (!kernel_.problem().empty())
+    modules_.warn("kernel frames have no names: /proc/kallsyms shows addresses only to root");
+}
+
+}  // namespace unspool

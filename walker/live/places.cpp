@@ -1,0 +1,30 @@
+#include "walker/live/places.h"
+
+namespace unspool {
+
+bool LastingPlaces::ByContent::operator()(const Place& one, const Place& other) const {
+  // Equal texts are one pointer by now.
+  const auto content = [](const Place& place) {
+    return std::tuple(place.address, place.module.data(), place.build_id.data(),
+                      place.function.data(), place.function_start, place.source.file.data(),
+                      place.source.line, place.inlined.size(), place.own_source().line);
+  };
+  return content(one) < content(other);
+}
+
+const Place* LastingPlaces::copy_of(const Place* place) {
+  if (place == nullptr) return nullptr;
+  const Place*& known = copies_[place];
+  if (known != nullptr) return known;
+  Place copy = *place;
+  for (std::string_view* text : {&copy.module, &copy.function, &copy.source.file})
+    *text = keep(*text);
+  for (InlinedCall& call : copy.inlined) {
+    for (std::string_view* text : {&call.function, &call.inside.file, &call.call.file})
+      *text = keep(*text);
+  }
+  copy.build_id = bytes_of(keep(as_text(copy.build_id)));
+  return known = &*places_.insert(std::move(copy)).first;
+}
+
+}  // namespace unspool
