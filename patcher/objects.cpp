@@ -4,6 +4,7 @@
 
 #include "formats/write/archive_writer.h"
 #include "patcher/member.h"
+#include "patcher/plan.h"
 #include "patcher/read_back.h"
 #include "patcher/sframe_rows.h"
 
@@ -76,9 +77,8 @@ Binary open_output(const Binary& input, Bytes contents) {
   return Binary({input.objects()->file().path, contents, nullptr}, {}, Accept::objects);
 }
 
-}  // namespace
-
-Patched patch_objects(const Binary& binary, const Plan& plan, bool adds_sframe) {
+Patched patch_once(const Binary& binary, bool adds_sframe) {
+  const Plan plan = plan_repairs(binary, Destination::same_file);
   const LinkedObjects& objects = *binary.objects();
   Patched patched = plan.summary;
   for (Left& left : patched.left) {
@@ -112,6 +112,26 @@ Patched patch_objects(const Binary& binary, const Plan& plan, bool adds_sframe) 
   if (auto contents = write_sframe(output, wrong, adds_sframe, patched.sframe.emplace())) {
     read_back_sframe(open_output(binary, *contents));
     patched.contents = std::move(contents);
+  }
+  return patched;
+}
+
+}  // namespace
+
+// New FDEs can lend the emulator the confidence to derive a few more. So while anything is left,
+// this goes on until a second `patch` would change nothing.
+Patched patch_objects(const Binary& binary, bool adds_sframe) {
+  constexpr unsigned kMostPasses = 8;
+  Patched patched = patch_once(binary, adds_sframe);
+  for (unsigned pass = 1; pass < kMostPasses && patched.contents && !patched.left.empty(); ++pass) {
+    Patched next = patch_once(open_output(binary, *patched.contents), adds_sframe);
+    if (!next.contents) {
+      patched.left = std::move(next.left);
+      break;
+    }
+    next.repaired_functions += patched.repaired_functions;
+    next.added_functions += patched.added_functions;
+    patched = std::move(next);
   }
   return patched;
 }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "patcher/plan.h"
+#include "patcher/patch.h"
 
 namespace unspool {
 
-// Carries out the plan on an object file or an archive.
-Patched patch_objects(const Binary& binary, const Plan& plan, bool adds_sframe);
+// patch(), for an object file or an archive.
+Patched patch_objects(const Binary& binary, bool adds_sframe);
 
 }  // namespace unspool

@@ -17,9 +17,8 @@ Patched patch(const Binary& binary, bool adds_sframe) {
   refuse_signed(file, binary.elf());
   if (is_static_library(file.bytes) && !as_text(file.bytes).starts_with(ARMAG))
     throw NotABinary("is a thin archive, whose members are files of their own; patch those");
-  Plan plan = plan_repairs(binary, Destination::same_file);
-  if (objects != nullptr) return patch_objects(binary, plan, adds_sframe);
-  return patch_linked(binary, std::move(plan), adds_sframe);
+  if (objects != nullptr) return patch_objects(binary, adds_sframe);
+  return patch_linked(binary, plan_repairs(binary, Destination::same_file), adds_sframe);
 }
 
 }  // namespace unspool

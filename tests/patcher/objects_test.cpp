@@ -72,5 +72,11 @@ TEST(PatchedObjects, AThinArchiveAndASignedModuleAreRefused) {
   EXPECT_THAT(run("unspool patch --in-place a.ko").err, HasSubstr("is signed"));
 }
 
+TEST(PatchArchive, RowsThatLeadToMoreRowsAreAllWrittenAtOnce) {
+  must_run("cp $(arm-linux-gnueabihf-gcc -print-libgcc-file-name) a.a");
+  EXPECT_GT(number_at(patch_in_place("a.a"), "added_functions"), 100);
+  EXPECT_EQ(patch_in_place("a.a").getBoolean("changed"), false);
+}
+
 }  // namespace
 }  // namespace unspool::test
