@@ -101,7 +101,7 @@ class Negotiation {
       }
       return !stale.empty();
     };
-    if (demand_restores()) return every_procedure();
+    if (make_demands()) return every_procedure();
     // Uses look for a place to remember from the end backwards, and must not pass each other.
     const Topic remember = topic_of({Kind::remember_state});
     if (!ban_disputed([](Topic topic) { return topic == kCfa; }) &&
@@ -110,12 +110,14 @@ class Negotiation {
     return {stale.begin(), stale.end()};
   }
 
-  // To remember and restore does no harm in a use that has no need to, so those are asked first.
-  bool demand_restores() {
+  // To remember and restore does no harm in a use that has no need to, and a use may as well end
+  // where the others do. So those are asked first.
+  bool make_demands() {
     const size_t known = bans_.size();
     for (const auto& [key, motion] : motions_) {
-      if (key.second == topic_of({Kind::restore_state}) && !is_agreed(key, motion))
-        bans_.emplace(key.first, kMustRestore);
+      if (is_agreed(key, motion)) continue;
+      if (key.second == topic_of({Kind::restore_state})) bans_.emplace(key.first, kMustRestore);
+      if (key.second == topic_of({Kind::end})) bans_.emplace(key.first, kMustEnd);
     }
     return bans_.size() > known;
   }

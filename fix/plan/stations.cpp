@@ -115,19 +115,36 @@ const Event* Stations::gap_for_end() const {
   const Gap& start = site_of(*start_).gap;
   auto gaps = gaps_in(events, procedure_.range.end, topic_of({Kind::end}), nullptr);
   for (const Event* gap : gaps) {
+    if (bans_.contains({gap->site, kMustEnd})) return gap;
+  }
+  for (const Event* gap : gaps) {
     const Site& site = site_of(*gap);
     if (site.after != nullptr && site.after->is(".size") && site.gap.conditions == start.conditions)
       return gap;
   }
-  std::vector<const Event*> level;
-  std::ranges::copy_if(gaps, std::back_inserter(level), [&](const Event* each) {
-    const Gap& gap = site_of(*each).gap;
-    return gap.is_in_macro == start.is_in_macro && gap.conditions == start.conditions;
-  });
-  if (level.empty()) return least_nested(gaps, start);
-  // A header whose macro starts functions most likely has one that ends them.
-  return std::ranges::min(
-      level, {}, [&](const Event* each) { return site_of(*each).file != site_of(*start_).file; });
+  // If it starts in a macro but cannot end in one, it ends under the conditions of that macro's
+  // use.
+  const auto is_outer = [&](const Event& each) {
+    return !each.is_directive && !site_of(each).gap.is_in_macro;
+  };
+  const Event* use = std::find_if(start_, std::to_address(trace_.events.end()), is_outer);
+  for (const Event* like : {start_, use == std::to_address(trace_.events.end()) ? start_ : use}) {
+    if (const Event* gap = level_with(gaps, site_of(*like))) return gap;
+  }
+  return least_nested(gaps, start);
+}
+
+// A header whose macro starts functions most likely has one that ends them, so its gaps go first.
+const Event* Stations::level_with(std::span<const Event* const> gaps, const Site& like) const {
+  const Event* best = nullptr;
+  for (const Event* each : gaps) {
+    const Site& site = site_of(*each);
+    if (site.gap.is_in_macro != like.gap.is_in_macro || site.gap.conditions != like.gap.conditions)
+      continue;
+    if (site.file == like.file) return each;
+    if (best == nullptr) best = each;
+  }
+  return best;
 }
 
 const Event* Stations::gap_for(size_t index, Topic topic, const Event* earliest) const {

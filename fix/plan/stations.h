@@ -15,8 +15,10 @@ using Topic = uint8_t;
 Topic topic_of(const Step& step);
 constexpr Topic kRemoval = UINT8_MAX;  // of the statement before the gap
 
-// In the list of bans, this one turns round: every use has to restore a remembered state there.
+// In the list of bans, these turn round: every use has to restore a remembered state there, or to
+// end there if it can.
 constexpr Topic kMustRestore = UINT8_MAX - 1;
+constexpr Topic kMustEnd = UINT8_MAX - 2;
 
 // The topics on which the uses of a site have been found to disagree.
 using Bans = std::set<std::pair<uint32_t, Topic>>;
@@ -55,6 +57,7 @@ class Stations {
                                     const Event* earliest) const;
   const Event* last_outer(std::span<const Event* const> gaps) const;
   const Event* gap_for_start() const;
+  const Event* level_with(std::span<const Event* const> gaps, const Site& like) const;
   const Event* least_nested(std::span<const Event* const> gaps, const Gap& like) const;
 
   const Trace& trace_;

@@ -152,6 +152,44 @@ TEST(Fix, ASecondEntryDoesNotSplitAFunction) {
 +    .cfi_endproc)");
 }
 
+TEST(Fix, AHelperEndsInTheMacroThatEndsTheOtherFunctions) {
+  expect_fix(R"(
+ .macro function name
+     .globl \name
+ \name:
++    .cfi_startproc
+ .endm
+ .macro endfunc
+     ret
++    .cfi_endproc
+ .endm
+     function f
+     endfunc
+     function g
+     call helper
+     ret
++    .cfi_endproc
+ helper:
++    .cfi_startproc
+     inc %eax
+     endfunc)");
+}
+
+TEST(Fix, AFunctionThatAMacroStartsEndsUnderTheSameCondition) {
+  expect_fix(R"(
+ .macro function name
+     .globl \name
+ \name:
++    .cfi_startproc
+ .endm
+ #ifndef PORTABLE
+     function f
+     ret
++    .cfi_endproc
+ #endif
+ )");
+}
+
 TEST(Fix, EndsTheStackBeforeAStatementThatLosesTheReturnAddress) {
   expect_fix(R"(
      .globl f

@@ -118,6 +118,21 @@ TEST_P(OracleOn, TellsRightRowsFromWrongOnesHoweverFunctionsAreLeft) {
   }
 }
 
+// On arm, exceptions need exidx, which stays; the new rows are in .debug_frame.
+TEST_P(OracleOn, FindsNoFaultInTheDirectivesThatFixWrites) {
+  must_run(fmt::format(
+      R"({0}g++ -O2 -g -fasynchronous-unwind-tables -Dtake_exits=main -w -S {1} -o - |
+        grep -vE '\.cfi_(def_|offset|restore|remember)' >a.s
+      unspool fix a.s --in-place -- {0}gcc && {0}g++ a.s -o fixed)",
+      GetParam().gnu, source_path("corpus/oracle/exits.cc")));
+  record(GetParam(), "fixed");
+  // With no findings and no repair, any wrong row is a false proof.
+  write_liar("", "unspool compile fixed --registers all");
+  const Ran ran = judge_liar("fixed");
+  EXPECT_EQ(ran.exit, 0) << ran.out;
+  EXPECT_THAT(ran.out, HasSubstr(" instructions in 1 trace"));
+}
+
 TEST_P(OracleOn, FindsNoFaultInASliceOfTheMatrix) {
   const Ran ran = run(fmt::format(
       "ORACLE={} ORACLE_DIR=. {} '^{}.(no-tables.gcc|frame-pointer.clang-19)$' --only /program",
