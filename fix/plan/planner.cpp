@@ -219,7 +219,8 @@ class Planner {
       const Location& current = rules.row.rule_for(column);
       std::optional<Location> rule;
       if (column == kCfa) {
-        if (current.base == kSp && rules.ours.contains(kCfa)) rule = chooser_.anchor(index, false);
+        if (current == Location::value(kSp, current.offset) && rules.ours.contains(kCfa))
+          rule = chooser_.anchor(index, false);
       } else if (current == at_entry_.row.rule_for(column) && current.base != kCfa &&
                  !stated_columns_.contains(column)) {
         // A macro should describe all its saves, whichever registers each of its users changes.
@@ -305,9 +306,11 @@ class Planner {
       return other.column == step.column || other.column == kNoRegister ||
              (step.column == kCfa && other.kind == Kind::relative_rule);
     };
+    // A stack that was said to end for want of a CFA goes on only from where there is one again.
+    const bool may_be_sooner =
+        step.kind != Kind::negate_ra_state && !(step.column == kPc && rules.row.outermost());
     size_t first = index;
-    while (step.kind != Kind::negate_ra_state && stations_.is_run_into(first) &&
-           !has_steps(first, is_barrier) &&
+    while (may_be_sooner && stations_.is_run_into(first) && !has_steps(first, is_barrier) &&
            chooser_.fit(first - 1, step.column, step.location, rules.row.signed_ra) == Fit::right)
       --first;
     // A directive that the new one would override at once had better go.

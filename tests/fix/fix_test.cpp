@@ -53,6 +53,25 @@ TEST(Fix, MovesTheCfaToTheFramePointerAndRemembersAroundAnEarlyExit) {
 +    .cfi_endproc)");
 }
 
+TEST(Fix, FindsTheCfaInTheSlotWhereARealignedFrameKeepsIt) {
+  expect_fix(R"(
+     .globl f
+ f:
++    .cfi_startproc
+     mov %rsp, %rax
++    .cfi_def_cfa_register %rax
+     sub $64, %rsp
+     and $-32, %rsp
+     mov %rax, 8(%rsp)
++    .cfi_escape 0xf, 0x6, 0x77, 0x8, 0x6, 0x11, 0x8, 0x22 /* cfa = [rsp+8]+8 */
+     inc %edi
+     xor %eax, %eax
+     mov 8(%rsp), %rsp
++    .cfi_def_cfa %rsp, 8
+     ret
++    .cfi_endproc)");
+}
+
 TEST(Fix, KeepsRightDirectivesAndMendsARunOfRelativeOnesOnce) {
   expect_fix(R"(
  f:  .cfi_startproc
@@ -203,6 +222,29 @@ TEST(Fix, EndsTheStackBeforeAStatementThatLosesTheReturnAddress) {
 +    .cfi_endproc
      .size f, .-f)",
              "-- riscv64-linux-gnu-gcc", 1);
+}
+
+TEST(Fix, TheStackGoesOnAfterAnInstructionThatNoRuleSuits) {
+  expect_fix(R"(
+     .globl f
+     .type f, %function
+ f:
++    .cfi_sections .debug_frame
++    .cfi_startproc
+     push {r0, lr}
++    .cfi_adjust_cfa_offset 8
++    .cfi_rel_offset lr, 4
+     movs lr, r0
+     addeq sp, sp, #4
++    .cfi_undefined lr
+     beq 1f
++    .cfi_rel_offset lr, 4
+     add sp, sp, #4
++    .cfi_adjust_cfa_offset -4
+ 1:  pop {pc}
++    .cfi_endproc
+     .size f, .-f)",
+             "-- arm-linux-gnueabihf-gcc -marm", 1);
 }
 
 TEST(Fix, AnEarlyExitInAMacroSuitsLlvmsAssembler) {
