@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <thread>
+
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "cli/stacks.h"
@@ -29,9 +31,9 @@ RecordOptions checked(const Options& options) {
     fail("--duration goes with -p; to limit a command, run it under `timeout`");
   if (options.duration && !(*options.duration > 0)) fail("--duration must be more than 0 seconds");
   RecordOptions result{options.command, STDOUT_FILENO,
-                       static_cast<uint32_t>(options.pid.value_or(0)), std::nullopt,
+                       static_cast<uint32_t>(options.pid.value_or(0)),
+                       options.duration ? Seconds(*options.duration) : Seconds::max(),
                        options.frequency.value_or(kDefaultFrequency)};
-  if (options.duration) result.duration.emplace(*options.duration);
   if (result.frequency == 0 || result.frequency > kMaxFrequency)
     fail("-F must be from 1 to {}", kMaxFrequency);
   return result;
@@ -39,16 +41,20 @@ RecordOptions checked(const Options& options) {
 
 Exit run(const Options& options, const std::string& format) {
   RecordOptions recording = checked(options);
+  // Compiling on every core would take from the program the one that it is running on.
+  if (thread_count() >= std::thread::hardware_concurrency())
+    set_thread_count((thread_count() + 1) / 2);
   ModuleOptions finding = options.stacks.finding(format, TablePolicy::Repair::lazily);
   finding.search.is_live = true;
   Modules modules(finding);
   StackWriter output(options.stacks.writing(format), StackSummary::Origin::live);
   if (output.takes_standard_output()) recording.command_output = STDERR_FILENO;
   uint64_t count = 0;
-  const RecordReport report = record(recording, modules, [&](const Stack& stack) {
+  const auto add = [&](const Stack& stack) {
     output.add(stack);
     ++count;
-  });
+  };
+  const RecordReport report = record(recording, modules, {add, [&] { output.forget_places(); }});
   const std::string title =
       options.pid ? fmt::format("process {}", *options.pid) : options.command[0];
   finish_stacks(output, modules, title, {.lost = report.lost});

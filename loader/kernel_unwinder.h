@@ -54,14 +54,15 @@ class KernelUnwinder {
   // Returns a time by which every sample that was begun has reached the ring buffers.
   uint64_t settle() const;
 
-  // Visits the stacks that are waiting, each with the kernel's frames. Nothing signals them, so
-  // call this on a timer.
+  // Visits the stacks that are waiting, each with the kernel's frames.
   using StackVisitor = FunctionRef<void(const uwt_stack&, std::span<const uint64_t> kernel_pcs)>;
   void drain(StackVisitor visit = {});
 
-  // Visits each uwt_handover and uwt_page. The descriptor is signalled when one should be read
-  // soon.
+  // Visits each uwt_handover and uwt_page.
   void drain_copies(FunctionRef<void(const uwt_copy&)> visit);
+
+  // Of the two ring buffers. They are signalled only when there is some hurry, so use a timer too.
+  int stacks_descriptor() const { return bpf_map__fd(object_.map("stacks")); }
   int copies_descriptor() const { return bpf_map__fd(object_.map("copies")); }
 
   uint64_t lost_samples() const;

@@ -76,6 +76,7 @@ uint64_t Simulation::run_helper(int32_t helper, Interpreter::Arguments arguments
     case BPF_FUNC_ktime_get_ns:
     case BPF_FUNC_get_current_task:
     case BPF_FUNC_get_current_task_btf:
+    case BPF_FUNC_ringbuf_query:
     case BPF_FUNC_get_stack: return 0;
     default: fail("the simulation has no eBPF helper {}", helper);
   }

@@ -17,9 +17,10 @@ CallTree::Functions CallTree::functions_of(const Frame& frame, bool is_kernel) {
   if (frame.kind == FrameKind::interpreted || frame.kind == FrameKind::compiled)
     kind = Kind::managed;
   if (frame.kind == FrameKind::signal || frame.kind == FrameKind::boundary) kind = Kind::other;
-  Functions functions{{intern(label_of(frame)), place.module, kind}};
+  const std::string_view module = modules_.try_emplace(place.module).first->getKey();
+  Functions functions{{intern(label_of(frame)), module, kind}};
   for (const InlinedCall& call : place.inlined | std::views::reverse)
-    functions.push_back({intern(label_of(call)), place.module, Kind::inlined});
+    functions.push_back({intern(label_of(call)), module, Kind::inlined});
   return functions;
 }
 

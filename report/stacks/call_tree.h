@@ -32,6 +32,7 @@ class CallTree {
   explicit CallTree(Grouping grouping = Grouping::none) : grouping_(grouping) {}
 
   void add(const Stack& stack);
+  void forget_places() { by_place_.clear(); }
 
   uint64_t samples() const { return samples_; }
   uint64_t total() const { return nodes_[0].total; }
@@ -66,6 +67,7 @@ class CallTree {
   size_t depth_ = 0;            // how much of it the current sample has followed or made
   llvm::DenseMap<std::pair<uint32_t, const char*>, uint32_t> children_;
   llvm::StringMap<char> labels_;
+  llvm::StringMap<char> modules_;
   llvm::DenseMap<const Place*, Functions> by_place_;
 };
 

@@ -16,6 +16,8 @@ class StackListing {
   void add_json(const Stack& stack, std::string& out);
   void add_perf_script(const Stack& stack, std::string& out);
 
+  void forget_places() { described_.clear(); }
+
  private:
   using Lines = std::vector<std::string>;
 

@@ -15,6 +15,7 @@ class PprofProfile {
   PprofProfile() { string_id(""); }
 
   void add(const Stack& stack);
+  void forget_places() { locations_by_place_.clear(); }
   std::string finish();
 
  private:

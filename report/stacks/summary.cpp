@@ -34,6 +34,7 @@ std::string StackSummary::advice_for(uwt_status end, Shortfall shortfall,
       return "the kernel copied only part of the stack, as it does during a page fault; a larger "
              "copy would not help";
     case Shortfall::other_stack:
+      if (origin_ == Origin::live) return "the caller is on another stack, which was not found";
       return "the caller is on another stack, as at a switch of goroutines or fibers, and a "
              "sample copies only one";
     case Shortfall::just_returned:
@@ -47,13 +48,15 @@ std::string StackSummary::advice_for(uwt_status end, Shortfall shortfall,
     case Shortfall::unknown: break;
   }
   if (end == UWT_DEPTH_LIMIT) return "look for runaway recursion";
+  if (end == UWT_NO_USER_STATE && origin_ == Origin::live)
+    return "the thread had no user stack, as in the middle of exec or exit";
   if (end == UWT_NO_USER_STATE)
     return "the thread had no user stack, as in the kernel's own threads";
-  if (end == UWT_NO_MODULE && origin_ == Origin::live)
-    return "JIT code, or a process or library that had only just begun";
   if (end != UWT_STACK_TRUNCATED) return "";
   if (origin_ == Origin::core)
     return "the core lacks that memory; check `ulimit -c` and coredump_filter";
+  if (origin_ == Origin::live)
+    return "the stack was too deep to copy or was swapped out, or the kernel had an outdated rule";
   return "the stack could not be read, as when a process exits or a page is swapped out";
 }
 
@@ -69,10 +72,12 @@ std::string StackSummary::advice_at(const Stack& stack) const {
   }
   if (frame.method == Method::runtime) return "its frame does not fit the runtime's layout";
   if (frame.place == nullptr) return "no code was known to be mapped there";
+  if (module.empty() && origin_ == Origin::live)
+    return "it is generated code without a frame pointer; for Java, pass -XX:+PreserveFramePointer";
   if (module.empty()) return "it is generated code; describe its frames to `unwind --runtime`";
   if (!place.address && origin_ == Origin::live) return "its file could not be read";
   if (!place.address) return "its file is missing or was refused; pass --sysroot or --exe";
-  if (stack.end == UWT_NO_MODULE && !stack.false_return)
+  if (stack.end == UWT_NO_MODULE && !stack.false_return && origin_ != Origin::live)
     return "it was sampled just after it was mapped";
   if (frame.method == Method::frame_pointer || stack.end == UWT_NO_RULE) {
     return repairs_ ? "it has no rows; build it with -fasynchronous-unwind-tables, or add CFI"

@@ -47,6 +47,12 @@ void StackWriter::add(const Stack& stack) {
   flush(kWriteSize);
 }
 
+void StackWriter::forget_places() {
+  listing_.forget_places();
+  tree_.forget_places();
+  pprof_.forget_places();
+}
+
 std::string StackWriter::finish(std::string_view title, const SamplingReport& report) {
   if (options_.format == StackFormat::top) buffer_ = as_top(tree_, options_.most_rows);
   if (options_.format == StackFormat::pprof) buffer_ = pprof_.finish();

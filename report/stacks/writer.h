@@ -32,6 +32,9 @@ class StackWriter {
   bool takes_standard_output() const { return file_.is_standard_output(); }
   void add(const Stack& stack);
 
+  // The places of the stacks so far have to last until this is called, or to the end.
+  void forget_places();
+
   // Writes what waits for the last stack. Returns the summary, which is for the terminal.
   std::string finish(std::string_view title, const SamplingReport& report);
 

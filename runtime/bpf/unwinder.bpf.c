@@ -17,6 +17,7 @@ enum {
   DEEPEST_SWITCH = 2 << 10,  // from a frame pointer down to the return address of a switch
   MOST_LINKS = 64,
   RED_ZONE = 128,
+  FILLING = 2 << 20,  // bytes in a ring buffer
   QUIET_NANOSECONDS = 10 * 1000 * 1000,
 };
 
@@ -80,16 +81,20 @@ UWT_INLINE bool is_readable(uint64_t address) {
 }
 
 // Waking the reader takes an interrupt, which costs more than a whole walk, so it mostly uses a
-// timer. It is woken when it has something to learn: at the first copy for a while, and for a new
+// timer.
+UWT_INLINE uint64_t wakeup_if_filling(void* ring) {
+  return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > FILLING ? BPF_RB_FORCE_WAKEUP
+                                                              : BPF_RB_NO_WAKEUP;
+}
+
+// It is also woken when it has something to learn: at the first copy for a while, and for a new
 // process that lives long enough to be sampled twice.
 UWT_INLINE uint64_t choose_wakeup(struct copier* copier, const struct uwt_workspace* work) {
   copier->repeats = copier->image == work->image.id ? copier->repeats + 1 : 0;
   copier->image = work->image.id;
   const bool is_news = work->stack.time - copier->copy.time > QUIET_NANOSECONDS ||
                        (work->stack.generation == 0 && copier->repeats == 1);
-  const bool is_filling = bpf_ringbuf_query(&copies, BPF_RB_AVAIL_DATA) >
-                          bpf_ringbuf_query(&copies, BPF_RB_RING_SIZE) / 4;
-  return is_news || is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+  return is_news ? BPF_RB_FORCE_WAKEUP : wakeup_if_filling(&copies);
 }
 
 UWT_INLINE bool read_unknown_process(struct uwt_workspace* work) {
@@ -185,7 +190,7 @@ UWT_INLINE int sample(void* context, bool adds_kernel_frames) {
   }
   UWT_OPAQUE(size);
   if (size > sizeof work->stack ||
-      bpf_ringbuf_output(&stacks, &work->stack, size, BPF_RB_NO_WAKEUP))
+      bpf_ringbuf_output(&stacks, &work->stack, size, wakeup_if_filling(&stacks)))
     ++work->lost_samples;
   ++*turns;
   return 0;

@@ -9,6 +9,7 @@ namespace unspool {
 namespace {
 
 constexpr size_t kBatchSize = 128;
+constexpr size_t kModulesForFreeingPlaces = 256;
 constexpr uint64_t kSweepNanoseconds = std::nano::den / 4;
 
 // Some twenty times as long as it takes to read them.
@@ -54,13 +55,14 @@ std::vector<Memory::Region> regions_of(const BegunStack& stack, uint64_t lowest)
 }  // namespace
 
 Finisher::Finisher(KernelUnwinder& unwinder, Modules& modules, KernelNames& kernel, uint64_t period,
-                   StackSink sink)
+                   RecordSink sink)
     : unwinder_(unwinder),
       modules_(modules),
       kernel_(kernel),
       period_(period),
       sink_(sink),
       publisher_(unwinder),
+      outbox_(places_, sink.add),
       live_modules_(modules,
                     [this](const Module& module) {
                       has_lost_tables_ |= publisher_.forget(module);
@@ -70,6 +72,7 @@ Finisher::Finisher(KernelUnwinder& unwinder, Modules& modules, KernelNames& kern
 
 void Finisher::end_program(uint32_t pid) {
   unwinder_.forget_process(pid);
+  outbox_.end_program(pid, live_modules_.latest_names(pid));
   live_modules_.end_program(pid);
   walker_.forget(pid);
   processes_.erase(pid);
@@ -213,7 +216,7 @@ void Finisher::send(Pending& pending) {
   kernel_.add_frames(bytes_of(begun.kernel_pcs), kernel_frames_);
   stack.kernel_frames = kernel_frames_;
   if (begun.handover) ++copied_;
-  sink_(stack);
+  outbox_.add(std::move(stack), !walker_.has_layout(begun.pid));
 }
 
 void Finisher::publish(uint32_t pid, Process& process) {
@@ -240,7 +243,12 @@ void Finisher::sweep(uint64_t time) {
   for (const auto& [pid, process] : processes_) {
     for (const Mapping& mapping : spaces_.space(pid).mappings()) mapped.insert(mapping.module);
   }
-  live_modules_.sweep(mapped, time);
+  freed_modules_ += live_modules_.sweep(mapped, time);
+  if (freed_modules_ >= kModulesForFreeingPlaces && outbox_.empty()) {
+    sink_.forget_places();
+    places_.clear();
+    freed_modules_ = 0;
+  }
   spaces_.free_unused_names();
   last_sweep_ = time;
 }
@@ -268,6 +276,7 @@ std::chrono::nanoseconds Finisher::play(std::span<const Round> rounds) {
 }
 
 void Finisher::finish() {
+  while (!processes_.empty()) end_program(processes_.begin()->first);
   live_modules_.finish();
   for (const std::string& name : unsampled_) {
     modules_.warn(fmt::format(

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "walker/live/live_modules.h"
-#include "walker/live/places.h"
+#include "walker/live/outbox.h"
 #include "walker/live/publisher.h"
+#include "walker/live/record.h"
 #include "walker/modules/kernel.h"
 #include "walker/modules/processes.h"
 #include "walker/walk/batch.h"
@@ -13,7 +14,7 @@ namespace unspool {
 class Finisher {
  public:
   Finisher(KernelUnwinder& unwinder, Modules& modules, KernelNames& kernel, uint64_t period,
-           StackSink sink);
+           RecordSink sink);
 
   // Returns how long to wait before the next, so that rereading a JIT's names stays cheap.
   std::chrono::nanoseconds play(std::span<const Round> rounds);
@@ -57,9 +58,10 @@ class Finisher {
   Modules& modules_;
   KernelNames& kernel_;
   uint64_t period_;
-  StackSink sink_;
+  RecordSink sink_;
   Publisher publisher_;
   LastingPlaces places_;
+  Outbox outbox_;
   LiveModules live_modules_;
   Processes spaces_;
   std::unordered_map<uint32_t, Process> processes_;
@@ -69,6 +71,7 @@ class Finisher {
   std::vector<Frame> kernel_frames_;
   std::set<std::string> unsampled_;  // the names of programs at which the kernel stopped sampling
   bool has_lost_tables_ = false;     // that some process may still have in the kernel
+  size_t freed_modules_ = 0;         // since places were last freed
   uint64_t last_sweep_ = 0;
   uint64_t copied_ = 0;
 };

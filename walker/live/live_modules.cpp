@@ -1,6 +1,6 @@
 #include "walker/live/live_modules.h"
 
-#include <filesystem>
+#include <sys/stat.h>
 
 namespace unspool {
 namespace {
@@ -11,18 +11,24 @@ constexpr size_t kMostIdleModules = 64;
 constexpr uint64_t kMostIdleBytes = 256 << 20;
 
 constexpr size_t kMostWarnings = 20;
-
-uint64_t size_of(const std::optional<ReachablePath>& file) {
-  std::error_code error;
-  const uint64_t size = file ? std::filesystem::file_size(file->path, error) : 0;
-  return error ? 0 : size;
-}
+constexpr std::chrono::milliseconds kLongestTick{10};  // by which a file's time may lag
 
 }  // namespace
 
 LiveModules::LiveModules(Modules& modules, Forget forget)
     : modules_(modules), options_(modules.options()), forget_(std::move(forget)) {
   options_.debug.open = map_watched;
+}
+
+std::array<LiveModules::Stamp, 2> LiveModules::stamps_of(const Entry& entry) {
+  const auto stamp_of = [&](const std::optional<ReachablePath>& file) {
+    struct stat status{};
+    if (!file || stat(file->path.c_str(), &status) != 0) return Stamp();
+    const WallTime written(std::chrono::seconds(status.st_mtim.tv_sec) +
+                           std::chrono::nanoseconds(status.st_mtim.tv_nsec));
+    return written + kLongestTick < entry.born ? Stamp() : Stamp(status.st_size, written);
+  };
+  return {stamp_of(entry.perf_map), stamp_of(entry.dump)};
 }
 
 void LiveModules::open(Entry& entry) {
@@ -34,8 +40,8 @@ void LiveModules::open(Entry& entry) {
     entry.module.emplace(entry.file->path(), find, options_);
     return;
   }
-  entry.names_size = size_of(entry.perf_map) + size_of(entry.dump);
-  entry.module.emplace(entry.perf_map ? entry.perf_map->path : "");
+  entry.stamps = stamps_of(entry);
+  entry.module.emplace(entry.stamps[0].size > 0 ? entry.perf_map->path : "");
   if (entry.dump) entry.module->jit_names().add_dump(entry.dump->path, true);
 }
 
@@ -76,6 +82,7 @@ Module* LiveModules::module_of(const Change& change) {
     entry = &generated_code_of(event.pid);
     if (!entry->perf_map) {
       entry->perf_map = change.names;
+      if (change.born != 0) entry->born = wall_time_of(change.born);
       open(*entry);
     }
   } else {
@@ -87,9 +94,16 @@ Module* LiveModules::module_of(const Change& change) {
 
 void LiveModules::add_jit_dump(uint32_t pid, const ReachablePath& dump) {
   Entry& entry = generated_code_of(pid);
-  close(entry);
   entry.dump = dump;
-  open(entry);
+  reopen(entry);
+}
+
+JitNames* LiveModules::latest_names(uint32_t pid) {
+  const auto found = generated_.find(pid);
+  if (found == generated_.end()) return nullptr;
+  Entry& entry = *found->second;
+  if (stamps_of(entry) != entry.stamps) reopen(entry);
+  return &entry.module->jit_names();
 }
 
 bool LiveModules::is_overwritten(Entry& entry) {
@@ -109,17 +123,15 @@ bool LiveModules::vouch_for(Module& module, const Arch& arch) {
 uint64_t LiveModules::refresh() {
   uint64_t bytes = 0;
   for (const auto& [module, entry] : entries_) {
-    if (entry->arch == nullptr) continue;
-    const uint64_t size = size_of(entry->perf_map) + size_of(entry->dump);
-    if (size == entry->names_size && !is_overwritten(*entry)) continue;
-    close(*entry);
-    open(*entry);
-    bytes += size;
+    const bool was_read = entry->arch != nullptr;
+    if (entry->file ? !is_overwritten(*entry) : stamps_of(*entry) == entry->stamps) continue;
+    reopen(*entry);
+    if (was_read) bytes += entry->stamps[0].size + entry->stamps[1].size;
   }
   return bytes;
 }
 
-void LiveModules::sweep(const std::unordered_set<const Module*>& mapped, uint64_t time) {
+size_t LiveModules::sweep(const std::unordered_set<const Module*>& mapped, uint64_t time) {
   std::unordered_set<const Entry*> running;
   for (const auto& [pid, entry] : generated_) running.insert(entry);
   std::vector<Entry*> idle;
@@ -131,6 +143,7 @@ void LiveModules::sweep(const std::unordered_set<const Module*>& mapped, uint64_
     }
   }
   std::ranges::sort(idle, std::greater(), &Entry::last_mapped);
+  size_t freed = 0;
   size_t kept = 0;
   uint64_t kept_bytes = 0;
   for (Entry* entry : idle) {
@@ -141,10 +154,12 @@ void LiveModules::sweep(const std::unordered_set<const Module*>& mapped, uint64_
       kept_bytes += bytes;
       continue;
     }
+    if (entry->arch != nullptr) ++freed;
     close(*entry);
     files_.erase(entry->file.get());
     entries_.erase(&*entry->module);
   }
+  return freed;
 }
 
 void LiveModules::finish() {

@@ -20,6 +20,7 @@ class LiveModules {
   Module* module_of(const Change& change);
   void add_jit_dump(uint32_t pid, const ReachablePath& dump);
   void end_program(uint32_t pid) { generated_.erase(pid); }
+  JitNames* latest_names(uint32_t pid);  // null if it has no generated code
 
   // Notes that a stack has gone through it. False if its file was overwritten, so that the stack
   // has to be walked again after refresh().
@@ -29,17 +30,26 @@ class LiveModules {
   uint64_t refresh();
 
   // Frees those that nobody has mapped for a while, but for the few that were mapped last.
-  void sweep(const std::unordered_set<const Module*>& mapped, uint64_t time);
+  // Returns how many of them had been in a stack.
+  size_t sweep(const std::unordered_set<const Module*>& mapped, uint64_t time);
   void finish();
 
  private:
+  // Of a file of names. Zeros if it is missing, or was left by an earlier process with the same id.
+  struct Stamp {
+    uint64_t size = 0;
+    WallTime written{};
+    bool operator==(const Stamp&) const = default;
+  };
+
   struct Entry {
     std::optional<Module> module{};  // is reopened in place, since address spaces point to it
     std::shared_ptr<MappedFile> file{};
     std::optional<ReachablePath> perf_map{};
     std::optional<ReachablePath> dump{};
-    uint64_t names_size = 0;     // of those two together, when they were last read
-    const Arch* arch = nullptr;  // once a stack has gone through it
+    std::array<Stamp, 2> stamps{};  // of those two, when the module was opened
+    WallTime born{};                // its process
+    const Arch* arch = nullptr;     // once a stack has gone through it
     uint64_t last_mapped = 0;
   };
 
@@ -47,6 +57,11 @@ class LiveModules {
   Entry& generated_code_of(uint32_t pid);
   void open(Entry& entry);
   void close(Entry& entry);
+  void reopen(Entry& entry) {
+    close(entry);
+    open(entry);
+  }
+  static std::array<Stamp, 2> stamps_of(const Entry& entry);
   static bool is_overwritten(Entry& entry);
 
   Modules& modules_;

@@ -15,16 +15,25 @@ bool LastingPlaces::ByContent::operator()(const Place& one, const Place& other) 
 const Place* LastingPlaces::copy_of(const Place* place) {
   if (place == nullptr) return nullptr;
   const Place*& known = copies_[place];
-  if (known != nullptr) return known;
-  Place copy = *place;
-  for (std::string_view* text : {&copy.module, &copy.function, &copy.source.file})
+  if (known == nullptr) known = add(*place);
+  return known;
+}
+
+void LastingPlaces::clear() {
+  copies_.clear();
+  places_.clear();
+  strings_.clear();
+}
+
+const Place* LastingPlaces::add(Place place) {
+  for (std::string_view* text : {&place.module, &place.function, &place.source.file})
     *text = keep(*text);
-  for (InlinedCall& call : copy.inlined) {
+  for (InlinedCall& call : place.inlined) {
     for (std::string_view* text : {&call.function, &call.inside.file, &call.call.file})
       *text = keep(*text);
   }
-  copy.build_id = bytes_of(keep(as_text(copy.build_id)));
-  return known = &*places_.insert(std::move(copy)).first;
+  place.build_id = bytes_of(keep(as_text(place.build_id)));
+  return &*places_.insert(std::move(place)).first;
 }
 
 }  // namespace unspool

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <llvm/ADT/DenseMap.h>
-#include <llvm/Support/StringSaver.h>
+#include <llvm/ADT/StringSet.h>
 
 #include <set>
 
@@ -10,24 +10,27 @@
 
 namespace unspool {
 
-// A writer remembers what it has said of each place, by its address, to the end of the run. A
-// module that is freed and opened again gets the same copies.
+// A writer remembers what it has said of each place, by its address. A module that is opened again
+// gets the same copies, so that the writer need seldom be told to forget.
 class LastingPlaces {
  public:
-  const Place* copy_of(const Place* place);
+  const Place* add(Place place);
+  const Place* copy_of(const Place* place);  // the same, but quicker the next time
+  std::string_view keep(std::string_view text) {
+    return text.empty() ? std::string_view()
+                        : std::string_view(strings_.insert(text).first->getKey());
+  }
 
   // Call it when a module is freed, since other places may then come to have the same addresses.
   void forget_originals() { copies_.clear(); }
+  void clear();
 
  private:
   struct ByContent {
     bool operator()(const Place& one, const Place& other) const;
   };
 
-  std::string_view keep(std::string_view text) { return strings_.save(llvm::StringRef(text)); }
-
-  llvm::BumpPtrAllocator allocator_;
-  llvm::UniqueStringSaver strings_{allocator_};
+  llvm::StringSet<> strings_;
   std::set<Place, ByContent> places_;
   llvm::DenseMap<const Place*, const Place*> copies_;
 };

@@ -84,12 +84,13 @@ void Reader::add(perf::OwnedEvent&& owned, Round& round) {
   if (std::holds_alternative<perf::Lost>(event.body))
     return recover_from_loss(event.time.value_or(0), round);
   if (const auto* forked = std::get_if<perf::Forked>(&event.body)) {
-    if (forked->parent != event.pid) processes_[event.pid] = {.parent = forked->parent};
+    if (forked->parent != event.pid)
+      processes_[event.pid] = {forked->parent, event.time.value_or(0)};
     processes_[event.pid].threads.insert(event.tid);
   } else if (const auto* named = std::get_if<perf::Named>(&event.body)) {
     // An exec ends the other threads, and the one that is left takes the id of the first.
     Process& process = processes_[event.pid];
-    if (named->by_exec) process = {.parent = process.parent, .threads = {event.pid}};
+    if (named->by_exec) process = {process.parent, process.born, {event.pid}};
   } else if (const auto* mapped = std::get_if<Mapped>(&event.body)) {
     find_files(change, *mapped);
   } else if (std::holds_alternative<perf::Exited>(event.body)) {
@@ -147,6 +148,7 @@ void Reader::find_files(Change& change, const Mapped& mapped) {
     perf_map = reach_own(fmt::format("/tmp/perf-{}.map", own.empty() ? std::to_string(pid) : own));
   }
   change.names = perf_map;
+  change.born = processes_[pid].born;
 }
 
 }  // namespace unspool

@@ -35,6 +35,7 @@ struct Change {
   std::shared_ptr<MappedFile> file{};
   std::optional<ReachablePath> names{};  // a jitdump file, or for generated code the perf map
   bool ends_process = false;
+  uint64_t born = 0;  // for generated code, when its process began, if that was seen
 };
 
 // All that happened since the last round, up to `time`.
@@ -48,6 +49,8 @@ class Reader {
  public:
   Reader(KernelUnwinder& unwinder, Sampler& sampler) : unwinder_(unwinder), sampler_(sampler) {}
 
+  void note_birth(uint32_t pid) { processes_[pid].born = monotonic_nanoseconds(); }
+
   // Samples that would take it past `room` bytes are lost.
   Round read(size_t room);
 
@@ -57,6 +60,7 @@ class Reader {
  private:
   struct Process {
     uint32_t parent = 0;
+    uint64_t born = 0;
     std::set<uint32_t> threads{};
     std::optional<ReachablePath> perf_map{};
     bool is_in_doubt = false;  // some of its events may have been lost

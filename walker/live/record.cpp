@@ -22,8 +22,11 @@ namespace {
 
 constexpr uint64_t kArenaSize = 32 << 20;
 constexpr size_t kLargestBacklog = 256 << 20;
-constexpr int kDrainMilliseconds = 20;
 constexpr int kNiceness = -10;
+
+// How often the buffers are read: while processes come and go, and otherwise.
+constexpr std::chrono::milliseconds kBusyWait{10};
+constexpr std::chrono::milliseconds kQuietWait{100};
 
 // Gives rounds to a Finisher, on a thread of its own.
 class Backlog {
@@ -99,10 +102,10 @@ std::string describe_failure(const std::string& command, int status) {
                            : fmt::format("{} was ended by signal {}", command, WTERMSIG(status));
 }
 
-// `start` sets the sampler going, and `is_over` is asked at least every few milliseconds.
-RecordReport sample(const RecordOptions& options, Modules& modules, StackSink sink,
-                    const Descriptor& process, FunctionRef<void(Sampler&)> start,
-                    FunctionRef<bool()> is_over) {
+// `start` sets the sampler going. The recording ends when `time_left` says that there is none.
+RecordReport sample(const RecordOptions& options, Modules& modules, RecordSink sink,
+                    const Descriptor& process, FunctionRef<void(Sampler&, Reader&)> start,
+                    FunctionRef<Seconds()> time_left) {
   allow_many_files();
   KernelNames kernel("");
   kernel.prepare({});
@@ -114,10 +117,16 @@ RecordReport sample(const RecordOptions& options, Modules& modules, StackSink si
   Backlog backlog(finisher);
   // A short-lived process takes its files with it. This is for one thread, and needs no success.
   setpriority(PRIO_PROCESS, 0, kNiceness);
-  start(sampler);
-  while (!is_over()) {
-    backlog.add(reader.read(backlog.room()));
-    sampler.wait(std::array{process.get(), unwinder.copies_descriptor()}, kDrainMilliseconds);
+  start(sampler, reader);
+  const std::array watched{process.get(), unwinder.stacks_descriptor(),
+                           unwinder.copies_descriptor()};
+  for (Seconds left = time_left(); left.count() > 0; left = time_left()) {
+    Round round = reader.read(backlog.room());
+    const bool is_busy = std::ranges::any_of(
+        round.items, [](const auto& item) { return std::holds_alternative<Change>(item); });
+    backlog.add(std::move(round));
+    sampler.wait(watched, std::chrono::ceil<std::chrono::milliseconds>(
+                              std::min<Seconds>(left, is_busy ? kBusyWait : kQuietWait)));
   }
   sampler.stop();
   backlog.add(reader.read(backlog.room()));
@@ -128,21 +137,22 @@ RecordReport sample(const RecordOptions& options, Modules& modules, StackSink si
   return {reader.lost_samples(), finisher.copied_samples()};
 }
 
-RecordReport record_command(const RecordOptions& options, Modules& modules, StackSink sink) {
+RecordReport record_command(const RecordOptions& options, Modules& modules, RecordSink sink) {
   ChildCommand child(options.command, options.command_output);
-  const auto start = [&](Sampler& sampler) {
+  const auto start = [&](Sampler& sampler, Reader& reader) {
     sampler.start_at_exec(child.pid());
+    reader.note_birth(child.pid());
     child.start();
   };
   const RecordReport report = sample(options, modules, sink, open_process(child.pid()), start,
-                                     [&] { return child.status().has_value(); });
+                                     [&] { return child.status() ? Seconds() : Seconds::max(); });
   if (*child.status() != 0) modules.warn(describe_failure(options.command[0], *child.status()));
   return report;
 }
 
 std::atomic<bool> was_interrupted = false;
 
-RecordReport record_process(const RecordOptions& options, Modules& modules, StackSink sink) {
+RecordReport record_process(const RecordOptions& options, Modules& modules, RecordSink sink) {
   using Clock = std::chrono::steady_clock;
   if (!has_own_proc()) fail("-p needs the /proc of this PID namespace; mount it");
   if (std::cmp_equal(options.pid, getpid())) fail("cannot attach to itself");
@@ -151,21 +161,21 @@ RecordReport record_process(const RecordOptions& options, Modules& modules, Stac
   for (const int signal : {SIGINT, SIGTERM, SIGHUP})
     signals.handle(signal, [](int) { was_interrupted = true; });
   Clock::time_point began;
-  const auto start = [&](Sampler& sampler) {
+  const auto start = [&](Sampler& sampler, Reader& /*reader*/) {
     sampler.attach(options.pid);
     began = Clock::now();
   };
   return sample(options, modules, sink, process, start, [&] {
-    const bool is_over = was_interrupted || has_ended(process) ||
-                         (options.duration && Clock::now() - began >= *options.duration);
-    if (is_over) signals.restore();
-    return is_over;
+    const bool is_over = was_interrupted || has_ended(process);
+    const Seconds left = is_over ? Seconds() : options.duration - Seconds(Clock::now() - began);
+    if (left.count() <= 0) signals.restore();
+    return left;
   });
 }
 
 }  // namespace
 
-RecordReport record(const RecordOptions& options, Modules& modules, StackSink sink) {
+RecordReport record(const RecordOptions& options, Modules& modules, RecordSink sink) {
   if (const std::string missing = missing_bpf_privileges(); !missing.empty()) {
     fail("{}; without them, use `perf record --call-graph dwarf` and `unspool unwind`", missing);
   }

@@ -5,11 +5,13 @@
 
 namespace unspool {
 
+using Seconds = std::chrono::duration<double>;
+
 struct RecordOptions {
   std::vector<std::string> command;  // or else `pid`
   int command_output;                // the descriptor for its standard output
   uint32_t pid;
-  std::optional<std::chrono::duration<double>> duration;
+  Seconds duration;
   uint64_t frequency;  // samples for each second of processor time
 };
 
@@ -18,8 +20,13 @@ struct RecordReport {
   uint64_t copied;  // the samples that the kernel handed over with a copy of their stack
 };
 
-// Returns when the command or the process ends, the time is up, or a signal says to stop. The sink
-// is called on another thread.
-RecordReport record(const RecordOptions& options, Modules& modules, StackSink sink);
+// Both are called on another thread.
+struct RecordSink {
+  StackSink add;
+  FunctionRef<void()> forget_places;  // those of the stacks so far are about to be freed
+};
+
+// Returns when the command or the process ends, the time is up, or a signal says to stop.
+RecordReport record(const RecordOptions& options, Modules& modules, RecordSink sink);
 
 }  // namespace unspool

@@ -101,12 +101,12 @@ void Sampler::stop() {
   for (const Descriptor& event : events_) ioctl(event.get(), PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void Sampler::wait(std::span<const int> others, int milliseconds) {
+void Sampler::wait(std::span<const int> others, std::chrono::milliseconds limit) {
   std::vector<pollfd> watched;
   for (const auto& [cpu, buffer] : buffers_)
     watched.push_back({buffer.has_hung_up ? -1 : buffer.event, POLLIN, 0});
   for (const int other : others) watched.push_back({other, POLLIN, 0});
-  poll(watched.data(), watched.size(), milliseconds);
+  poll(watched.data(), watched.size(), static_cast<int>(limit.count()));
   for (size_t index = 0; auto& [cpu, buffer] : buffers_)
     buffer.has_hung_up |= (watched[index++].revents & POLLHUP) != 0;
 }

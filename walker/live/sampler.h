@@ -18,8 +18,8 @@ class Sampler {
 
   void stop();
 
-  // Returns when a buffer is filling up, one of `others` can be read, or after `milliseconds`.
-  void wait(std::span<const int> others, int milliseconds);
+  // Returns when a buffer is filling up, one of `others` can be read, or after `limit`.
+  void wait(std::span<const int> others, std::chrono::milliseconds limit);
 
   // Mappings, forks, execs and exits, in order of time only within each CPU.
   void read(perf::EventSink sink);

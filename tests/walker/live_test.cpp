@@ -1,0 +1,217 @@
+// `record`: what the kernel hands over and is taught, and processes whose files are hard to reach.
+#include "loader/kernel_unwinder.h"
+#include "tests/support/stacks.h"
+
+namespace unspool::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Live : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (const std::string missing = missing_bpf_privileges(); !missing.empty())
+      GTEST_SKIP() << missing;
+    build(target("x86_64"), "live.c", "-pthread -o live");
+  }
+
+  static Unwound record(const std::string& command) {
+    return stacks_from("unspool record --format json -- " + command);
+  }
+
+  static bool has_namespaces() { return run("unshare --pid --fork --mount-proc true").exit == 0; }
+
+  // The stacks that are inside `function`, by their chains in the program and their ends.
+  static std::map<std::string, size_t> chains_through(const Unwound& unwound,
+                                                      std::string_view function,
+                                                      std::string_view program = "live") {
+    std::map<std::string, size_t> chains;
+    for (const SeenStack& stack : unwound.stacks) {
+      if (stack.has(&SeenFrame::function, function))
+        ++chains[fmt::format("{}: {}", stack.chain_in(program), stack.end)];
+    }
+    // A call through the PLT has a frame of its own for a few instructions.
+    std::erase_if(chains, [](const auto& each) { return each.first.contains("@plt"); });
+    return chains;
+  }
+
+  static auto is_only(const std::string& chain) {
+    return testing::ElementsAre(testing::Pair(chain + ": root", testing::Gt(50)));
+  }
+
+  static size_t copies(const Unwound& unwound) {
+    const size_t end = unwound.messages.rfind("took a copy");
+    std::string line = unwound.messages.substr(unwound.messages.rfind('\n', end) + 1);
+    std::erase(line, ',');
+    return std::stoul(line);
+  }
+};
+
+struct Lesson {
+  const char* kind;
+  const char* function;
+  const char* chain;
+  friend std::ostream& operator<<(std::ostream& out, const Lesson& each) {
+    return out << each.kind;
+  }
+};
+
+class Taught : public Live, public testing::WithParamInterface<Lesson> {};
+INSTANTIATE_TEST_SUITE_P(All, Taught,
+                         testing::Values(Lesson{"rbx", "spin", "spin in_rbx main _start"},
+                                         Lesson{"rax", "count", "count in_rax main _start"},
+                                         Lesson{"null", "null_caller", "null_caller main _start"},
+                                         Lesson{"fiber", "spin", "spin fiber"},
+                                         Lesson{"untouched", "spin", "spin untouched"}),
+                         testing::PrintToStringParamName());
+
+TEST_P(Taught, EveryStackIsRightAndTheKernelLearnsToFinishIt) {
+  const Unwound unwound = record(fmt::format("./live {} 1000", GetParam().kind));
+  EXPECT_THAT(chains_through(unwound, GetParam().function), is_only(GetParam().chain));
+  EXPECT_GT(copies(unwound), 0);
+  EXPECT_LT(copies(unwound), unwound.stacks.size() * 3 / 4);
+}
+
+TEST_F(Live, TheHostGoesOnBeyondTheKernelsDepth) {
+  std::string whole = "main;";
+  for (int depth = 0; depth <= 1500; ++depth) whole += "recurse;";
+  const std::string lines =
+      must_run("unspool record --format folded -- ./live recursion 600 | grep ';spin'");
+  for (const llvm::StringRef line : llvm::split(llvm::StringRef(lines).trim(), '\n'))
+    EXPECT_TRUE(line.starts_with("_start;") && line.contains(whole + "spin")) << line.str();
+}
+
+TEST_F(Live, NamesGeneratedCodeFromAMapThatGrowsOrComesAtExit) {
+  for (const char* kind : {"jit", "java"}) {
+    const Unwound unwound = record(fmt::format("./live {} 1000", kind));
+    must_run(fmt::format("rm /tmp/perf-{}.map", unwound.stacks.at(0).pid));
+    std::set<std::string> callers;
+    for (const SeenStack& stack : unwound.stacks) {
+      const auto spin = std::ranges::find(stack.frames, "spin", &SeenFrame::function);
+      if (spin == stack.frames.end()) continue;
+      ASSERT_EQ(stack.end, "root");
+      callers.insert(fmt::format("{} {} {}", spin[1].function, spin[1].method, spin[2].function));
+    }
+    EXPECT_THAT(callers, testing::ElementsAre("generated_1 frame-pointer generate",
+                                              "generated_2 frame-pointer generate"));
+    EXPECT_TRUE(std::ranges::is_sorted(unwound.stacks, {}, &SeenStack::time));
+    EXPECT_LT(copies(unwound), unwound.stacks.size() * 3 / 4);
+  }
+}
+
+TEST_F(Live, CrossesV8sFrames) {
+  const Unwound unwound = record("node " + source_path("corpus/stacks/round_trips.js") + " 500");
+  EXPECT_GE(unwound.share_at_root(), 0.98) << unwound.messages;
+  EXPECT_GT(unwound.count([](auto& stack) { return stack.has(&SeenFrame::kind, "boundary"); }),
+            100);
+}
+
+TEST_F(Live, CrossesGosSwitchesOfStack) {
+  must_run("GOCACHE=$PWD/cache go build -o calls_c " + source_path("corpus/stacks/calls_c.go"));
+  const Unwound unwound = record("./calls_c 1000");
+  EXPECT_GE(unwound.share_at_root(), 0.95) << unwound.messages;
+  const auto is_whole_in_c = [](const SeenStack& stack) {
+    const std::string chain = stack.chain_in("calls_c");
+    return stack.end == "root" && chain.contains("runtime.cgocall main._Cfunc_in_c") &&
+           chain.contains("main.callC main.main runtime.main");
+  };
+  EXPECT_GT(unwound.count(is_whole_in_c), 50);
+}
+
+TEST_F(Live, HasTheKernelsFramesAndTheNamesOfThreads) {
+  const Unwound unwound = record("dd if=/dev/zero of=/dev/null bs=1M count=4000");
+  EXPECT_GT(unwound.count([](const SeenStack& stack) {
+    const llvm::json::Array* kernel = stack.json.getArray("kernel_frames");
+    return stack.end == "root" && stack.json.getString("thread_name") == "dd" &&
+           kernel != nullptr && kernel->size() > 2;
+  }),
+            10);
+}
+
+TEST_F(Live, AttachesToEveryThreadAndLeavesTheProcessAsItWas) {
+  // The second recording sees the process start a thread, and then end.
+  const Unwound unwound = stacks_from(R"(set -e; mkfifo in out
+    ./live serve 100000 <in >out & pid=$!
+    exec 3>in; read ready <out
+    unspool record -p $pid --duration 0.3 --format folded -o first 3>&-
+    grep -q 'worker;spin' first
+    env --default-signal=INT unspool record -p $pid -o second 3>&- & recorder=$!
+    attached() { until ls -l /proc/$recorder/fd | grep -q perf_event; do sleep 0.01; done; }
+    attached; kill -INT $recorder; wait $recorder; test -e second
+    unspool record -p $pid --format json 3>&- & recorder=$!
+    attached; sleep 0.1; exec 3>&-; wait $pid; wait $recorder)");
+  for (const char* name : {"early", "late"}) {
+    EXPECT_GT(unwound.count([&](const SeenStack& stack) {
+      return stack.json.getString("thread_name") == name && stack.end == "root" &&
+             stack.chain_in("live").starts_with("spin worker");
+    }),
+              10)
+        << name;
+  }
+}
+
+TEST_F(Live, SaysWhatIsWrongWithItsOptions) {
+  for (const auto& [arguments, message] :
+       {std::pair("", "either a COMMAND"),
+        {"-p 1 -- true", "either a COMMAND"},
+        {"-p 0", "not a process id"},
+        {"-p 2147483647", "cannot attach to 2147483647: No such process"},
+        {"-p $$ --duration 0", "more than 0"},
+        {"--duration 1 -- true", "goes with -p"}}) {
+    const Ran ran = run(fmt::format("unspool record {}", arguments));
+    EXPECT_EQ(ran.exit, 2);
+    EXPECT_THAT(ran.err, HasSubstr(message));
+  }
+}
+
+TEST_F(Live, ReadsAProgramInAMemfd) {
+  EXPECT_THAT(chains_through(record("./live memfd 300"), "spin", "memfd:in-memory"),
+              is_only("spin main _start"));
+}
+
+TEST_F(Live, FollowsAProcessIntoNestedNamespacesWithFilesOfItsOwn) {
+  if (!has_namespaces()) GTEST_SKIP() << "a namespace needs CAP_SYS_ADMIN";
+  write_file("inside.sh",
+             "exec 3<live; mount -t tmpfs none /tmp; cat <&3 >/tmp/live; chmod +x /tmp/live\n"
+             "/tmp/live java 400; true");
+  const std::string enter = "unshare --pid --fork --mount-proc ";
+  for (const std::string& outer : {std::string(), enter}) {
+    const Unwound unwound = stacks_from(
+        fmt::format("{0}unspool record --format json -- {1}{1}sh inside.sh", outer, enter));
+    EXPECT_THAT(chains_through(unwound, "generated_2"), is_only("spin generate main _start"));
+  }
+}
+
+TEST_F(Live, SurvivesALargeProgramThatIsOverwrittenAndNeverUsesItsOldNames) {
+  build(target("x86_64"), "live.c",
+        "-pthread -O1 -Dfiber=other -o two && truncate -s 40M live two");
+  const Unwound unwound = record(
+      "sh -c 'cp live p; ./p plain 600; cp two p; ./p fiber 600; cp /bin/true p; ./p; cp live p; "
+      "./p rbx 600'");
+  // The last samples of the first two may find their files gone.
+  for (const auto& [chain, count] : chains_through(unwound, "spin", "p")) {
+    EXPECT_THAT(chain, testing::AnyOf("spin main _start: root", "spin other: root",
+                                      "spin in_rbx main _start: root"));
+  }
+  EXPECT_THAT(chains_through(unwound, "in_rbx", "p"), is_only("spin in_rbx main _start"));
+}
+
+TEST_F(Live, SaysWhyASetuidProgramHasNoSamples) {
+  if (run("chown 65534 live && chmod u+s live && ! findmnt -T . | grep -q nosuid").exit != 0)
+    GTEST_SKIP() << "a setuid file needs CAP_CHOWN, and a file system that allows it";
+  EXPECT_THAT(record("./live plain 50").messages,
+              HasSubstr("live was not sampled, nor what it started"));
+}
+
+TEST(Arena, ReusesAndJoinsTheRoomOfWhatIsRemoved) {
+  std::vector<uint8_t> value(96 + UWT_ARENA_SLACK);
+  Arena arena(value);
+  const std::vector<uint8_t> third(32);
+  const std::array offsets{arena.add(third), arena.add(third), arena.add(third)};
+  EXPECT_THROW(arena.add(third), Error);
+  for (const int index : {0, 2, 1}) arena.remove(offsets.at(index));
+  EXPECT_EQ(arena.add(std::vector<uint8_t>(96)), 0);
+}
+
+}  // namespace
+}  // namespace unspool::test
