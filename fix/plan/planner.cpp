@@ -9,60 +9,12 @@
 #include "fix/plan/planner.h"
 
 #include "fix/plan/choice.h"
+#include "fix/plan/rules.h"
 
 namespace unspool {
 namespace {
 
 using Kind = Step::Kind;
-
-// What the directives up to some point have said.
-struct Rules {
-  Row row;
-  RegisterSet ours;  // the columns whose rule is not the source's
-  bool follows_restore_state = false;
-  size_t depth = 0;  // of remembered states
-  std::shared_ptr<const Rules> remembered{};
-
-  void apply(const Step& step, bool is_ours);
-};
-
-void Rules::apply(const Step& step, bool is_ours) {
-  Location rule = step.location;
-  switch (step.kind) {
-    case Kind::start:
-    case Kind::end: return;
-    case Kind::remember_state:
-      remembered = std::make_shared<Rules>(*this);
-      ++depth;
-      return;
-    case Kind::restore_state:
-      if (const auto earlier = remembered) *this = *earlier;
-      follows_restore_state = true;
-      return;
-    case Kind::negate_ra_state: row.signed_ra = !row.signed_ra; return;
-    case Kind::cfa: break;
-    case Kind::cfa_register: rule = Location::value(rule.base, row.cfa.offset); break;
-    case Kind::cfa_offset: rule = Location::value(row.cfa.base, rule.offset); break;
-    case Kind::adjust_cfa_offset:
-      rule = Location::value(row.cfa.base, int64_t{row.cfa.offset} + rule.offset);
-      break;
-    case Kind::rule: break;
-    case Kind::relative_rule:
-      rule = Location::memory(kCfa, int64_t{rule.offset} - row.cfa.offset);
-      break;
-  }
-  const bool keeps_offset = rule.offset == row.cfa.offset || step.kind == Kind::adjust_cfa_offset;
-  if (step.column == kCfa) {
-    follows_restore_state &= keeps_offset;
-    row.cfa = rule;
-  } else if (step.column == kPc) {
-    row.ra = rule;
-  } else {
-    row.set(step.column, rule);
-  }
-  ours.erase(step.column);
-  if (is_ours) ours.insert(step.column);
-}
 
 class Planner {
  public:
@@ -308,7 +260,7 @@ class Planner {
     };
     // A stack that was said to end for want of a CFA goes on only from where there is one again.
     const bool may_be_sooner =
-        step.kind != Kind::negate_ra_state && !(step.column == kPc && rules.row.outermost());
+        step.kind != Kind::negate_ra_state && (step.column != kPc || !rules.row.outermost());
     size_t first = index;
     while (may_be_sooner && stations_.is_run_into(first) && !has_steps(first, is_barrier) &&
            chooser_.fit(first - 1, step.column, step.location, rules.row.signed_ra) == Fit::right)
