@@ -52,6 +52,7 @@ endfunction()
 
 find_package(ZLIB REQUIRED)
 unspool_import(capstone capstone capstone/capstone.h)
+unspool_import(libdeflate deflate libdeflate.h)
 unspool_import(libzstd zstd zstd.h)
 unspool_import(libelf elf libelf.h ZLIB::ZLIB unspool::libzstd)
 

@@ -1,2 +1,2 @@
 unspool_layer(formats unspool_arch LLVMObject LLVMDebugInfoBTF LLVMDebugInfoDWARF unspool::libbpf
-  unspool::libarchive)
+  unspool::libarchive unspool::libdeflate ZLIB::ZLIB)

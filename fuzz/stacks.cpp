@@ -79,8 +79,9 @@ void run_jit_dump(Bytes input) {
 }
 
 void run_kallsyms(Bytes input) {
-  const Kallsyms symbols(file_in_memory(as_text(input)));
-  keep(symbols.function_at(symbols.address_of("_text").value_or(0) + 1));
+  const File file = file_in_memory(as_text(input));
+  for (Kallsyms symbols : {Kallsyms(file), Kallsyms::of_any_order(file)})
+    keep(symbols.function_at(symbols.address_of("_text").value_or(0) + 1));
 }
 
 void run_compressed(Bytes input) {

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "formats/decompress.h"
 #include "formats/elf/attributes.h"
+#include "formats/elf/debug_places.h"
 #include "formats/elf/symbol_finder.h"
 #include "formats/object/linked_objects.h"
 #include "formats/unwind/cfi.h"
@@ -54,12 +55,7 @@ std::unique_ptr<ElfFile> open_debug_file(const ElfFile& elf, File file) {
 
 // The places where gdb looks.
 std::vector<fs::path> debug_file_candidates(const ElfFile& elf, const DebugSearch& search) {
-  std::vector<fs::path> candidates;
-  if (const std::string id = to_hex(elf.build_id()); id.size() > 2) {
-    for (const fs::path root : search.roots) {
-      candidates.push_back(root / ".build-id" / id.substr(0, 2) / (id.substr(2) + ".debug"));
-    }
-  }
+  std::vector<fs::path> candidates = places_by_build_id(elf.build_id(), search);
   if (const std::optional<DebugLink> link = read_debug_link(elf)) {
     std::error_code ignored;
     const fs::path folder = fs::canonical(elf.file().path, ignored).parent_path();

@@ -1,6 +1,7 @@
 // An ELF file's headers, segments and sections.
 #include "formats/elf/elf_file.h"
 
+#include <libdeflate.h>
 #include <llvm/BinaryFormat/Magic.h>
 #include <llvm/Object/Decompressor.h>
 
@@ -68,6 +69,19 @@ void refuse_overlaps(Bytes file, const Parts& parts, uint64_t times, std::string
   if (total > times * file.size()) fail("damaged ELF file: its {} overlap", what);
 }
 
+// Three times as fast as zlib, which would take a third of a short `unwind` for libc's debug file.
+llvm::Error inflate_zlib(Bytes stream, uint8_t* buffer, size_t size) {
+  const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> state(
+      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  if (!state) throw std::bad_alloc();
+  if (libdeflate_zlib_decompress(state.get(), stream.data(), stream.size(), buffer, size,
+                                 nullptr) == LIBDEFLATE_SUCCESS)
+    return llvm::Error::success();
+  return llvm::createStringError("it is damaged");
+}
+
+}  // namespace
+
 Bytes find_note(Bytes notes, std::string_view owner, uint32_t type) {
   constexpr size_t kHeaderSize = 12;
   for (ByteReader reader(notes); reader.remaining() >= kHeaderSize;) {
@@ -82,8 +96,6 @@ Bytes find_note(Bytes notes, std::string_view owner, uint32_t type) {
   }
   return {};
 }
-
-}  // namespace
 
 bool has_elf_magic(Bytes bytes) { return as_text(bytes).starts_with(ElfMagic); }
 
@@ -241,14 +253,16 @@ File decompressed(const File& file, const Section& section, unsigned word_size) 
   if (gnu_style) {
     ByteReader reader(section.bytes, std::string_view("ZLIB").size());
     return inflate(std::byteswap(reader.u64()), [&](uint8_t* buffer, size_t size) {
-      const Bytes stream = reader.bytes(reader.remaining());
-      return llvm::compression::zlib::decompress({stream.data(), stream.size()}, buffer, size);
+      return inflate_zlib(reader.bytes(reader.remaining()), buffer, size);
     });
   }
   auto decompressor = value_or_fail(llvm::object::Decompressor::create(
       section.name, as_text(section.bytes), /*IsLE=*/true, word_size == 8));
   return inflate(decompressor.getDecompressedSize(), [&](uint8_t* buffer, size_t size) {
-    return decompressor.decompress({buffer, size});
+    if (ByteReader(section.bytes).u32() != ELFCOMPRESS_ZLIB)
+      return decompressor.decompress({buffer, size});
+    const size_t header_size = word_size == 8 ? sizeof(Elf64_Chdr) : sizeof(Elf32_Chdr);
+    return inflate_zlib(section.bytes.subspan(header_size), buffer, size);
   });
 }
 

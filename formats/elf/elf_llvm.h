@@ -11,6 +11,9 @@ namespace unspool {
 unsigned word_size_of_elf(Bytes bytes);
 const Arch& arch_of_elf(uint16_t machine, unsigned word_size);
 
+// The description of a note, or empty.
+Bytes find_note(Bytes notes, std::string_view owner, uint32_t type);
+
 // The contents of a section of `file`.
 File decompressed(const File& file, const Section& section, unsigned word_size);
 

@@ -9,7 +9,8 @@ namespace unspool {
 
 using namespace llvm::dwarf;
 
-SourceLines::SourceLines(const Binary& binary) {
+SourceLines::SourceLines(const Binary& binary, DebugSearch search)
+    : binary_(binary), search_(std::move(search)) {
   for (const ElfFile* file : {binary.debug_file(), &binary.elf()}) {
     for (const char* name : {".debug_line", ".zdebug_line"}) {
       if (file != nullptr && file->find_section(name) != nullptr) holder_ = file;
@@ -20,7 +21,8 @@ SourceLines::SourceLines(const Binary& binary) {
 SourceLines::~SourceLines() = default;
 
 DwarfContext* SourceLines::context() {
-  if (!context_ && holder_ != nullptr) context_ = std::make_unique<DwarfContext>(*holder_);
+  if (!context_ && holder_ != nullptr)
+    context_ = std::make_unique<DwarfContext>(binary_, *holder_, search_);
   return context_.get();
 }
 
@@ -38,10 +40,11 @@ std::optional<SourceLine> SourceLines::at(Address address) {
 
 std::vector<Inlining> SourceLines::inlined_at(Address address) {
   llvm::DWARFUnit* unit = context() == nullptr ? nullptr : context_->unit_at(address);
-  if (unit == nullptr) return {};
+  InlineIndex* index = unit == nullptr ? nullptr : inlines_of(*unit);
+  if (index == nullptr) return {};
   std::vector<Inlining> chain;
-  for (const llvm::DWARFDie& entry : inlines_of(*unit).calls_at(address)) {
-    Inlining& inlining = chain.emplace_back(function_name_of(entry));
+  for (const llvm::DWARFDie& entry : index->calls_at(address)) {
+    Inlining& inlining = chain.emplace_back(context_->function_name_of(entry));
     const std::optional<uint64_t> number = toUnsigned(entry.find(DW_AT_call_file));
     const std::string file = number ? context_->file_of(*unit, *number) : "";
     const auto line = static_cast<uint32_t>(toUnsigned(entry.find(DW_AT_call_line), 0));
@@ -54,7 +57,8 @@ std::vector<Range> SourceLines::stretches_in(Range function) {
   llvm::DWARFUnit* unit = context() == nullptr ? nullptr : context_->unit_at(function.begin);
   const auto* table = unit == nullptr ? nullptr : context_->line_table_of(*unit);
   if (table == nullptr) return {};
-  std::vector<Address> cuts = inlines_of(*unit).bounds_of_calls(function.begin);
+  std::vector<Address> cuts;
+  if (InlineIndex* index = inlines_of(*unit)) cuts = index->bounds_of_calls(function.begin);
   std::vector<uint32_t> rows;
   table->lookupAddressRange({function.begin, llvm::object::SectionedAddress::UndefSection},
                             function.size(), rows);
@@ -71,10 +75,12 @@ std::vector<Range> SourceLines::stretches_in(Range function) {
   return stretches;
 }
 
-InlineIndex& SourceLines::inlines_of(llvm::DWARFUnit& unit) {
+InlineIndex* SourceLines::inlines_of(llvm::DWARFUnit& unit) {
   std::unique_ptr<InlineIndex>& index = inlines_[&unit];
-  if (!index) index = std::make_unique<InlineIndex>(unit);
-  return *index;
+  if (index) return index.get();
+  llvm::DWARFUnit& entries = context_->entries_of(unit);
+  if (context_->can_read(&entries)) index = std::make_unique<InlineIndex>(entries);
+  return index.get();
 }
 
 std::optional<SourceUnit> SourceLines::unit_at(Address address) {
@@ -82,11 +88,14 @@ std::optional<SourceUnit> SourceLines::unit_at(Address address) {
   constexpr uint64_t kAssemblyLanguage = 0x31;
   llvm::DWARFUnit* unit = context() == nullptr ? nullptr : context_->unit_at(address);
   if (unit == nullptr) return std::nullopt;
-  const llvm::DWARFDie entry = unit->getUnitDIE();
-  const auto text = [&](Attribute attribute) { return toStringRef(entry.find(attribute)).str(); };
+  const llvm::DWARFDie entry = context_->entries_of(*unit).getUnitDIE();
+  const auto text = [&](Attribute attribute) {
+    return std::string(context_->text_of(entry, attribute));
+  };
   const uint64_t language = toUnsigned(entry.find(DW_AT_language), 0);
   const std::string name = text(DW_AT_name);
-  const std::string path = std::filesystem::path(text(DW_AT_comp_dir)) / name;
+  const std::string path =
+      std::filesystem::path(context_->text_of(unit->getUnitDIE(), DW_AT_comp_dir)) / name;
   return SourceUnit{name, name.empty() ? "" : path, text(DW_AT_producer),
                     language == DW_LANG_Mips_Assembler || language == kAssemblyLanguage};
 }

@@ -20,7 +20,7 @@ struct SourceLine {
 
 // A function that the compiler merged into its caller.
 struct Inlining {
-  std::string_view function;  // mangled if it can be; empty if another file has its name
+  std::string_view function;  // mangled if it can be; empty if the file with its name is missing
   std::optional<SourceLine> call;
 };
 
@@ -36,7 +36,8 @@ struct SourceUnit {
 // none, or it is damaged. Not for sharing between threads.
 class SourceLines {
  public:
-  explicit SourceLines(const Binary& binary);
+  // `search` is for the files that the debug information itself names.
+  explicit SourceLines(const Binary& binary, DebugSearch search = {});
   ~SourceLines();
 
   std::optional<SourceLine> at(Address address);
@@ -48,8 +49,10 @@ class SourceLines {
 
  private:
   DwarfContext* context();
-  InlineIndex& inlines_of(llvm::DWARFUnit& unit);
+  InlineIndex* inlines_of(llvm::DWARFUnit& unit);  // null if its entries are damaged
 
+  const Binary& binary_;
+  DebugSearch search_;
   const ElfFile* holder_ = nullptr;
   std::unique_ptr<DwarfContext> context_;                        // made on first use
   std::map<const void*, std::unique_ptr<InlineIndex>> inlines_;  // by unit

@@ -1,8 +1,10 @@
 // The kernel's list of its symbols: lines of "ADDRESS TYPE name", and "[module]" after a module's.
+//
+// It has megabytes, and a profile needs a few hundred lines. The kernel's own come first and in
+// order, so the text is searched as it is. Those of modules follow in no order.
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "base/address.h"
 #include "base/file.h"
@@ -18,16 +20,20 @@ class Kallsyms {
     bool is_code;
   };
 
-  // Skips lines that it cannot read, and those whose address the kernel hid.
-  explicit Kallsyms(File file);
+  // Of the file just as the kernel wrote it.
+  explicit Kallsyms(const File& file);
 
-  bool empty() const { return symbols_.empty(); }
-  const Symbol* function_at(Address address) const;
-  std::optional<Address> address_of(std::string_view name) const;
+  // Of one that may have been edited. Skips the lines that it cannot read.
+  static Kallsyms of_any_order(const File& file);
+
+  bool empty() const;  // also if the kernel hid the addresses
+  std::optional<Symbol> function_at(Address address);
+  std::optional<Address> address_of(std::string_view name) const;  // of one of the kernel's own
 
  private:
-  File file_;
-  std::vector<Symbol> symbols_;  // by address
+  File own_;
+  File modules_;
+  std::optional<File> sorted_modules_;  // made on first use
 };
 
 }  // namespace unspool

@@ -2,7 +2,7 @@
 // from its own up to its `end`. Only the rows in view are drawn, and only boxes a pixel wide or
 // more, but searches count every node.
 'use strict';
-const ROW = 18, NARROWEST = 1, NARROWEST_LABELLED = 24, SPARE_ROWS = 8;
+const ROW = 18, LETTER = 7, NARROWEST = 1, NARROWEST_LABELLED = 24, SPARE_ROWS = 8;
 const HELP = 'Click a function to zoom. Arrow keys move, Enter zooms in, Backspace zooms out, and Esc resets.';
 const byId = id => document.getElementById(id);
 const [view, boxes, search, statusLine] = ['view', 'boxes', 'search', 'status'].map(byId);
@@ -42,6 +42,21 @@ function extentOf(node) {
   return {left: (before[node] - before[focus]) * scale, size: totalOf(node) * scale};
 }
 
+// A long C++ name begins with its type and its scope's template arguments, which tell least.
+const briefNames = new Map();
+function briefNameOf(node) {
+  const whole = names[nameOf(node)];
+  if (briefNames.has(whole)) return briefNames.get(whole);
+  let name = whole;
+  for (let last; name !== last;) {
+    last = name;
+    name = name.replace(/(?<=\w)(?<!operator)(<[^<>]*>|\([^()]*\)( const)?)|(?<=operator\(\))\([^()]*\)( const)?/g, '');
+  }
+  if (name !== whole) name = name.replace(/^([\w:*&]+ )+(?<!operator )/, '');
+  briefNames.set(whole, name);
+  return name;
+}
+
 function makeBox(node) {
   const {left, size} = extentOf(node);
   const box = html('div');
@@ -52,7 +67,8 @@ function makeBox(node) {
   const gap = size > 3 ? 1 : 0;
   box.style.cssText = `left:${left}px;top:${depthOf(node) * ROW}px;` +
       `width:${Math.max(size - gap, NARROWEST)}px;--shade:${nameOf(node) * 7 % 23 - 11}`;
-  if (size >= NARROWEST_LABELLED) box.textContent = names[nameOf(node)];
+  const fits = names[nameOf(node)].length * LETTER <= size;
+  if (size >= NARROWEST_LABELLED) box.textContent = fits ? names[nameOf(node)] : briefNameOf(node);
   return box;
 }
 

@@ -118,7 +118,9 @@ uint64_t PprofProfile::mapping_id(const Place& place) {
   for (const unsigned flag :
        {mapping::kHasFunctions, mapping::kHasFiles, mapping::kHasLines, mapping::kHasInlines})
     fields += field(flag, 1);
-  tables_ += field(profile::kMapping, fields);
+  // pprof takes the first mapping for the program's.
+  const bool is_program = !matches_any(place.module, {"[[]*", "*.so", "*.so.*"});
+  (is_program ? programs_ : tables_) += field(profile::kMapping, fields);
   return known->second;
 }
 
@@ -145,8 +147,6 @@ uint64_t PprofProfile::location_id(const Frame& frame) {
 }
 
 void PprofProfile::add(const Stack& stack) {
-  // pprof takes the first mapping for the program's, and that is what stacks begin in.
-  if (mappings_.empty() && stack.end == UWT_ROOT) mapping_id(stack.frames.back().known_place());
   std::string locations;
   for (const std::span<const Frame> frames : {stack.kernel_frames, std::span(stack.frames)}) {
     for (const Frame& frame : frames) locations += varint(location_id(frame));
@@ -188,7 +188,7 @@ std::string PprofProfile::finish() {
     const std::string values = varint(counts.samples) + (event_ ? varint(counts.periods) : "");
     message += field(profile::kSample, fields + field(sample::kValues, values));
   }
-  return gzipped(message + tables_);
+  return gzipped(message + programs_ + tables_);
 }
 
 }  // namespace unspool

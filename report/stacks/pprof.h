@@ -32,6 +32,7 @@ class PprofProfile {
   uint64_t add_location(const Frame& frame);
 
   std::string tables_;
+  std::string programs_;  // the mappings that are not of libraries
   llvm::StringMap<uint64_t> strings_;
   std::map<std::pair<uint64_t, uint64_t>, uint64_t> functions_;  // by name and file
   std::map<std::pair<uint64_t, uint64_t>, uint64_t> mappings_;   // by path and build id

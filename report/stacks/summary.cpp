@@ -25,7 +25,8 @@ std::string StackSummary::advice_for(uwt_status end, Shortfall shortfall,
   switch (shortfall) {
     case Shortfall::copy_full:
       if (report.copied >= kLargestCopy)
-        return "the stack is deeper than perf can copy; use `unspool record`, which copies none";
+        return "the stack is deeper than perf can copy; use `unspool record`, which walks it in "
+               "place";
       return fmt::format(
           "the stack is deeper than the {} bytes copied; record with `--call-graph dwarf,{}`, or "
           "with `unspool record`",

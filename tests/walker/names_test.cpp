@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "formats/process/kallsyms.h"
 #include "tests/support/stacks.h"
 #include "walker/tables/code_reader.h"
 
@@ -51,7 +52,7 @@ class FrameNames : public WithPerf {
 };
 
 TEST_F(FrameNames, OfCxxAreLlvmSymbolizers) {
-  for (const char* compiler : {"g++", "clang++"}) {
+  for (const char* compiler : {"g++", "clang++ -gsplit-dwarf", "clang++"}) {
     must_run(
         fmt::format("{} -O2 -g {} -o cxx", compiler, source_path("corpus/stacks/inlined.cpp")));
     expect_llvm_symbolizers_frames("cxx");
@@ -107,6 +108,41 @@ TEST_F(FrameNames, OfKernelFramesAndThreadsArePerfs) {
           ".\\[[a-z]/ && $1 != \"ffffffffffffffff\" { print $1 }'"));
   EXPECT_THAT(must_run("unspool unwind perf.data --format folded --group-by thread"),
               testing::ContainsRegex("(^|\n)program;the reader;[^\n]*;reader;[^\n]*;vfs_read;"));
+
+  // perf's copy of the list, the kernel's own, and one that is not in order.
+  const auto folded = [](const std::string& home, const std::string& options) {
+    return must_run(
+        fmt::format("HOME={} unspool unwind perf.data --format folded {}", home, options));
+  };
+  must_run("cat /proc/kallsyms | tac >copy");
+  const std::string expected = folded("/nowhere", "");
+  EXPECT_EQ(folded("$PWD", ""), expected);
+  EXPECT_THAT(folded("/nowhere", "--kallsyms copy"), HasSubstr(";vfs_read;"));
+  EXPECT_EQ(run("unspool unwind perf.data --kallsyms reader.c").exit, 2);
+}
+
+TEST(KernelSymbols, AreFoundInTheKernelAndInModulesOnEitherSideOfIt) {
+  const File file = map_file(write_file("kallsyms",
+                                        "00000000 A percpu\n"
+                                        "c0000000 T _text\n"
+                                        "c0000100 t second\n"
+                                        "c0000200 D data\n"
+                                        "c0000300 B _end\n"
+                                        "f0000100 t later\t[above]\n"
+                                        "f0000000 t earlier\t[above]\n"
+                                        "bf000000 t low\t[below]\n"));
+  for (Kallsyms symbols : {Kallsyms(file), Kallsyms::of_any_order(file)}) {
+    EXPECT_EQ(symbols.address_of("_text"), 0xc0000000);
+    std::vector<std::string> names;
+    for (const Address address : {0x10U, 0xbf000010U, 0xc0000000U, 0xc00000ffU, 0xc0000100U,
+                                  0xc0000210U, 0xf0000010U, 0xf0000110U, 0xf1000000U}) {
+      const auto symbol = symbols.function_at(address);
+      names.push_back(symbol ? fmt::format("{}{}", symbol->name, symbol->module) : "");
+    }
+    EXPECT_THAT(names, ElementsAre("", "low[below]", "_text", "_text", "second", "",
+                                   "earlier[above]", "later[above]", ""));
+  }
+  EXPECT_TRUE(Kallsyms(map_file(write_file("hidden", "00000000 T _text\n"))).empty());
 }
 
 TEST(CoreNames, AreGdbsWithTheSignalFirst) {

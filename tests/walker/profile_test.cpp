@@ -94,6 +94,7 @@ TEST_F(Profile, HasPerfReportsTotalsInPprofInTheTableAndInPerfScriptsFormat) {
   const std::string all =
       must_run("HOME=$PWD perf report --stdio | sed -n 's/.*(approx.): //p' | tr -d '\n'");
   EXPECT_THAT(top, HasSubstr(fmt::format("of {} total", all)));
+  EXPECT_THAT(top, testing::StartsWith("File: work\n"));
 
   EXPECT_THAT(must_run("unspool unwind perf.data --format top"),
               testing::ContainsRegex(fmt::format("% +{} +work +touch\n", expected)));

@@ -12,8 +12,8 @@ namespace unspool {
 
 class KernelNames {
  public:
-  // `path` is that of a copy of /proc/kallsyms, or empty to look for one. Throws if it is not
-  // there.
+  // `path` is that of a copy of /proc/kallsyms, or empty to look for one. Throws if it has no
+  // symbols.
   explicit KernelNames(const std::string& path);
 
   // Starts to read the symbols of the kernel that `recording` is from, which may take the running
@@ -30,10 +30,13 @@ class KernelNames {
   std::string problem() const;
 
  private:
+  std::optional<Kallsyms::Symbol> symbol_at(Address address);
   const Place& place_at(uint64_t pc, bool after_call);
 
   std::future<Kallsyms> reading_;
   std::optional<Kallsyms> symbols_;
+  bool has_newer_list_ = false;             // the running kernel, than `symbols_`
+  std::optional<Kallsyms> replaced_;        // places have their names from it
   std::pair<std::string, Address> anchor_;  // a symbol, and where the recording had it
   std::optional<uint64_t> shift_;           // from the recording's addresses to those of the list
   std::array<std::unordered_map<uint64_t, Place>, 2> places_;  // by after_call, and then by PC

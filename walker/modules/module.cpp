@@ -80,7 +80,7 @@ const Binary* Module::binary(const Arch& arch) {
         std::make_unique<Binary>(elf_->file(), options_->debug, Accept::linked, &lost_sources_);
     opened->symbols();
     binary_ = std::move(opened);
-    symbolizer_ = std::make_unique<Symbolizer>(*binary_, options_->detail);
+    symbolizer_ = std::make_unique<Symbolizer>(*binary_, options_->debug, options_->detail);
   } catch (const Error& error) {
     problem_ = error.what();
   }

@@ -18,8 +18,8 @@ struct Detail {
 // The names that it gives last as long as it does.
 class Symbolizer {
  public:
-  Symbolizer(const Binary& binary, Detail detail)
-      : binary_(binary), detail_(detail), lines_(binary) {}
+  Symbolizer(const Binary& binary, const DebugSearch& debug, Detail detail)
+      : binary_(binary), detail_(detail), lines_(binary, debug) {}
 
   // Also takes a label or a symbol without a size, as assembly often has. `entry` is the start of
   // the unwind entry that holds the address, if one does.

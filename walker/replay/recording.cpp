@@ -126,6 +126,10 @@ class Replay {
     walker_.walk(batch_, [&](size_t index, Stack& stack) {
       const Pending& pending = pending_[index];
       stack.event = pending.event;
+      const uint64_t fields = description_.kinds[pending.event - events_.data()].attr.sample_type;
+      if ((fields & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_BRANCH_STACK)) ==
+          0)
+        stack.shortfall = Shortfall::no_chain;
       stack.period = pending.period;
       stack.process_name = pending.process_name;
       stack.thread_name = pending.thread_name;

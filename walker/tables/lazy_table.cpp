@@ -70,8 +70,7 @@ LazyTable::~LazyTable() = default;
 const Sidecar& LazyTable::sidecar(Tracking tracking) {
   std::optional<Sidecar>& known = sidecars_[std::to_underlying(tracking)];
   if (known) return *known;
-  const CompileOptions options{tracking == Tracking::all_registers,
-                               policy_.repair == Repair::at_once};
+  const CompileOptions options{tracking == Tracking::all_registers};
   return known.emplace(in_context(binary_.elf().file().path, [&] {
     return policy_.store.empty()
                ? compile(binary_, options).sidecar
@@ -93,7 +92,10 @@ Rule LazyTable::rule_of_entry_point(Address address) {
 
 Rule LazyTable::rule(Address address, bool at_call, Tracking tracking) {
   const Rule stated = compiled_rule(address, tracking);
-  if (policy_.repair == Repair::never && !stated.exists()) return rule_of_entry_point(address);
+  // Every recording has samples of the dynamic linker's, which would otherwise repair all of that.
+  if (!stated.exists()) {
+    if (const Rule outermost = rule_of_entry_point(address); outermost.exists()) return outermost;
+  }
   if (policy_.repair != Repair::lazily) return stated;
   if (const Verdict verdict = verdict_at(address); verdict != Verdict::wrong)
     return {stated.table, stated.opcode, verdict == Verdict::proved};

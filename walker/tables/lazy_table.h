@@ -13,7 +13,7 @@ class SpotCheck;
 
 struct TablePolicy {
   std::string store;  // empty to keep tables in memory only
-  enum class Repair : uint8_t { never, lazily, at_once } repair = Repair::lazily;
+  enum class Repair : uint8_t { never, lazily } repair = Repair::lazily;
 };
 
 // Most stacks need only the frame pointer, which is quicker both to compile and to follow.
