@@ -95,11 +95,11 @@ class Check {
         outcome.unread.assign(binary.objects()->unread().begin(), binary.objects()->unread().end());
       return outcome;
     };
-    for_each_input(options_.inputs, work,
-                   {.names_all_skipped = options_.shows_all,
-                    .excludes_member =
-                        [&](const std::string& name) { return selection_.excludes_member(name); },
-                    .omissions = &run_.omissions});
+    for_each_input(
+        options_.inputs, work,
+        {.names_all_skipped = options_.shows_all,
+         .interest_in = [&](const std::string& member) { return selection_.interest_in(member); },
+         .omissions = &run_.omissions});
     if (baseline_) {
       baseline_->apply(files_);
       for (CheckedFile& file : files_) report(file);
@@ -121,7 +121,7 @@ class Check {
       });
     }
     how.table = table.get();
-    return examine(binary, {how, &selection_, baseline_ || new_baseline_});
+    return examine(binary, {how, &selection_, baseline_ || new_baseline_, options_.table.debug});
   }
 
   // A baseline is matched against all the files at once. Otherwise each is reported as it is done.
@@ -135,8 +135,16 @@ class Check {
     run_.add(file);
     for (const std::string& warning : file.warnings) print_warning(file.name() + ": " + warning);
     // A member that is left out is the usual purpose of a selection. A whole input is a surprise.
-    if (!file.is_selected && file.member.empty())
-      unselected_.push_back({file.path, "", "nothing in it is selected"});
+    if (!file.is_selected && file.member.empty()) {
+      const bool was_named = std::ranges::count(options_.inputs, file.path) > 0;
+      if (was_named && gate_.may_have_missed(file)) {
+        missed_.push_back(file.path +
+                          ": nothing in it is selected, yet it has failures with no known source; "
+                          "check it before it is stripped, or leave it out");
+      } else {
+        unselected_.push_back({file.path, "", "nothing in it is selected"});
+      }
+    }
     if (options_.only_new) {
       std::erase_if(file.faults, [](const ReportedFault& each) {
         return each.is_known || each.is_incidental || each.harm() == Harm::note;
@@ -151,6 +159,7 @@ class Check {
 
   void finish() {
     if (run_.omissions.unread.empty()) run_.errors = selection_.errors();
+    if (run_.errors.empty()) run_.errors = missed_;
     for (const Omission& each : unselected_) {
       if (run_.errors.empty())
         print_warning(fmt::format("skipped {}: {}", each.name(), each.cause));
@@ -188,6 +197,7 @@ class Check {
   std::optional<SarifWriter> sarif_;
   std::vector<CheckedFile> files_;
   std::vector<Omission> unselected_;
+  std::vector<std::string> missed_;
   CheckRun run_;
 };
 

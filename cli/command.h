@@ -21,6 +21,7 @@ struct Option {
   std::string value_name{};
   std::vector<std::string> choices{};  // a list of them is separated by commas
   bool required = false;
+  bool is_directory = false;  // which has to be there
 };
 
 struct Command {

@@ -51,7 +51,8 @@ class Runner {
       : paths_(paths), work_(work), options_(options), yields_(paths.size()) {}
 
   Exit run() {
-    find_inputs(paths_, options_.opens_packages, [&](Found found) { add(std::move(found)); });
+    find_inputs(paths_, options_.opens_packages, options_.interest_in,
+                [&](Found found) { add(std::move(found)); });
     run_batch();
     report_barren_paths();
     warn_of_skipped(omissions_.skipped, options_.names_all_skipped);
@@ -62,7 +63,7 @@ class Runner {
  private:
   void add(Found found) {
     const std::string& member = found.file.member;
-    if (!member.empty() && options_.excludes_member && options_.excludes_member(member)) {
+    if (!member.empty() && options_.interest_in(member) == Interest::none) {
       yields_[found.argument].has_result = true;
       return;
     }
@@ -135,7 +136,7 @@ class Runner {
     for (const std::string& warning : job.outcome.warnings)
       print_warning(file.name() + ": " + warning);
     for (const UnreadMember& member : job.outcome.unread) {
-      if (options_.excludes_member && options_.excludes_member(member.name)) continue;
+      if (options_.interest_in(member.name) == Interest::none) continue;
       if (member.is_foreign) {
         omissions_.skipped.push_back({file.path, member.name, member.cause});
       } else {

@@ -20,8 +20,9 @@ struct InputOptions {
   bool opens_packages = true;
   bool names_all_skipped = false;  // and not only the first few for each cause
 
-  // Whether the user has no interest in this member of a package, or in why it cannot be read.
-  std::function<bool(const std::string& member)> excludes_member{};
+  // In a member of a package, and in why it cannot be read.
+  std::function<Interest(const std::string& member)> interest_in =
+      [](const std::string& /*member*/) { return Interest::some; };
 
   Omissions* omissions = nullptr;  // filled in, if not null
 };

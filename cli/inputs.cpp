@@ -4,9 +4,17 @@
 
 namespace unspool::cli {
 
+Option debug_dir_option(DebugSearch& debug) {
+  return {.names = "--debug-dir",
+          .target = &debug.roots,
+          .help = "Look for debug files here, not in /usr/lib/debug",
+          .value_name = "DIR",
+          .is_directory = true};
+}
+
 std::vector<Option> TableOptions::debug_options() {
   return {{"--debug-file", &debug.file, "The binary's separate debug file", "FILE"},
-          {"--debug-dir", &debug.roots, "Look for debug files here, not in /usr/lib/debug", "DIR"}};
+          debug_dir_option(debug)};
 }
 
 std::vector<Option> TableOptions::all_options() {

@@ -7,6 +7,8 @@
 
 namespace unspool::cli {
 
+Option debug_dir_option(DebugSearch& debug);
+
 // The options that say which rows a binary has, and what its table holds.
 struct TableOptions {
   DebugSearch debug;

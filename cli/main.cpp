@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -43,6 +44,11 @@ void note_inputs(const CLI::App& command) {
 std::string refuse_unless_plain_number(const std::string& text) {
   const bool is_plain = text.find_first_not_of("0123456789.") == std::string::npos;
   return is_plain ? "" : fmt::format(R"("{}" is not a number such as 95 or 99.5)", text);
+}
+
+std::string refuse_unless_directory(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) ? "" : path + ": no such directory";
 }
 
 // "; did you mean ...?", if one of `known` is a slip of the hand away from `typed`.
@@ -105,6 +111,7 @@ void add_option(CLI::App& app, const Option& option) {
       },
       option.target);
   if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
+  if (option.is_directory) added->check(refuse_unless_directory);
   added->required(option.required);
 }
 

@@ -1,7 +1,6 @@
 #include "cli/stacks.h"
 
-#include <filesystem>
-
+#include "cli/inputs.h"
 #include "cli/output.h"
 
 namespace unspool::cli {
@@ -24,8 +23,7 @@ std::vector<Option> StackOptions::options() {
       {"--no-inline", &no_inline, "Leave out inlined functions"},
       {"--store", &modules.tables.store, "Keep tables here by build id, and reuse them", "DIR"},
       {"--no-repair", &no_repair, "Take each binary's rows as they are"},
-      {"--debug-dir", &modules.debug.roots, "Look for debug files here, not in /usr/lib/debug",
-       "DIR"}};
+      debug_dir_option(modules.debug)};
 }
 
 WriterOptions StackOptions::writing(const std::string& format) const {
@@ -40,11 +38,6 @@ WriterOptions StackOptions::writing(const std::string& format) const {
 }
 
 ModuleOptions StackOptions::finding(const std::string& format, TablePolicy::Repair repair) const {
-  for (const std::string& root : modules.debug.roots) {
-    std::error_code ignored;
-    if (modules.debug.roots != DebugSearch().roots && !std::filesystem::is_directory(root, ignored))
-      fail("{}: no such directory", root);
-  }
   ModuleOptions result = modules;
   result.tables.repair = no_repair ? TablePolicy::Repair::never : repair;
   result.search.asks_debuginfod = true;

@@ -12,4 +12,8 @@ bool is_compressed(Bytes start);
 // `limit`.
 void decompress(Bytes compressed, uint64_t limit, FunctionRef<void(Bytes)> sink);
 
+// libarchive reads past gzip's checksums. Throws if one is wrong, or the contents come to more than
+// `limit`. Does nothing to a file of another kind.
+void verify_gzip(Bytes file, uint64_t limit);
+
 }  // namespace unspool

@@ -39,7 +39,10 @@ void run_package(Bytes input) {
     require(classify_contents(member.member, member.bytes) == Contents::code, "a member is code");
   };
   const auto ignore = [](const std::string& /*member*/, const Error& /*error*/) {};
-  read_package(file_in_memory(as_text(input)), {check_member, ignore});
+  const auto by_length = [](const std::string& member) {
+    return static_cast<Interest>(member.size() % 3);
+  };
+  read_package(file_in_memory(as_text(input)), {check_member, ignore, by_length});
 }
 
 Seeds package_seeds(const File& sample) {

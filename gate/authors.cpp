@@ -37,12 +37,12 @@ bool overlaps(std::span<const Range> ranges, Range function) {
 }
 
 // A compiler names its source in the symbol table, and CMake and Meson in the object's name.
-std::optional<Author> author_of_object(const ObjectFile& object, const std::string& compiler) {
+std::optional<Author> author_of_object(const ObjectFile& object, const Compilers& compilers) {
   const auto file = std::ranges::find(object.symbols(), STT_FILE, &ObjectSymbol::type);
   const std::string name = file == object.symbols().end() ? "" : std::string(file->name);
   if (is_startup_file(name)) return Author{Origin::startup, "", name};
   if (is_assembly_file(name)) return Author{Origin::assembly, "", name};
-  if (is_compiled_file(name)) return Author{Origin::compiler, compiler, name};
+  if (is_compiled_file(name)) return Author{Origin::compiler, compilers.of(name), name};
   if (matches_any(object.file().member.empty() ? object.file().path : object.file().member,
                   {"*.[sS].o", "*.asm.o"}))
     return Author{Origin::assembly};
@@ -51,14 +51,21 @@ std::optional<Author> author_of_object(const ObjectFile& object, const std::stri
 
 }  // namespace
 
+const std::string& Compilers::of(std::string_view source) const {
+  return matches_any(source, {"*.rs", "*-cgu.*"}) ? of_rust : of_the_rest;
+}
+
 Authors::Authors(const Binary& binary, std::span<const CheckedFunction> functions,
                  SourceLines& lines)
     : binary_(binary),
       lines_(lines),
       stubs_(binary.stub_sections()),
       startup_(find_startup_code(binary, functions)) {
-  const std::vector<std::string> compilers = read_compilers(binary.elf());
-  if (compilers.size() == 1) only_compiler_ = compilers[0];
+  for (const std::string& name : read_compilers(binary.elf())) {
+    std::string& names = name.starts_with("rustc") ? compilers_.of_rust : compilers_.of_the_rest;
+    names += (names.empty() ? "" : " or ") + name;
+  }
+  if (compilers_.of_rust.empty()) compilers_.of_rust = "rustc";
 }
 
 bool Authors::is_linkers(Range function, const Symbol* symbol) const {
@@ -92,7 +99,7 @@ std::optional<Author> Authors::from_debug_information(Range function) {
 std::optional<Author> Authors::from_file_symbol(Range function) {
   if (const LinkedObjects* objects = binary_.objects()) {
     const std::optional<LinkedObjects::Place> place = objects->place_of(function.begin);
-    return place ? author_of_object(objects->members()[place->member].object, only_compiler_)
+    return place ? author_of_object(objects->members()[place->member].object, compilers_)
                  : std::nullopt;
   }
   if (!locals_) {
@@ -106,7 +113,7 @@ std::optional<Author> Authors::from_file_symbol(Range function) {
   if (is_assembly_file(file)) return Author{Origin::assembly, "", file};
   if (!local->is_certain) return std::nullopt;
   if (is_startup_file(file)) return std::nullopt;  // or else is_startup() would have said
-  if (is_compiled_file(file)) return Author{Origin::compiler, only_compiler_, file};
+  if (is_compiled_file(file)) return Author{Origin::compiler, compilers_.of(file), file};
   return std::nullopt;
 }
 
@@ -118,9 +125,9 @@ Author Authors::author_of(Range function, const Symbol* symbol) {
   if (is_startup(function)) return {Origin::startup};
   if (std::optional<Author> author = from_file_symbol(function)) return *author;
   if (symbol != nullptr && matches_any(symbol->name, {"_R[A-Z]*", "_ZN*17h????????????????E*"}))
-    return {Origin::compiler, "rustc"};
+    return {Origin::compiler, compilers_.of_rust};
   if (symbol != nullptr && symbol->name.starts_with("_Z"))
-    return {Origin::compiler, only_compiler_};
+    return {Origin::compiler, compilers_.of_the_rest};
   return {Origin::unknown};
 }
 

@@ -7,6 +7,15 @@
 
 namespace unspool {
 
+// Those that signed the file: "GCC 12.2.0 or clang version 19.1.7".
+struct Compilers {
+  std::string of_rust;
+  std::string of_the_rest;
+
+  // Of the code that came from a source file with this name.
+  const std::string& of(std::string_view source) const;
+};
+
 // Not for sharing between threads.
 class Authors {
  public:
@@ -31,7 +40,7 @@ class Authors {
   std::vector<Range> stubs_;
   std::vector<Range> startup_;
   std::optional<std::vector<LocalSymbol>> locals_;  // read on first use
-  std::string only_compiler_;                       // empty if there are several, or none is known
+  Compilers compilers_;
 };
 
 }  // namespace unspool

@@ -1,13 +1,15 @@
 // A line is one finding, or all those of a file that have one cause:
 //
-//   libfoo.so mul_add wrong 5e0a4c1d9b7f2e63 wrong-value: cfa rsp+8, not rsp+16 at-call code:Xk3v
+//   libfoo.so mul_add wrong 5e0a4c1d9b7f2e63 wrong-value: cfa rsp+8, not rsp+16 at-call code:Xk3v@2
 //   libfoo.so * no-cfi 1480x no-rows marks:0bQz*1200,3mPa=Hh2kqq_9,...
 //
 // A count alone would let a new fault take the place of a mended one, so the second kind keeps a
 // mark of each finding: 24 bits of its code fingerprint, and of its fingerprint if its function has
 // a name. A mark is followed by "*" and how many nameless functions have that code, or by "=" and
 // the marks of the named ones. A fault matches by name if both sides have one, and otherwise by
-// code, which is how a baseline survives stripping. A fault at a call matches only "at-call".
+// code, which is how a baseline survives stripping. On a line with "at-call", "@" and a number
+// after a mark of code say how many calls the fault covered. One that now covers more does not
+// match.
 //
 // Lines of version 1 are of the first kind, and end before "at-call".
 #include "gate/baseline.h"
@@ -34,6 +36,7 @@ constexpr size_t kMarkSize = 4;
 constexpr unsigned kBitsPerDigit = 6;
 constexpr const char* kNameless = "-";
 constexpr const char* kSeveral = "*";
+constexpr uint32_t kAnyCalls = UINT32_MAX;
 
 // Up to this many named findings with one cause get a line each.
 constexpr size_t kMostToListByName = 12;
@@ -47,14 +50,27 @@ std::string text_of_mark(uint32_t mark) {
   return text;
 }
 
+std::string mark_of_code(const ReportedFault& reported) {
+  return text_of_mark(mark_of(reported.code_fingerprint)) +
+         (reported.calls > 0 ? fmt::format("@{}", reported.calls) : "");
+}
+
+[[noreturn]] void refuse_marks() { fail("its marks are damaged; write the baseline again"); }
+
 uint32_t take_mark(llvm::StringRef& text) {
   const llvm::StringRef digits = text.take_front(kMarkSize);
   if (digits.size() < kMarkSize || digits.find_first_not_of(kMarkDigits) != llvm::StringRef::npos)
-    fail("its marks are damaged; write the baseline again");
+    refuse_marks();
   text = text.drop_front(kMarkSize);
   uint32_t mark = 0;
   for (const char digit : digits) mark = mark << kBitsPerDigit | kMarkDigits.find(digit);
   return mark;
+}
+
+Line::Marks take_mark_of_code(llvm::StringRef& text, bool at_call) {
+  Line::Marks marks{take_mark(text), at_call ? kAnyCalls : 0, std::nullopt};
+  if (text.consume_front("@") && text.consumeInteger(10, marks.calls)) refuse_marks();
+  return marks;
 }
 
 // One word, so that editors that change tabs or trim spaces do no harm.
@@ -78,10 +94,10 @@ std::string description_of(const ReportedFault& reported) {
 }
 
 std::string text_of_marks(std::span<const ReportedFault* const> group) {
-  std::map<uint32_t, size_t> nameless;
-  std::map<uint32_t, std::multiset<std::string>> named;
+  std::map<std::string, size_t> nameless;
+  std::map<std::string, std::multiset<std::string>> named;
   for (const ReportedFault* each : group) {
-    const uint32_t code = mark_of(each->code_fingerprint);
+    const std::string code = mark_of_code(*each);
     if (each->function) {
       named[code].insert(text_of_mark(mark_of(each->fingerprint)));
     } else {
@@ -90,9 +106,9 @@ std::string text_of_marks(std::span<const ReportedFault* const> group) {
   }
   std::vector<std::string> parts;
   for (const auto& [code, count] : nameless)
-    parts.push_back(text_of_mark(code) + (count > 1 ? fmt::format("*{}", count) : ""));
+    parts.push_back(code + (count > 1 ? fmt::format("*{}", count) : ""));
   for (const auto& [code, names] : named)
-    parts.push_back(fmt::format("{}={}", text_of_mark(code), fmt::join(names, "")));
+    parts.push_back(fmt::format("{}={}", code, fmt::join(names, "")));
   return llvm::join(parts, ",");
 }
 
@@ -112,8 +128,7 @@ void add_lines(const CheckedFile& file, std::vector<const ReportedFault*> group,
     }
     lines.insert(fmt::format("{} {} {} {:016x} {}{} code:{}\n", name_of(file),
                              word_for(each->function.value_or("")), verdict, each->fingerprint,
-                             description_of(*each), at_call,
-                             text_of_mark(mark_of(each->code_fingerprint))));
+                             description_of(*each), at_call, mark_of_code(*each)));
   }
   if (together.empty()) return;
   // The least, so that the line does not change when the functions move.
@@ -125,20 +140,21 @@ void add_lines(const CheckedFile& file, std::vector<const ReportedFault*> group,
                            together.size(), example, at_call, text_of_marks(together)));
 }
 
-std::vector<Line::Marks> parse_marks(llvm::StringRef text) {
-  std::vector<Line::Marks> marks;
+std::vector<Line::Marks> parse_marks(llvm::StringRef text, bool at_call) {
+  std::vector<Line::Marks> all;
   for (llvm::StringRef part : llvm::split(text, ',')) {
-    const uint32_t code = take_mark(part);
+    Line::Marks marks = take_mark_of_code(part, at_call);
     uint32_t count = 1;
     if (part.consume_front("=")) {
-      while (!part.empty()) marks.push_back({code, take_mark(part)});
+      while (!part.empty()) all.push_back({marks.code, marks.calls, take_mark(part)});
     } else if (part.empty() || (part.consume_front("*") && llvm::to_integer(part, count, 10))) {
-      marks.push_back({code, std::nullopt, count});
+      marks.count = count;
+      all.push_back(marks);
     } else {
-      fail("its marks are damaged; write the baseline again");
+      refuse_marks();
     }
   }
-  return marks;
+  return all;
 }
 
 Line parse_line(llvm::StringRef text) {
@@ -158,17 +174,17 @@ Line parse_line(llvm::StringRef text) {
   }
   Line line{words[0].str(), words[1].str(), words[2].lower(), ""};
   llvm::StringRef last = words.back();
+  line.is_old = !is_several && !last.consume_front("code:");
+  if (!line.is_old) words.pop_back();
+  const bool at_call = words.back() == "at-call";
+  if (at_call) words.pop_back();
   if (is_several) {
-    line.marks = parse_marks(last.split(':').second);
+    line.marks = parse_marks(last.split(':').second, at_call);
   } else {
     line.fingerprint = parse_hex(words[3]);
-    line.is_old = !last.consume_front("code:");
-    line.marks = {{line.is_old ? 0 : take_mark(last), mark_of(*line.fingerprint)}};
-    if (line.function == kNameless) line.marks[0].name.reset();
+    line.marks = {line.is_old ? Line::Marks{0, kAnyCalls, {}} : take_mark_of_code(last, at_call)};
+    if (line.function != kNameless) line.marks[0].name = mark_of(*line.fingerprint);
   }
-  if (!line.is_old) words.pop_back();
-  line.at_call = words.back() == "at-call";
-  if (line.at_call) words.pop_back();
   line.description =
       llvm::join(llvm::ArrayRef(words).drop_front(std::min(words.size(), kFixedWords)), " ");
   return line;
@@ -179,7 +195,7 @@ class Excuses {
  public:
   void add(const Line& line) {
     for (const Line::Marks& marks : line.marks) {
-      Listed* listed = &listed_.emplace_back(&line, marks.count);
+      Listed* listed = &listed_.emplace_back(&line, marks.calls, marks.count);
       const auto index = [&](Way way, const std::string& key) {
         index_[{way, line.verdict, key}].push_back(listed);
       };
@@ -192,15 +208,13 @@ class Excuses {
   }
 
   // The surest ways go first, over all the faults, so that a looser one takes nothing from them.
-  // So do faults at calls, which fewer lines can excuse.
-  void apply(std::span<ReportedFault* const> faults) {
+  // So do the faults that cover most calls, which fewest lines can excuse.
+  void apply(std::vector<ReportedFault*> faults) {
+    std::ranges::stable_sort(faults, std::greater(), &ReportedFault::calls);
     for (const Way way :
          {Way::fingerprint, Way::name, Way::code_of_nameless, Way::code_of_named, Way::words}) {
-      for (const bool at_call : {true, false}) {
-        for (ReportedFault* each : faults) {
-          if (!each->is_known && each->fault.first.at_call == at_call)
-            each->is_known = take(way, *each);
-        }
+      for (ReportedFault* each : faults) {
+        if (!each->is_known) each->is_known = take(way, *each);
       }
     }
   }
@@ -222,8 +236,8 @@ class Excuses {
  private:
   enum class Way : uint8_t { fingerprint, name, code_of_nameless, code_of_named, words };
   struct Listed {
-    Listed(const Line* of, uint64_t count) : line(of), unused(count) {}
     const Line* line;
+    uint32_t calls;
     uint64_t unused;
   };
 
@@ -251,9 +265,7 @@ class Excuses {
     std::vector<Listed*>& candidates = found->second;
     while (!candidates.empty() && candidates.back()->unused == 0) candidates.pop_back();
     for (Listed* listed : candidates | std::views::reverse) {
-      const bool is_worse =
-          fault.fault.first.at_call && !listed->line->at_call && !listed->line->is_old;
-      if (listed->unused == 0 || is_worse) continue;
+      if (listed->unused == 0 || fault.calls > listed->calls) continue;
       --listed->unused;
       return true;
     }
@@ -310,12 +322,17 @@ void Baseline::apply(std::span<CheckedFile> files) const {
 
   for (const auto& [name, namesakes] : files_by_name) {
     Excuses& excuses = excuses_by_name[name];
-    for (const auto list : {&CheckedFile::faults, &CheckedFile::unselected}) {
-      std::vector<ReportedFault*> faults;
-      for (CheckedFile* file : namesakes) {
-        for (ReportedFault& each : file->*list) faults.push_back(&each);
+    // What never fails may have the same code as what does, and gets only what that leaves.
+    for (const bool is_incidental : {false, true}) {
+      for (const auto list : {&CheckedFile::faults, &CheckedFile::unselected}) {
+        std::vector<ReportedFault*> faults;
+        for (CheckedFile* file : namesakes) {
+          for (ReportedFault& each : file->*list) {
+            if (each.is_incidental == is_incidental) faults.push_back(&each);
+          }
+        }
+        excuses.apply(std::move(faults));
       }
-      excuses.apply(faults);
     }
     // What is left for a file that was not checked may well still be there.
     const bool was_renamed = files.size() == 1 && listed_names.size() == 1;

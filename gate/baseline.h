@@ -23,6 +23,7 @@ class Baseline {
   struct Line {
     struct Marks {
       uint32_t code;
+      uint32_t calls;                // the most that the fault may cover
       std::optional<uint32_t> name;  // nothing if the function had no name
       uint64_t count = 1;
     };
@@ -32,7 +33,6 @@ class Baseline {
     std::string description;                // the cause, and for a wrong rule both values
     std::optional<uint64_t> fingerprint{};  // of a line with one finding
     bool is_old = false;
-    bool at_call = false;
     std::vector<Marks> marks{};
   };
 

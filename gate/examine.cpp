@@ -58,15 +58,31 @@ std::vector<CheckedFunction> all_functions(const Diagnoses& diagnoses) {
   return functions;
 }
 
-uint64_t bytes_covered(std::vector<Range> ranges) {
+std::vector<Range> without_overlaps(std::vector<Range> ranges) {
   std::ranges::sort(ranges);
-  uint64_t bytes = 0;
   Address covered = 0;
-  for (const Range range : ranges) {
-    if (range.end > covered) bytes += range.end - std::max(range.begin, covered);
-    covered = std::max(covered, range.end);
+  for (Range& range : ranges) {
+    range = {std::max(range.begin, covered), std::max(range.end, covered)};
+    covered = range.end;
   }
+  return ranges;
+}
+
+uint64_t bytes_covered(std::vector<Range> ranges) {
+  uint64_t bytes = 0;
+  for (const Range range : without_overlaps(std::move(ranges))) bytes += range.size();
   return bytes;
+}
+
+std::vector<Range> ranges_of(const Fault& fault) {
+  std::vector<Range> ranges{fault.first.range};
+  for (const Finding& other : fault.others) ranges.push_back(other.range);
+  return ranges;
+}
+
+// Of gcc, up to version 12 at least.
+bool describes_c_by_default(const Arch& arch) {
+  return arch.name != "arm" && arch.name != "riscv64";
 }
 
 class Examiner {
@@ -76,7 +92,7 @@ class Examiner {
         options_(options),
         diagnoses_(diagnose(binary, options.check)),
         functions_(all_functions(diagnoses_)),
-        lines_(binary),
+        lines_(binary, options.debug),
         authors_(binary, functions_, lines_),
         decoder_(binary) {}
 
@@ -225,10 +241,12 @@ class Examiner {
   void count(const CheckedFunction& function) {
     const bool has_rows = function.verdict != Verdict::no_cfi;
     const bool exempt = is_exempt(function.range);
-    // A linker describes its stubs whatever it is given, and some crtbegin.o have rows. A program
-    // whose entry point has rows was built without its own, as some compilers do by default.
+    // A linker describes its stubs whatever it is given, and some start-up files have rows. Where
+    // C code has none by default, a program whose entry point has its own has lost nothing.
     const std::optional<Address> entry = binary_.entry_point();
-    part_->file.has_rows |= has_rows && (!exempt || (entry && function.range.contains(*entry)));
+    const bool is_as_built =
+        !describes_c_by_default(binary_.arch()) && entry && function.range.contains(*entry);
+    part_->file.has_rows |= has_rows && (!exempt || is_as_built);
     if (!selects_everything() &&
         !is_selected(function.range, binary_.function_at(function.range.begin), std::nullopt)) {
       return;
@@ -245,14 +263,18 @@ class Examiner {
     part_->counted_code.push_back(function.range);
   }
 
-  bool makes_a_call(const Finding& finding, const Symbol* symbol) {
-    const Mode mode = symbol == nullptr ? finding.mode : symbol->mode;
+  uint32_t count_calls(const Diagnosis& diagnosis, uint32_t most) {
+    const Fault& fault = diagnosis.fault;
+    const Mode mode = diagnosis.symbol == nullptr ? fault.first.mode : diagnosis.symbol->mode;
+    uint32_t calls = 0;
     decoder_.trim();
-    for (Cursor cursor(decoder_, binary_, {finding.range.begin, mode});
-         cursor.position().address < finding.range.end;) {
-      if (cursor.next()->flow == Flow::call) return true;
+    for (const Range range : without_overlaps(ranges_of(fault))) {
+      for (Cursor cursor(decoder_, binary_, {range.begin, mode});
+           calls < most && cursor.position().address < range.end;) {
+        if (cursor.next()->flow == Flow::call) ++calls;
+      }
     }
-    return false;
+    return calls;
   }
 
   uint64_t code_hash_of(const Diagnosis& diagnosis) {
@@ -284,8 +306,7 @@ class Examiner {
   void add(Diagnosis diagnosis) {
     Fault& fault = diagnosis.fault;
     const Verdict verdict = fault.verdict();
-    if (verdict == Verdict::no_cfi)
-      fault.first.at_call = makes_a_call(fault.first, diagnosis.symbol);
+    if (verdict == Verdict::no_cfi) fault.first.at_call = count_calls(diagnosis, 1) > 0;
     ReportedFault reported{{}, put_into_words(binary_.arch(), diagnosis), std::nullopt};
     if (verdict != Verdict::note) reported.explanation.line = lines_.at(diagnosis.culprit);
     place_new_lines(diagnosis, reported.explanation);
@@ -293,6 +314,10 @@ class Examiner {
     if (options_.is_for_baseline) {
       reported.code_fingerprint =
           code_fingerprint_of(binary_.arch(), fault, reported.explanation, code_hash_of(diagnosis));
+      // A stack map's finding is at a return address, where there is nothing to decode.
+      const bool is_countable = verdict == Verdict::no_cfi || fault.first.is_wrong_rule();
+      if (fault.first.at_call)
+        reported.calls = std::max(is_countable ? count_calls(diagnosis, UINT32_MAX) : 0, 1U);
     }
 
     // A plain label has no size, and so names only the start of its function.
@@ -314,10 +339,8 @@ class Examiner {
     part_->file.is_selected |= selected;
     const bool is_lost = verdict == Verdict::no_cfi ||
                          (verdict == Verdict::wrong && !is_about_stack_map(fault.first.cause));
-    if (selected && is_lost && !exempt) {
-      part_->lost_code.push_back(fault.first.range);
-      for (const Finding& other : fault.others) part_->lost_code.push_back(other.range);
-    }
+    if (selected && is_lost && !exempt)
+      std::ranges::copy(ranges_of(fault), std::back_inserter(part_->lost_code));
     reported.fault = std::move(fault);
     if (binary_.objects() != nullptr) restate_in_section(*binary_.objects(), reported);
     (selected ? part_->file.faults : part_->file.unselected).push_back(std::move(reported));

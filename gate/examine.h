@@ -8,6 +8,7 @@ struct ExamineOptions {
   CheckOptions check{};
   Selection* selection = nullptr;  // null selects everything
   bool is_for_baseline = true;     // which needs the code of each faulty function hashed
+  DebugSearch debug{};
 };
 
 // Checks a binary, names each finding and its author, and counts what is selected.

@@ -7,11 +7,17 @@ namespace unspool {
 namespace {
 
 // Code that was built without -g matches no path, and may well be what the user meant.
+bool is_unplaced(const ReportedFault& reported) {
+  return reported.harm() <= Harm::missing_between_calls && !reported.is_incidental &&
+         !reported.is_known && reported.author.source.empty();
+}
+
+bool fails(const Gate& gate, Verdict verdict) {
+  return verdict == Verdict::wrong || std::ranges::count(gate.fail_on, name_of(verdict)) > 0;
+}
+
 void warn_of_unplaced_faults(CheckedFile& file) {
-  const size_t count = std::ranges::count_if(file.unselected, [](const ReportedFault& each) {
-    return each.harm() <= Harm::missing_between_calls && !each.is_incidental && !each.is_known &&
-           each.author.source.empty();
-  });
+  const size_t count = std::ranges::count_if(file.unselected, is_unplaced);
   if (count == 0) return;
   file.warnings.push_back(
       fmt::format("the selection leaves out {} with wrong or missing rows and no known "
@@ -28,7 +34,7 @@ void Gate::apply(CheckedFile& file) const {
     if (each.is_incidental || verdict == Verdict::note) continue;
     each.is_known |= accepts_findings;
     if (each.is_known) continue;
-    each.fails = verdict == Verdict::wrong || std::ranges::count(fail_on, name_of(verdict)) > 0;
+    each.fails = fails(*this, verdict);
     lacks_rows_unexcused |= verdict == Verdict::no_cfi;
   }
   // With no rows, no row is wrong.
@@ -47,6 +53,13 @@ void Gate::apply(CheckedFile& file) const {
                     percentage(coverage.proved_functions, coverage.functions), *min_proved,
                     coverage.proved_functions, coverage.functions));
   }
+}
+
+bool Gate::may_have_missed(const CheckedFile& file) const {
+  return selects_some && !file.is_selected &&
+         std::ranges::any_of(file.unselected, [&](const ReportedFault& each) {
+           return is_unplaced(each) && fails(*this, each.fault.verdict());
+         });
 }
 
 void Gate::apply(CheckRun& run) {

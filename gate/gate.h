@@ -14,6 +14,9 @@ struct Gate {
   // Marks the faults that fail, and adds the breaches. A baseline has to be applied first.
   void apply(CheckedFile& file) const;
 
+  // Whether the selection left out all of the file, and with it a failure that may be the user's.
+  bool may_have_missed(const CheckedFile& file) const;
+
   // Once every file is in the run.
   static void apply(CheckRun& run);
 };

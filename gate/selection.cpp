@@ -52,14 +52,17 @@ void Selection::add_spellings_of_path(const std::string& path,
     spellings.push_back(relative);
 }
 
+bool Selection::Pattern::matches(std::span<const std::string> spellings) const {
+  // A name such as operator[] is meant as it stands.
+  return std::ranges::any_of(spellings, [&](const std::string& text) {
+    return text == glob || fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+  });
+}
+
 bool Selection::matches(std::deque<Pattern>& patterns, std::span<const std::string> spellings) {
   bool any = false;
   for (Pattern& pattern : patterns) {
-    // A name such as operator[] is meant as it stands.
-    const auto is_match = [&](const std::string& text) {
-      return text == pattern.glob || fnmatch(pattern.glob.c_str(), text.c_str(), 0) == 0;
-    };
-    if (!std::ranges::any_of(spellings, is_match)) continue;
+    if (!pattern.matches(spellings)) continue;
     pattern.has_matched = true;
     any = true;
   }
@@ -74,10 +77,12 @@ bool Selection::selects(std::span<const std::string> spellings, Origin origin) {
   return true;
 }
 
-bool Selection::excludes_member(const std::string& member) {
-  std::vector<std::string> spellings;
+Interest Selection::interest_in(const std::string& member) {
+  std::vector<std::string> spellings{"/" + member};
   add_spellings_of_path(member, spellings);
-  return matches(except_, spellings);
+  if (matches(except_, spellings)) return Interest::none;
+  const auto is_match = [&](const Pattern& pattern) { return pattern.matches(spellings); };
+  return std::ranges::any_of(only_, is_match) ? Interest::named : Interest::some;
 }
 
 std::vector<std::string> Selection::errors() const {

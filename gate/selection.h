@@ -23,7 +23,7 @@ class Selection {
   void add_spellings_of_path(const std::string& path, std::vector<std::string>& spellings) const;
 
   bool selects(std::span<const std::string> spellings, Origin origin);
-  bool excludes_member(const std::string& member);
+  Interest interest_in(const std::string& member);
 
   // Once every function has been offered. A pattern of --only that matched nothing is an error,
   // since a gate would pass without looking at what it was meant for. One of --except is not.
@@ -34,6 +34,8 @@ class Selection {
   struct Pattern {
     std::string glob;
     std::atomic<bool> has_matched = false;
+
+    bool matches(std::span<const std::string> spellings) const;
   };
   static bool matches(std::deque<Pattern>& patterns, std::span<const std::string> spellings);
 

@@ -23,7 +23,7 @@ const std::vector<Room> kRooms{
     {"runtime", {}},
     {"runtime/bpf", {"runtime"}},
     {"formats", {}},
-    {"formats/inputs", {}},
+    {"formats/inputs", {"formats/decompress.h"}},
     {"formats/object", {"formats/elf/elf_file.h", "formats/elf/elf_llvm.h"}},
     {"formats/unwind", {"formats", "formats/elf/elf_file.h"}},
     {"formats/elf", {"formats", "formats/object", "formats/unwind"}},

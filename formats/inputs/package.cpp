@@ -8,10 +8,12 @@
 #include <algorithm>
 #include <array>
 #include <clocale>
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "base/text.h"
+#include "formats/decompress.h"
 
 namespace unspool {
 namespace {
@@ -24,11 +26,12 @@ constexpr uint64_t kLargestMember = uint64_t{4} << 30;
 constexpr uint64_t kMaxExpansion = 100;
 constexpr uint64_t kSpareExpansion = 256 << 20;
 
+constexpr auto kRpmMagic = "\xed\xab\xee\xdb"sv;
 constexpr std::array kPackageMagics{"!<arch>\ndebian-binary"sv,
-                                    "PK\3\4"sv,            // also .whl, .conda and Android's .apk
-                                    "\xed\xab\xee\xdb"sv,  // .rpm
-                                    "07070"sv,             // cpio
-                                    "\x1f\x8b\x08"sv,      // gzip, and Alpine's .apk
+                                    "PK\3\4"sv,  // also .whl, .conda and Android's .apk
+                                    kRpmMagic,
+                                    "07070"sv,         // cpio
+                                    "\x1f\x8b\x08"sv,  // gzip, and Alpine's .apk
                                     "BZh"sv,
                                     "\xfd\x37zXZ\0"sv,
                                     "\x5d\0\0"sv,  // lzma
@@ -50,6 +53,31 @@ class Utf8Locale {
  private:
   locale_t previous_;
 };
+
+std::string without_dot(llvm::StringRef name) {
+  name.consume_front("./");
+  return name.str();
+}
+
+// Of a file's several names, one has its contents: in a tarball the first, and in cpio the last.
+bool is_alias(archive_entry* entry) {
+  const bool has_links = archive_entry_hardlink(entry) != nullptr || archive_entry_nlink(entry) > 1;
+  return has_links && archive_entry_size(entry) == 0;
+}
+
+// What follows the lead and the two headers of an .rpm, or all of any other file.
+Bytes without_rpm_headers(Bytes bytes) {
+  constexpr size_t kLeadSize = 96;
+  constexpr uint64_t kIndexEntrySize = 16;
+  if (!as_text(bytes).starts_with(kRpmMagic)) return bytes;
+  ByteReader reader(bytes, kLeadSize);
+  for ([[maybe_unused]] const char* header : {"signature", "tags"}) {
+    reader.skip(-reader.offset() % 8 + 8);  // padding and magic
+    const uint64_t index_size = std::byteswap(reader.u32()) * kIndexEntrySize;
+    reader.skip(index_size + std::byteswap(reader.u32()));
+  }
+  return reader.bytes(reader.remaining());
+}
 
 // The entries of one archive, in order.
 class Entries {
@@ -78,10 +106,13 @@ class Entries {
     if (status == ARCHIVE_EOF) return nullptr;
     if (status != ARCHIVE_OK && status != ARCHIVE_WARN) refuse();
     const char* name = archive_entry_pathname(entry);
-    name_ = name == nullptr ? "?" : name;
+    const char* first_name = archive_entry_hardlink(entry);
+    name_ = without_dot(name == nullptr ? "?" : name);
+    first_name_ = first_name == nullptr ? name_ : without_dot(first_name);
     return entry;
   }
   const std::string& name() const { return name_; }
+  const std::string& first_name() const { return first_name_; }  // of all the links to its file
 
   // Appends the entry's bytes until there are `most`, or it ends.
   void read(std::vector<uint8_t>& bytes, uint64_t most) {
@@ -112,6 +143,7 @@ class Entries {
 
   std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
   std::string name_;
+  std::string first_name_;
 };
 
 bool is_named_as_package(std::string_view name) {
@@ -144,40 +176,76 @@ class PackageReader {
     if (depth > kDeepestNesting) fail("packages nest more than {} deep", kDeepestNesting);
     Entries entries(bytes);
     bool awaits_payload = false;
+    std::map<std::string, Links> links;
     while (archive_entry* entry = entries.next()) {
       spend(kBytesToClassify);
       if (entries.bytes_decompressed() > limit_) refuse_expansion();
       if (entries.is_lone_file()) {
         if (is_named_as_package(name)) fail("damaged package: it holds no archive that is known");
-        if (entries.is_compressed()) read_member(entries, prefix.empty() ? "" : name, 0, depth);
+        if (entries.is_compressed() && read_member(entries, prefix.empty() ? "" : name, 0, depth))
+          verify_checksums(bytes);
         return;
       }
-      // Of a file's several names, one has its contents.
-      const bool has_links =
-          archive_entry_hardlink(entry) != nullptr || archive_entry_nlink(entry) > 1;
-      const bool is_alias = has_links && archive_entry_size(entry) == 0;
-      if (archive_entry_filetype(entry) != AE_IFREG || is_alias) continue;
-      llvm::StringRef member = entries.name();
-      member.consume_front("./");
+      const std::string& member = entries.name();
+      if (is_alias(entry)) {
+        std::string& alias = links[entries.first_name()].alias;
+        if (alias.empty() || is_better(prefix + member, alias)) alias = prefix + member;
+        continue;
+      }
+      if (archive_entry_filetype(entry) != AE_IFREG) continue;
+      if (member != entries.first_name()) links[entries.first_name()].holder = prefix + member;
       if (member == "debian-binary") awaits_payload = true;
       if (is_payload(member)) awaits_payload = false;
-      read_member(entries, prefix + member.str(), archive_entry_size(entry), depth,
+      read_member(entries, prefix + member, archive_entry_size(entry), depth,
                   is_payload(member) ? std::optional(prefix) : std::nullopt);
     }
     const bool is_cut_in_header = entries.is_empty_file() && is_named_as_package(name);
     const bool lacks_end = entries.is_tar() && !entries.is_compressed() && !has_end_of_tar(bytes);
     if (awaits_payload || is_cut_in_header || lacks_end) fail("damaged package: it is cut short");
+    verify_checksums(bytes);
+    read_under_better_names(bytes, prefix, depth, std::move(links));
   }
 
  private:
-  void read_member(Entries& entries, const std::string& name, uint64_t stated_size, unsigned depth,
+  // The names of one file.
+  struct Links {
+    std::string holder{};  // of its contents, unless that is the first
+    std::string alias{};   // the one of most interest among the rest
+  };
+
+  void verify_checksums(Bytes package) const {
+    in_context("damaged package", [&] { verify_gzip(without_rpm_headers(package), limit_); });
+  }
+
+  bool is_better(const std::string& name, const std::string& other) const {
+    return visitor_.interest_in(name) > visitor_.interest_in(other);
+  }
+
+  // An alias may come after the contents, so this takes a second reading. `links` is by first name.
+  void read_under_better_names(Bytes bytes, const std::string& prefix, unsigned depth,
+                               std::map<std::string, Links> links) {
+    std::erase_if(links, [&](const auto& each) {
+      const auto& [holder, alias] = each.second;
+      return alias.empty() || !is_better(alias, holder.empty() ? prefix + each.first : holder);
+    });
+    if (links.empty()) return;
+    Entries entries(bytes);
+    while (archive_entry* entry = entries.next()) {
+      const auto found = links.find(entries.first_name());
+      if (found != links.end() && !is_alias(entry))
+        read_member(entries, found->second.alias, archive_entry_size(entry), depth);
+    }
+  }
+
+  // Returns whether it was worth reading.
+  bool read_member(Entries& entries, const std::string& name, uint64_t stated_size, unsigned depth,
                    const std::optional<std::string>& payload_prefix = std::nullopt) {
     // Even to pass over a member, it has to be decompressed.
     spend(stated_size);
     const auto bytes = std::make_shared<std::vector<uint8_t>>();
     entries.read(*bytes, kBytesToClassify);
     const Contents contents = payload_prefix ? Contents::package : classify_contents(name, *bytes);
-    if (contents == Contents::other) return;
+    if (contents == Contents::other) return false;
 
     const uint64_t most = std::min(kLargestMember, limit_ - spent_ + stated_size);
     if (stated_size <= most) {
@@ -195,6 +263,7 @@ class PackageReader {
     } else {
       read_inner_package(*bytes, name, depth + 1);
     }
+    return true;
   }
 
   // Its damage does not hide the members after it.

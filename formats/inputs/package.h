@@ -17,9 +17,17 @@ enum class Contents : uint8_t {
 
 Contents classify_contents(std::string_view name, Bytes start);
 
+// How much the user wants a member, as far as its name tells.
+enum class Interest : uint8_t { none, some, named };
+using InterestIn = FunctionRef<Interest(const std::string& member)>;
+
 struct MemberVisitor {
   FunctionRef<void(File)> code;
   FunctionRef<void(const std::string& member, const Error&)> damaged_package;
+
+  // A file with several names is visited under the one that has its contents, and again under
+  // another if that is of more interest.
+  InterestIn interest_in;
 };
 
 // Visits each member that is code, in order, also within packages that this one holds. Members are

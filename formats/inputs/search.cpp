@@ -6,8 +6,6 @@
 #include <fstream>
 #include <set>
 
-#include "formats/inputs/package.h"
-
 namespace unspool {
 namespace {
 
@@ -27,8 +25,9 @@ Contents contents_of(const fs::path& path) {
 
 class Search {
  public:
-  Search(const std::vector<std::string>& paths, bool opens_packages, FunctionRef<void(Found)> visit)
-      : paths_(paths), opens_packages_(opens_packages), visit_(visit) {}
+  Search(const std::vector<std::string>& paths, bool opens_packages, InterestIn interest_in,
+         FunctionRef<void(Found)> visit)
+      : paths_(paths), opens_packages_(opens_packages), interest_in_(interest_in), visit_(visit) {}
 
   void run() {
     for (argument_ = 0; argument_ < paths_.size(); ++argument_) {
@@ -122,7 +121,7 @@ class Search {
       report(Kind::unread, path, error.what(), member);
     };
     try {
-      read_package(map_file(path), {add_member, add_damaged});
+      read_package(map_file(path), {add_member, add_damaged, interest_in_});
     } catch (const Error& error) {
       add_damaged("", error);
     } catch (const std::bad_alloc&) {
@@ -132,6 +131,7 @@ class Search {
 
   const std::vector<std::string>& paths_;
   bool opens_packages_;
+  InterestIn interest_in_;
   FunctionRef<void(Found)> visit_;
   size_t argument_ = 0;
   std::set<fs::path> searched_;  // canonical; filled in when the first link is met
@@ -139,9 +139,9 @@ class Search {
 
 }  // namespace
 
-void find_inputs(const std::vector<std::string>& paths, bool opens_packages,
+void find_inputs(const std::vector<std::string>& paths, bool opens_packages, InterestIn interest_in,
                  FunctionRef<void(Found)> visit) {
-  Search(paths, opens_packages, visit).run();
+  Search(paths, opens_packages, interest_in, visit).run();
 }
 
 }  // namespace unspool

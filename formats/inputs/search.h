@@ -1,8 +1,7 @@
 // From the paths that a user names to the files that a command works on.
 #pragma once
 
-#include "base/file.h"
-#include "base/parallel.h"
+#include "formats/inputs/package.h"
 
 namespace unspool {
 
@@ -40,7 +39,7 @@ struct Found {
 // Visits in the order of `paths`, and of the names within a directory. A link in a directory is
 // followed if it leads to a file that the search would not meet otherwise. If `opens_packages` is
 // false, a package is visited as any other file is.
-void find_inputs(const std::vector<std::string>& paths, bool opens_packages,
+void find_inputs(const std::vector<std::string>& paths, bool opens_packages, InterestIn interest_in,
                  FunctionRef<void(Found)> visit);
 
 }  // namespace unspool

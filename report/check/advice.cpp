@@ -1,5 +1,7 @@
 #include "report/check/advice.h"
 
+#include <fmt/format.h>
+
 #include <filesystem>
 
 #include "base/text.h"
@@ -36,14 +38,18 @@ constexpr std::array kMeanings{
                    ""},
 };
 
+constexpr const char* kAccept = "accept them with `--write-baseline FILE`";
+
 std::string file_name_of(const std::string& path) {
   return std::filesystem::path(path).filename().string();
 }
 
+std::string grouped(uint64_t count) { return fmt::to_string(fmt::group_digits(count)); }
+
 std::string advice_for_missing_rows(const Author& author, const std::string& patch) {
   const std::string flag = author.compiler.contains("rustc") ? "`-C force-unwind-tables=yes`"
                                                              : "`-fasynchronous-unwind-tables`";
-  if (author.origin == Origin::compiler && !author.compiler.starts_with("Go"))
+  if (author.origin == Origin::compiler)
     return fmt::format("compile it with {}, or add rows with {}", flag, patch);
   if (author.origin == Origin::unknown) {
     return fmt::format(
@@ -54,9 +60,12 @@ std::string advice_for_missing_rows(const Author& author, const std::string& pat
   return "add rows with " + patch;
 }
 
-std::string advice_for_wrong_rows(const Author& author, const std::string& patch) {
-  const std::string remedy =
-      fmt::format("repair the rows with {}, or accept them with `--write-baseline FILE`", patch);
+std::string advice_for_wrong_rows(const ReportedFault& reported, const std::string& patch) {
+  const Author& author = reported.author;
+  // `patch` leaves .ARM.exidx as it is.
+  const std::string remedy = reported.fault.source == Source::exidx
+                                 ? kAccept
+                                 : fmt::format("repair the rows with {}, or {}", patch, kAccept);
   switch (author.origin) {
     case Origin::compiler:
       return fmt::format("{} wrote these rows. Unless inline assembly is the cause, {}",
@@ -103,10 +112,17 @@ std::string advice_for(const CheckedFile& file, const ReportedFault& reported) {
             ? "SOURCE"
             : shell_word(std::filesystem::path(author.source).lexically_normal().string()));
   }
+  // `patch` leaves Go's functions alone too.
+  if (author.compiler.starts_with("Go")) {
+    return fmt::format(
+        "only Go's toolchain can write these rows; select your own code, as with `--only "
+        "'main.*'`, or {}",
+        kAccept);
+  }
   const std::string patch =
       fmt::format("`unspool patch {} -o OUT`",
                   shell_word(file.member.empty() ? file.path : file_name_of(file.member)));
-  return verdict == Verdict::wrong ? advice_for_wrong_rows(author, patch)
+  return verdict == Verdict::wrong ? advice_for_wrong_rows(reported, patch)
                                    : advice_for_missing_rows(author, patch);
 }
 
@@ -118,8 +134,9 @@ std::string percentage(uint64_t part, uint64_t whole) {
 
 std::string describe_counts(const CheckSummary& summary, const Coverage& coverage) {
   std::string text = fmt::format("{}: {} proved, {} wrong, {} unproven; {} without rows",
-                                 counted(summary.functions, "function"), summary.proved,
-                                 summary.wrong, summary.unproven, counted(summary.no_cfi, "place"));
+                                 counted(summary.functions, "function"), grouped(summary.proved),
+                                 grouped(summary.wrong), grouped(summary.unproven),
+                                 counted(summary.no_cfi, "place"));
   if (summary.records > 0) {
     text += fmt::format("; {}: {} wrong, {} unproven", counted(summary.records, "stack-map record"),
                         summary.wrong_records, summary.unproven_records);

@@ -38,7 +38,8 @@ struct ReportedFault {
   std::string section{};  // in an object file, where every address is an offset into it
   Author author{};
   uint64_t fingerprint = 0;       // see gate/fingerprint.h
-  uint64_t code_fingerprint = 0;  // only where a baseline is read or written
+  uint64_t code_fingerprint = 0;  // only where a baseline is read or written, as is the next
+  uint32_t calls = 0;             // that are made where its rows are wrong or missing
   bool is_incidental = false;     // start-up code or a linker's stub, and not wrong: it never fails
   bool fails = false;             // the gate
   bool is_known = false;          // to the baseline

@@ -91,6 +91,38 @@ TEST(Packages, AHardLinkIsNoSecondFile) {
   EXPECT_EQ(ran.err, "");
 }
 
+TEST(Packages, AHardLinkIsSelectedByEitherName) {
+  make_tree();
+  must_run(R"(ln bad.so twin.so && tar cf p.tar bad.so good.so twin.so
+    ls bad.so good.so twin.so | cpio -oH newc >p.cpio)");
+  for (const std::string check : {"check p.tar", "check p.cpio"}) {
+    EXPECT_THAT(members_of(check + " --except bad.so"), ElementsAre("good.so", "twin.so"));
+    EXPECT_THAT(members_of(check + " --except twin.so"), ElementsAre("bad.so", "good.so"));
+    for (const char* name : {"bad.so", "twin.so"})
+      EXPECT_EQ(run(fmt::format("unspool {} --only {}", check, name)).exit, 1) << check << name;
+    EXPECT_EQ(run("unspool " + check + " --except bad.so --except twin.so").exit, 0);
+  }
+}
+
+TEST(Packages, WithAWrongGzipChecksumAreRefused) {
+  make_tree();
+  must_run(R"(tar czf p.tgz good.so && gzip <good.so >p.gz
+    printf 'Name: p\nVersion: 1\nRelease: 1\nSummary: -\nLicense: -
+%%description\n%%install\ncp %s/good.so %%{buildroot}\n%%files\n/good.so\n' "$PWD" >p.spec
+    HOME=$PWD rpmbuild -bb p.spec -D '_build_id_links none' -D '__os_install_post %nil' \
+      -D 'debug_package %nil' -D '_binary_payload w1.gzdio' && mv rpmbuild/RPMS/*/p-1*.rpm p.rpm)");
+  for (const std::string name : {"p.tgz", "p.gz", "p.rpm"}) {
+    EXPECT_EQ(run("unspool check " + name).exit, 0) << name;
+    constexpr size_t kTrailerSize = 8;
+    std::string bytes = read_file(name);
+    bytes[bytes.size() - kTrailerSize] ^= 1;
+    write_file(name, bytes);
+    const Ran ran = run("unspool check " + name);
+    EXPECT_EQ(ran.exit, 2) << name;
+    EXPECT_THAT(ran.err, HasSubstr("damaged package"));
+  }
+}
+
 TEST(Packages, NamesNeverReachTheFileSystem) {
   make_tree();
   must_run(R"(mkdir in && tar -cPf in/p.tar --transform 's|^|../escaped-é-|' good.so)");

@@ -56,6 +56,33 @@ TEST(Baseline, DoesNotExcuseAFaultThatHasSpreadToACall) {
   EXPECT_EQ(gate(), 0) << "the other way, it has shrunk";
 }
 
+TEST(Baseline, DoesNotExcuseAFaultThatHasSpreadToAnotherCall) {
+  // A few findings have a line each, and many share one.
+  for (const int count : {1, 20}) {
+    const auto link = [&](int calls) {
+      std::string source = faulty("f", fmt::format(".rept {}; call *%rsi; .endr", calls));
+      for (int i = 1; i < count; ++i) source += faulty(fmt::format("g{}", i), "call *%rsi");
+      link_library(source);
+    };
+    link(2);
+    must_run("unspool check a.so --write-baseline known");
+    for (const int calls : {1, 2, 3}) {
+      link(calls);
+      EXPECT_EQ(gate(), calls > 2 ? 1 : 0) << count << " findings, " << calls << " calls";
+    }
+  }
+}
+
+TEST(Baseline, IsNotUsedUpByStartUpCodeThatLooksTheSame) {
+  const std::string code = "sub $8,%rsp; add $8,%rsp; ret\n";
+  link_library(".section .init,\"ax\"; .globl _init; .hidden _init; _init: " + code + ".text\n" +
+                   sound("f") + code + sound("g"),
+               "-s");
+  must_run("unspool check a.so --fail-on no-cfi --write-baseline known");
+  EXPECT_EQ(run("unspool check a.so --fail-on no-cfi").exit, 1);
+  EXPECT_EQ(run("unspool check a.so --fail-on no-cfi --baseline known").exit, 0);
+}
+
 TEST(Baseline, SurvivesStrippingAndTheReverse) {
   std::string source = faulty("lone", "call *%rdi") + ".hidden lone\n";
   for (int i = 0; i < 20; ++i)

@@ -55,9 +55,30 @@ TEST(Selection, NamesWhatItLeavesOutForWantOfASource) {
   link_library(sound("fine"), "-g");
   must_run("mv a.so good.so");
   link_library(faulty("f"));
-  EXPECT_THAT(run("unspool check good.so a.so --only '*.s'").err,
-              testing::AllOf(HasSubstr("a.so: the selection leaves out 1 place"),
-                             HasSubstr("skipped a.so")));
+  const Ran found = run("unspool check . --only '*.s'");
+  EXPECT_THAT(found.err, testing::AllOf(HasSubstr("a.so: the selection leaves out 1 place"),
+                                        HasSubstr("skipped ./a.so")));
+  EXPECT_EQ(found.exit, 0);
+  EXPECT_EQ(gate("good.so a.so --only '*.s'"), 2) << "it was named, and could not be told";
+  link_library(sound("f"));
+  EXPECT_EQ(gate("good.so a.so --only '*.s'"), 0);
+}
+
+TEST(Gate, AMissingDirectoryOfDebugFilesIsAnError) {
+  link_library(sound("f"));
+  EXPECT_EQ(gate("a.so --debug-dir ."), 0);
+  EXPECT_EQ(gate("a.so --debug-dir typo"), 2);
+}
+
+TEST(Gate, AProgramThatLostItsOwnRowsFails) {
+  write_file("main.c", "int main(void) { return 0; }");
+  for (const Target& each : targets()) {
+    must_run(each.gnu +
+             "gcc main.c -fno-asynchronous-unwind-tables -fno-unwind-tables -o bare && " +
+             each.gnu + "gcc main.c -fasynchronous-unwind-tables -o advised");
+    EXPECT_EQ(gate("bare"), each.name == "riscv64" ? 0 : 1) << each;
+    EXPECT_EQ(gate("advised --fail-on no-cfi"), 0) << each;
+  }
 }
 
 TEST(Gate, AnEntryPointOfTheUsersOwnIsNotStartUpCode) {
@@ -142,6 +163,24 @@ TEST(Origin, ChoosesTheAdvice) {
   EXPECT_THAT(run("unspool check app --origin compiler").out,
               testing::AllOf(Not(HasSubstr(".cfi_")), HasSubstr("GNU C++"),
                              HasSubstr("unspool patch app")));
+}
+
+TEST(Origin, NamesTheCompilersThatSignedAFileWithoutDebugInformation) {
+  write_file("a.cc", R"(void odd() { asm volatile("push %rax; pop %rax"); } int main() {})");
+  EXPECT_THAT(run("clang++ -O2 a.cc -o app && unspool check app").out,
+              testing::ContainsRegex("clang version [^\n]* wrote these rows"));
+}
+
+TEST(Origin, AdvisesNoPatchWhereThatWouldChangeNothing) {
+  const std::string library = assemble(target("arm"), R"(.globl f; .type f,%function
+    f: .fnstart; push {r4, lr}; blx r0; pop {r4, pc}; .fnend; .size f,.-f)");
+  must_run(fmt::format("GOARCH=arm GOCACHE={}/go-cache go build -o go '{}'", UNSPOOL_BUILD_DIR,
+                       source_path("corpus/programs/hello.go")));
+  for (const std::string& file : {library, std::string("go")}) {
+    EXPECT_THAT(run("unspool check -q " + file).out,
+                testing::AllOf(HasSubstr("--write-baseline"), Not(HasSubstr("unspool patch"))));
+  }
+  EXPECT_EQ(gate("go --only 'main.*'"), 0);
 }
 
 TEST(Selection, MatchesNamesPathsMembersAndOrigins) {
