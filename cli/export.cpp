@@ -21,13 +21,17 @@ void write_debug_file(const Options& options, const std::string& format) {
   if (options.no_repair) fail("a debug file holds the repairs, so --no-repair would leave nothing");
   OutputFile output(options.output, Output::binary);
   const File file = in_context(options.input, [&] { return open_input(options.input); });
-  const Patched patched = in_context(
-      options.input, [&] { return make_debug_file(open_binary(file, options.table.debug)); });
+  File grown = file;  // the debug file that the result takes the place of, if there is one
+  const Patched patched = in_context(options.input, [&] {
+    const Binary binary = open_binary(file, options.table.debug);
+    if (binary.debug_file() != nullptr) grown = binary.debug_file()->file();
+    return make_debug_file(binary);
+  });
   output.write(*patched.contents);
   output.commit();
   for (const std::string& warning : patched.warnings) print_warning(options.input + ": " + warning);
   print(format == "json" ? as_json(file, options.output, patched)
-                         : as_text(file, options.output, patched));
+                         : as_text(grown, options.output, patched));
 }
 
 void write_breakpad(Options options, const std::string& format) {

@@ -20,6 +20,7 @@ struct Leftover {
     not_followed,  // how it is entered, or where it goes, is not known
     unproven,      // see `cause`
     still_wrong,   // no edit was found that the check accepts
+    skipped,       // it is proved, but lines that a condition left out move the stack pointer
     unsaved,       // it is proved, but changes callee-saved registers; see `detail`
   };
   Reason reason;

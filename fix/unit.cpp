@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "fix/plan/conditions.h"
 #include "formats/object/linked_objects.h"
 
 namespace unspool {
@@ -69,8 +70,14 @@ Unit::Survey Unit::survey(SiteTable& table) {
   survey.frames = find_frames(build_->object, build_->report, survey.trace, holes_);
   std::erase_if(survey.frames.procedures,
                 [&](const Procedure& each) { return excluded_.contains(each.range.begin); });
-  for (Procedure& each : survey.frames.procedures)
-    each.copies_operands = copies_operands_ && !spoilt_once_.contains(each.range.begin);
+  for (Procedure& each : survey.frames.procedures) {
+    const Address start = each.range.begin;
+    each.copies_operands = copies_operands_ && !spoilt_once_.contains(start);
+    if (const Site* site = skipped_stack_move(build_->object.arch(), survey.trace, each.range)) {
+      const std::string function = describe(Reason::skipped, start, start).function;
+      skipped_.try_emplace(start, Reason::skipped, function, site->file->path(), site->gap.line);
+    }
+  }
   return survey;
 }
 
@@ -225,6 +232,9 @@ FixReport Unit::report() const {
   report.functions = functions.size();
   report.fixed =
       std::ranges::count_if(edited_, [&](Address function) { return !left.contains(function); });
+  for (const auto& [function, remark] : skipped_) {
+    if (edited_.contains(function)) report.remarks.push_back(remark);
+  }
   for (const auto& [function, registers] : unsaved_) {
     const Symbol* symbol = build_->object.function_at(function);
     if (symbol == nullptr || !symbol->global || left.contains(function)) continue;

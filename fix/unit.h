@@ -63,6 +63,7 @@ class Unit {
   std::set<Address> data_;  // that only looks like code
   std::map<Address, Obstacle> obstacles_;
   std::map<Address, RegisterSet> unsaved_;
+  std::map<Address, Leftover> skipped_;
 
   std::set<Address> holes_;  // where code starts that nothing is seen to reach
   std::map<Address, std::pair<std::string, uint32_t>> lines_;

@@ -47,6 +47,12 @@ Words words_for(const Leftover& leftover) {
       return {"unproven", fmt::format("it is unproven: {}", reason_for(leftover.cause)), false};
     case Reason::still_wrong:
       return {"still-wrong", "no directives were found that pass the check"};
+    case Reason::skipped:
+      return {
+          "other-options",
+          "this line seems to move the stack pointer, but these options leave it out; run `fix` "
+          "again with options that assemble it",
+          false};
     case Reason::unsaved:
       return {"unsaved",
               fmt::format("it changes {} without saving, so that is marked as undefined",

@@ -74,6 +74,20 @@ TEST(Fix, SuitsEachWayInWhichTheBuildAssemblesASource) {
   must_run("unspool fix a.S -p . --in-place && gcc -DBIG -c a.S && unspool check a.o");
 }
 
+TEST(Fix, NamesALineThatMovesTheStackOnlyWithOtherOptions) {
+  write_file("a.S", R"(.globl f
+  f:  inc %eax
+  #ifdef BIG
+      mov 8(%rsp), %rax
+      sub $8, %rsp
+      add $8, %rsp
+  #endif
+      ret
+  )");
+  EXPECT_THAT(run("unspool fix a.S").err, HasSubstr("a.S:5: note: f: this line seems to move"));
+  EXPECT_THAT(run("unspool fix a.S -- cc -DBIG").err, testing::Not(HasSubstr("note")));
+}
+
 TEST(Fix, APatchForAFileAboveTheWorkingDirectorySaysWhereItApplies) {
   write_file("a.s", ".globl f\nf:\n ret\n");
   const Ran ran = run("mkdir build && cd build && unspool fix ../a.s");
