@@ -187,7 +187,7 @@ class Checker {
                {},
                describe_corrupt_entry(kind, entry.range.begin, error)}};
     }
-    if (has_signal_rows) {
+    if (has_signal_rows || (!is_calls_only && starts_with_trampoline(image_, entry.range))) {
       rows.trim(entry.range.begin);
       if (auto findings =
               check_trampoline(image_, rows, entry.range, plan_.tables[table].registers)) {

@@ -33,6 +33,15 @@ uint64_t wrong_bytes(const Function& function) {
   return bytes;
 }
 
+// An exidx entry has no bounds for its functions, so only a guess starts one in the middle. Where
+// the rows disagree, that is more likely a block which some jump that was not followed leads to.
+bool is_denied_by_rows(const Image& image, const Function& function) {
+  const Address start = function.root.start.address;
+  const Region region = image.region_at(start);
+  return region.extent && !region.is_exact() &&
+         image.first_instruction(region.extent->range) < start && has_wrong_rule(function.findings);
+}
+
 bool ends_well(const Endings& endings) {
   return endings.unbalanced.empty() && endings.switches.empty() && !endings.breaks_abi;
 }
@@ -53,9 +62,11 @@ FunctionCheck::FunctionCheck(const Image& image, const CheckPlan& plan)
 
 RowCheck FunctionCheck::make_row_check(Address root, size_t table, bool is_pc_thunk,
                                        std::vector<Finding>* findings) {
+  // Go keeps no register, but its rows do speak of the frame pointer.
+  const RegisterSet promised = image_.callee_saved_at(root) | RegisterSet::of(kFp);
   const RowCheck::Options options{static_cast<uint8_t>(table),
-                                  plan_.tables[table].registers & image_.callee_saved_at(root),
-                                  plan_.calls_only, is_pc_thunk};
+                                  plan_.tables[table].registers & promised, plan_.calls_only,
+                                  is_pc_thunk};
   StatedRows& rows = table_rows_[table] ? *table_rows_[table] : rows_;
   return {fixed_point_.work(), rows, options, findings};
 }
@@ -190,6 +201,7 @@ Function FunctionCheck::analyse_from(const State& initial, const Root& root) {
       .max_nodes = std::min(root.max_nodes, max_nodes_for(image_.region_at(root.start.address))),
       .is_speculative = is_speculation,
       .insisted = function.parts,
+      .passed = root.passed,
       .known = root.known};
   if (&initial != &entry_state_) {
     for (const Register reg : image_.arch.general()) attempt_.may_move_sp |= is_other_link(reg);
@@ -197,7 +209,7 @@ Function FunctionCheck::analyse_from(const State& initial, const Root& root) {
   look(initial, function);
   const Endings& endings = fixed_point_.endings();
   if (is_speculation && (!fixed_point_.is_complete() || endings.leaves_code)) {
-    function.is_plausible = false;
+    function.is_plausible = function.looks_like_code = false;
     return function;
   }
   const bool may_need_scratch = !ends_well(endings) && !fixed_point_.solver().spoiled().empty();
@@ -206,7 +218,10 @@ Function FunctionCheck::analyse_from(const State& initial, const Root& root) {
     look_closer(initial, function);
   if (root.basis != Basis::block) try_insisting(initial, function);
   describe(function);
-  if (is_speculation) function.is_plausible = is_plausible();
+  if (is_speculation) function.looks_like_code = looks_like_code();
+  if (is_speculation)
+    function.is_plausible =
+        function.looks_like_code && is_plausible() && !is_denied_by_rows(image_, function);
   if (root.basis == Basis::block) function.is_plausible = looks_like_code();
   if (function.is_plausible) finish(function);
   return function;

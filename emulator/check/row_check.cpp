@@ -222,6 +222,11 @@ void RowCheck::report(const Node& node, const State& state, const Row& row, Regi
   open_[reg] = findings_->size();
 }
 
+bool starts_with_trampoline(const Image& image, Range entry) {
+  return image.arch.find_trampoline(image.program.code_at(image.first_instruction(entry))) !=
+         nullptr;
+}
+
 std::optional<std::vector<Finding>> check_trampoline(const Image& image, StatedRows& rows,
                                                      Range entry, RegisterSet registers) {
   constexpr uint64_t kLongestTrampoline = 32;

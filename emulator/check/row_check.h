@@ -46,6 +46,9 @@ class RowCheck final : public Observer {
   std::array<uint32_t, kNoRegister> open_{};
 };
 
+// Only a handler's return leads to such an entry, whatever its rows say.
+bool starts_with_trampoline(const Image& image, Range entry);
+
 // Compares a signal trampoline's rows with the layout of the kernel's frame. Nothing if the entry
 // is no trampoline.
 std::optional<std::vector<Finding>> check_trampoline(const Image& image, StatedRows& rows,

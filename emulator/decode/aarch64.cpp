@@ -169,7 +169,11 @@ class Lifting {
     if (word_.is("x ii 10000 iiiiiiiiiiiiiiiiiii ddddd")) {  // adr, adrp
       const uint16_t page_bits = word_.bit(31) ? 12 : 0;
       const int64_t steps = word_.signed_field(23, 5) * 4 + word_.field(30, 29);
-      draft_.address(word_.general(0), steps * (1 << page_bits), page_bits);
+      if (page_bits == 0) {
+        draft_.address(word_.general(0), steps);
+      } else {
+        draft_.partial_address(word_.general(0), steps * (1 << page_bits), page_bits);
+      }
       return true;
     }
     if (word_.is("xxx 100010 x iiiiiiiiiiii nnnnn ddddd")) {  // add, sub, cmp

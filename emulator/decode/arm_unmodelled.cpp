@@ -157,7 +157,7 @@ class Lifting {
     } else if (name_ == "ERET" || name_ == "SUBS_PC_LR" || starts("RFE") || name_ == "HLT" ||
                starts("UDF") || starts("TRAP")) {
       draft_.flow = Flow::trap;
-      draft_.is_exotic = true;
+      draft_.is_exotic = !starts("TRAP");  // which LLVM puts where control cannot go
     } else {
       return false;
     }

@@ -77,6 +77,7 @@ struct Effect {
   Register b = kNoRegister;
   uint16_t amount = 0;
   bool is_displaced = false;  // `constant` gains the displacement of the instruction
+  bool is_partial = false;    // an `address` that a later instruction will complete
   int64_t constant = 0;
 };
 

@@ -53,6 +53,10 @@ struct Draft : Instruction {
     emit({Op::address, to, kNoRegister, kNoRegister, aligned_bits, constant});
     if (to != kNoRegister) displace_last();
   }
+  void partial_address(Register to, int64_t constant, uint16_t aligned_bits = 0) {
+    address(to, constant, aligned_bits);
+    if (to != kNoRegister) list.back().is_partial = true;
+  }
   void displace_last() { list.back().is_displaced = true; }
   void mask(Register to, Register a, int64_t bits) {
     emit({Op::mask, to, a, kNoRegister, 0, bits});

@@ -284,7 +284,7 @@ class RiscvLifter final : public Lifter {
         draft.add(value_, base, compressed ? 0 : constant());
         const bool returns = base == link_ && (compressed || constant() == 0);
         // A PLT stub links to a temporary only to tell the resolver which stub it is.
-        const bool calls = draft.link == link_ || draft.link == arch_.find_register("t0");
+        const bool calls = draft.link != kNoRegister && draft.link != arch_.find_register("t1");
         if (!calls) draft.overwrite(draft.link);
         if (!calls && base == arch_.find_register("t0")) draft.other_link = base;
         draft.branch_to(calls ? Flow::call : (returns ? Flow::ret : Flow::jump), value_);
@@ -320,7 +320,7 @@ class RiscvLifter final : public Lifter {
       case Form::extend: draft.extend(to, from, rule.amount, false); break;
       case Form::constant: draft.set(to, constant()); break;
       case Form::upper: draft.set(to, sign_extend(constant() << 12, 32)); break;
-      case Form::upper_address: draft.address(to, sign_extend(constant() << 12, 32)); break;
+      case Form::upper_address: draft.partial_address(to, sign_extend(constant() << 12, 32)); break;
       case Form::load:
         draft.load(to, from, constant(), rule.amount, rule.is_signed);
         if (to >= arch_.general_count && rule.amount < 8) draft.overwrite(to);

@@ -158,7 +158,12 @@ class Modelling {
 
   void branch(Flow flow, Condition condition = Condition::always) {
     const bool is_absolute = x86_.decoded.name.starts_with("JMPABS");
-    if (x86_[0].is(Kind::immediate) && !is_absolute) {
+    const bool is_relative = x86_[0].is(Kind::immediate) && !is_absolute;
+    if (is_relative && x86_[0].immediate == kUnrelocatedBranch && draft_.size > sizeof(int32_t)) {
+      draft_.emit({Effect::Op::data, value_});
+      draft_.branch_to(flow, value_);
+      draft_.condition = condition;
+    } else if (is_relative) {
       draft_.branch(flow, draft_.size + x86_[0].immediate, condition);
     } else {
       draft_.branch_to(flow, x86_.read(x86_[0], word_));

@@ -159,6 +159,9 @@ Encoding measure_x86(const uint8_t* code, bool is_64_bit) {
   if (displacement_size != 0) {
     uint32_t stored = 0;
     std::memcpy(&stored, displacement, sizeof stored);
+    if (form.is_jump && displacement_size == 4 &&
+        static_cast<int32_t>(stored) == kUnrelocatedBranch)
+      return encoding;
     encoding.displacement = static_cast<int32_t>(sign_extend(stored, displacement_size * 8));
     encoding.cleared_at = displacement - code;
     encoding.cleared_bits = low_bits(~uint64_t{0}, (displacement_size + unused_size) * 8);

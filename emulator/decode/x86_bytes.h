@@ -8,6 +8,10 @@ namespace unspool {
 // Its size and its displacement. 32 bytes can be read at `code`.
 Encoding measure_x86(const uint8_t* code, bool is_64_bit);
 
+// A long branch by this much would land on its own operand. It is the addend of a relocation that
+// the loader has yet to apply, in a library that was not compiled as position-independent.
+constexpr int32_t kUnrelocatedBranch = -4;
+
 struct X86Prefixes {
   bool repeats = false;
   bool short_operand = false;

@@ -222,6 +222,28 @@ void find_entries(std::deque<Function>& functions, const CallGraph& graph) {
 
 }  // namespace
 
+llvm::DenseSet<Address> find_other_links(std::deque<Function>& functions,
+                                         const llvm::DenseSet<Address>& called) {
+  RegisterSet links;
+  for (const Function& function : functions) links |= function.calls_through;
+  llvm::DenseSet<Address> changed;
+  if (links.empty()) return changed;
+  CallGraph(functions).propagate_up([&](uint32_t from, CallEdge edge) {
+    return edge.is_tail_call && !functions[from].is_bounded &&
+           add_to(functions[from].leaves_through, functions[edge.to].leaves_through);
+  });
+  for (Function& function : functions) {
+    Root& root = function.root;
+    if (root.link != kNoRegister || called.contains(root.start.address)) continue;
+    for (const Register link : function.leaves_through& links) {
+      root.link = link;
+      root.basis = Root::Basis::entry;
+      changed.insert(root.start.address);
+    }
+  }
+  return changed;
+}
+
 Image::Summaries settle_conventions(const Image& image, std::deque<Function>& functions) {
   const auto is_ordinary = [](const Function& function) {
     return function.summary.keeps_abi() && function.unkept.empty() &&

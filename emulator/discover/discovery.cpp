@@ -56,6 +56,8 @@ class FunctionFinder {
     analyse_unreached_entries();
     analyse_callbacks();
     search_gaps();
+    enter_through_other_links();
+    pass_addresses_to_callees();
     forbid_skipped_callers();
     if (scope_ != kEveryAddress) add_callees_beyond_scope();
     apply_summaries();
@@ -266,7 +268,7 @@ class FunctionFinder {
     set_.add_all(starts.size(), [&](FunctionAnalyser& analyser, size_t index) {
       Function function =
           analyser.analyse({starts[index], Basis::speculation, kLargestSpeculation});
-      return function.is_plausible ? only(std::move(function)) : std::vector<Function>();
+      return function.looks_like_code ? only(std::move(function)) : std::vector<Function>();
     });
     set_.analyse_pending();
     reanalyse_overruns();
@@ -359,6 +361,37 @@ class FunctionFinder {
     return settle_conventions(image_, set_.functions);
   }
 
+  void enter_through_other_links() {
+    const llvm::DenseSet<Address> changed = find_other_links(set_.functions, set_.called);
+    if (changed.empty()) return;
+    set_.analyse_again(
+        [&](const Function& each) { return changed.contains(each.root.start.address); });
+  }
+
+  // A jump that could not be followed may be relative to an address that a caller passes.
+  void pass_addresses_to_callees() {
+    llvm::DenseMap<Address, std::vector<PassedAddress>> by_callee;
+    for (const Function& each : set_.functions) {
+      for (const auto& [callee, passed] : each.passes) {
+        std::vector<PassedAddress>& known = by_callee[callee];
+        if (std::ranges::count(known, passed.reg, &PassedAddress::reg) == 0)
+          known.push_back(passed);
+      }
+    }
+    if (by_callee.empty()) return;
+    llvm::DenseSet<Address> stuck;
+    for (const Function& each : set_.functions) {
+      if (std::ranges::count(each.findings, Cause::indirect_jump, &Finding::cause) > 0)
+        stuck.insert(each.root.start.address);
+    }
+    const auto is_stuck = [&](CodeAddress start) { return stuck.contains(start.address); };
+    for (Function& each : set_.functions) {
+      if (is_stuck(each.root.start) || std::ranges::any_of(each.tail_calls, is_stuck))
+        each.root.passed = by_callee.lookup(each.root.start.address);
+    }
+    set_.analyse_again([](const Function& each) { return !each.root.passed.empty(); });
+  }
+
   // A row may leave out a caller that does nothing after the call but return, as that of
   // __morestack does.
   void forbid_skipped_callers() {
@@ -435,6 +468,9 @@ class FunctionFinder {
     }
     result.functions = std::move(set_.functions);
     image_.join_ranges(result.code);
+    for (const Function& each : set_.failures) {
+      if (!holds(result.code, each.root.start.address)) append(result.disputed, each.reached);
+    }
     image_.join_ranges(result.data);
     std::ranges::sort(result.starts);
     std::ranges::stable_sort(result.ends);

@@ -13,6 +13,7 @@ struct Discovery {
   std::vector<Address> ends;    // of their stretches of code
   std::vector<Finding> findings;
 
+  std::vector<Range> disputed;   // reached by what is pointed to, but was not followed to a return
   std::vector<Range> outermost;  // the code of the program's entry point
 };
 

@@ -12,9 +12,11 @@ Finding doubt_at(Address address, Mode mode) {
 // Whether nothing enters it as a function, and its own endings say that it is none.
 bool is_refuted(const FunctionSet& set, const Function& function) {
   const Root& root = function.root;
-  if (root.basis != Root::Basis::entry || root.link != kNoRegister ||
-      set.is_entered(root.start.address))
-    return false;
+  // Code that falls into it may have the return address in both link registers.
+  if (root.link != kNoRegister)
+    return set.is_entered(root.start.address) && !set.called.contains(root.start.address) &&
+           !set.is_called_through(root.start.address, root.link);
+  if (root.basis != Root::Basis::entry || set.is_entered(root.start.address)) return false;
   // What saves registers above its CFA, and never returns, was entered with a frame.
   const bool fills_callers_frame = function.summary.saves_there && !function.returns;
   return function.rises_above_entry || fills_callers_frame ||

@@ -19,6 +19,24 @@ bool overlaps_another(const Graph& graph, const Node& node) {
   return false;
 }
 
+class AddressesAtCalls final : public Observer {
+ public:
+  AddressesAtCalls(const Image& image, Function& function) : image_(image), function_(function) {}
+  void before(const Node& /*node*/, State& /*state*/) override {}
+  void during_call(const Node& call, State& state) override {
+    if (!call->is_direct()) return;
+    for (const Register reg : image_.arch.callee_saved) {
+      if (!state[reg].is(Value::Kind::address)) continue;
+      function_.passes.push_back(
+          {call.destination().address, {reg, image_.address_at(state[reg].offset())}});
+    }
+  }
+
+ private:
+  const Image& image_;
+  Function& function_;
+};
+
 }  // namespace
 
 FunctionAnalyser::FunctionAnalyser(const Image& image)
@@ -36,6 +54,8 @@ void FunctionAnalyser::add_calls(Function& function) {
     if (!node.calls_out() || !fixed_point_.solver().reached(node.block)) continue;
     const std::optional<CodeAddress> callee =
         node->is_direct() ? node.destination() : node.callee->code;
+    if (const Register link = unusual_link(image_.arch, node); link != kNoRegister)
+      function.calls_through.insert(link);
     if (!callee) continue;
     if (node.callee->code) function.callees.push_back(node.callee->code->address);
     const Node* next = &node == &nodes.back() ? nullptr : &node + 1;
@@ -47,6 +67,32 @@ void FunctionAnalyser::add_calls(Function& function) {
   }
   sort_unique(function.callees);
   function.callees.shrink_to_fit();
+}
+
+RegisterSet FunctionAnalyser::incoming_destinations() {
+  const Graph& graph = fixed_point_.graph();
+  RegisterSet sources;
+  for (const uint32_t block : fixed_point_.endings().balanced) {
+    const Node& last = graph.last_of(block);
+    if (last->flow != Flow::jump || last->is_direct()) continue;
+    for (const Effect& effect : last->effects) {
+      if (effect.to == last->target && effect.op == Effect::Op::add &&
+          effect.a < image_.arch.general_count)
+        sources.insert(effect.a);
+    }
+  }
+  if (sources.empty()) return sources;
+  for (const Node& node : graph.nodes()) sources = sources - written_by(node);
+  return sources;
+}
+
+// The sign of a base is a call that only gets the PC. Compilers pass none to a callee.
+void FunctionAnalyser::add_passed_addresses(Function& function) {
+  if (std::ranges::count(fixed_point_.graph().nodes(), Node::AfterCall::is_local,
+                         &Node::after_call) == 0)
+    return;
+  AddressesAtCalls observer(image_, function);
+  fixed_point_.solver().replay(observer);
 }
 
 bool FunctionAnalyser::saves_link() {
@@ -114,6 +160,10 @@ void FunctionAnalyser::describe(Function& function) {
   function.padding = {end, image_.past_padding(end, end + kLongestUsualPadding)};
   add_calls(function);
   summarise(function);
+  if (!function.is_bounded) {
+    function.leaves_through = incoming_destinations();
+    add_passed_addresses(function);
+  }
   function.is_entry_known = endings.uses_return_address || endings.jumps_to_import ||
                             (!function.is_bounded && saves_link());
 }
@@ -143,7 +193,7 @@ bool FunctionAnalyser::is_plausible() {
   const Arch& arch = image_.arch;
   if (endings.breaks_abi && image_.follows_c_abi(fixed_point_.graph().nodes()[0].address))
     return false;
-  if (!looks_like_code() || endings.rises_above_entry) return false;
+  if (endings.rises_above_entry) return false;
   // A cold part makes calls from its parent's frame, where a function would align the stack first.
   for (const Node& node : fixed_point_.graph().nodes_of(0)) {
     if (arch.link_register || node.moves_sp()) break;

@@ -21,7 +21,8 @@ struct Root {
   bool is_trial = false;         // its mode is a guess, and the result may be thrown away
   std::vector<Address> parts{};  // see Function; these are taken to be, without further evidence
 
-  bool may_skip_caller = true;     // see Function::skips_caller
+  bool may_skip_caller = true;  // see Function::skips_caller
+  std::vector<PassedAddress> passed{};
   std::span<const Range> known{};  // for a block, the code that has been reached
 };
 
@@ -40,7 +41,8 @@ struct DerivedRange {
 // All that is kept of a function once its states are gone.
 struct Function {
   Root root;
-  bool is_plausible = true;  // for a speculation or a block: it behaves like code
+  bool is_plausible = true;     // for a speculation or a block: it behaves like code
+  bool looks_like_code = true;  // at least its instructions do
   bool returns = false;
   bool rises_above_entry = false;  // it jumps on with SP above its supposed CFA
   bool is_contradicted = false;    // some return does not find the return address
@@ -52,6 +54,7 @@ struct Function {
   std::vector<Call> new_calls{};   // those that this analyser has not reported before
   std::vector<Address> callees{};  // all of them, past any stub
   std::vector<CodeAddress> tail_calls{};
+  std::vector<std::pair<Address, PassedAddress>> passes{};  // to those callees
   std::vector<Address> code_pointers{};
 
   // The starts of other entries that it jumps to in a state that their rows deny. Either the rows
@@ -60,7 +63,9 @@ struct Function {
   std::vector<Address>
       framed_jumps{};  // those of them that it jumps to with a frame, whatever happens
   std::vector<Address> parts{};
-  size_t work = 0;  // in instructions
+  RegisterSet calls_through{};   // the unusual link registers of its calls
+  RegisterSet leaves_through{};  // it jumps to what these held on entry, with no frame
+  size_t work = 0;               // in instructions
 
   // What it does with callee-saved registers and with its caller's frame.
   CalleeSummary summary{};
@@ -109,7 +114,8 @@ class FunctionAnalyser {
   // Whether the instructions are such as a compiler or a person writes.
   bool looks_like_code();
 
-  // Data, or the middle of a function, seldom returns with everything in its place.
+  // Data, or the middle of a function, that passes that test seldom returns with everything in its
+  // place.
   bool is_plausible();
 
   const Image& image_;
@@ -120,6 +126,8 @@ class FunctionAnalyser {
  private:
   void add_calls(Function& function);
   void summarise(Function& function);
+  void add_passed_addresses(Function& function);
+  RegisterSet incoming_destinations();
   bool saves_link();
   bool calls_into_function(const Node& node);  // as data may seem to, where it lies among code
 

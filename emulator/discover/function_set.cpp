@@ -46,6 +46,10 @@ void FunctionSet::add_call(const Call& call) {
 }
 
 void FunctionSet::accept(Function function) {
+  if (!function.is_plausible) {
+    failures.push_back({.root = function.root, .reached = std::move(function.reached)});
+    return;
+  }
   // The entry point's last call does not return, so code that lies beyond it is not its own.
   if (function.is_bounded && is_entry_point(function.root.start.address)) {
     const Range own = image_.region_at(function.root.start.address).range;
@@ -79,7 +83,9 @@ void FunctionSet::add_all(size_t count,
       std::ranges::move(make(analyser(worker), index), std::back_inserter(results[task]));
   });
   for (const auto& task : results) {
-    for (const Function& function : task) rooted.insert(function.root.start.address);
+    for (const Function& function : task) {
+      if (function.is_plausible) rooted.insert(function.root.start.address);
+    }
   }
   for (auto& task : results) {
     for (Function& function : std::exchange(task, {})) accept(std::move(function));

@@ -36,7 +36,12 @@ class FunctionSet {
     return called.contains(address) || tail_called.contains(address);
   }
 
+  bool is_called_through(Address address, Register link) const {
+    return linked_.contains({address, link});
+  }
+
   std::deque<Function> functions;
+  std::vector<Function> failures;  // results of add_all() that are not plausible
   std::vector<Range> data;         // that symbols show
   std::vector<CodeAddress> hints;  // where functions may start
   llvm::DenseSet<Address> rooted;

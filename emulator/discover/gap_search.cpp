@@ -35,6 +35,7 @@ class GapSearch {
       const Address next = image_.region_at(at).is_exact() ? search_in_entry(at) : search_at(at);
       at = past_known(std::max(next, at + 1));
     }
+    std::ranges::move(failures_, std::back_inserter(found_));
     return std::move(found_);
   }
 
@@ -146,14 +147,21 @@ class GapSearch {
 
   bool attempt(CodeAddress start) {
     if (budget_ <= 0 || is_in_other_mode(image_.program, start)) return false;
+    // Go's table names every function, so any other gap is the rest of one.
+    if (!image_.follows_c_abi(start.address) && !std::ranges::binary_search(hints_, start))
+      return false;
     Function result = analyser_.analyse(
         {start, Root::Basis::speculation, std::min<size_t>(budget_, kLargestSpeculation)});
     budget_ -= static_cast<int64_t>(result.work);
+    if (!result.is_plausible) {
+      if (result.looks_like_code && std::ranges::binary_search(hints_, start))
+        failures_.push_back(std::move(result));
+      return false;
+    }
     // A function does not run on into code that is known already.
     const auto* first = std::ranges::find_if(
         result.reached, [&](Range range) { return range.contains(start.address); });
-    if (!result.is_plausible || first == result.reached.end() || first->end > gap_.end)
-      return false;
+    if (first == result.reached.end() || first->end > gap_.end) return false;
     if (is_misread_word(result, *first)) return false;
     if (std::ranges::any_of(result.tail_calls,
                             [&](CodeAddress callee) { return is_inside_function(callee.address); }))
@@ -173,6 +181,7 @@ class GapSearch {
   std::vector<CodeAddress> hints_;
   std::set<Range> known_;
   std::vector<Function> found_;
+  std::vector<Function> failures_;
   Mode latest_mode_;
 };
 

@@ -14,7 +14,8 @@ struct Surroundings {
 
 constexpr size_t kLargestSpeculation = 100'000;  // in instructions
 
-// The functions in a stretch that nothing has reached.
+// The functions in a stretch that nothing has reached, and the failed attempts at
+// code that something points to.
 std::vector<Function> search_gap(const Image& image, FunctionAnalyser& analyser, Range gap,
                                  Mode likeliest, const Surroundings& around);
 

@@ -119,6 +119,7 @@ void State::join_with(const State& other) {
   }
   hearsay_ |= other.hearsay_;
   has_escaped |= other.has_escaped;
+  has_left_frame |= other.has_left_frame;
   if (comparison != other.comparison) comparison = {};
 
   const Slot* theirs = other.slots_.begin();

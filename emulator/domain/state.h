@@ -93,6 +93,12 @@ class State {
   // A call overwrites what is below the stack pointer.
   void erase_below_sp();
 
+  // Code that has popped its whole frame may go on to build another, after a tail call within one
+  // FDE. The old saves must not pass for those that it has yet to make.
+  void start_frame() {
+    if (std::exchange(has_left_frame, false)) erase_below_sp();
+  }
+
   // Joins all but the stack pointer, which the caller has to name if the two differ.
   void join_with(const State& other);
 
@@ -109,11 +115,13 @@ class State {
 
   bool operator==(const State& other) const {
     return registers_ == other.registers_ && slots_ == other.slots_ && hearsay_ == other.hearsay_ &&
-           comparison == other.comparison && has_escaped == other.has_escaped;
+           comparison == other.comparison && has_escaped == other.has_escaped &&
+           has_left_frame == other.has_left_frame;
   }
 
   Comparison comparison;
-  bool has_escaped = false;  // see load_untracked()
+  bool has_escaped = false;     // see load_untracked()
+  bool has_left_frame = false;  // see start_frame()
 
   // What was written since an observer last cleared it; kCfa stands for a slot.
   RegisterSet changed;

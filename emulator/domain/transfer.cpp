@@ -306,6 +306,7 @@ void TransferFunctions::store(const Effect& effect, State& state) {
     state.has_escaped |= value.is_preserved();
     return;
   }
+  if (value.is_preserved()) state.start_frame();
   // A string's pointer, for one, is redirected when it outgrows its buffer in the frame.
   const unsigned size = bytes_stored(effect, state);
   if (size == 0 || (state.is_hearsay(effect.a) && state.overlaps_saved_value(address, size, arch_)))
@@ -374,12 +375,20 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
   }
 }
 
-void TransferFunctions::set_sp(const Effect& effect, Value value, uint32_t name, State& state) {
+void TransferFunctions::set_sp(const Effect& effect, Value value, uint32_t name,
+                               State& state) const {
   // An unknown amount may well put back what another took, or make up for the turns of a loop.
   const bool is_adjusted = effect.b != kNoRegister && value.is(Kind::dynamic) &&
                            !value.shares_base(read(state, effect.a));
   const bool may_undo = is_adjusted && (state[kSp].is(Kind::merged) ||
                                         (effect.op == Op::add && !state[kSp].is(Kind::stack)));
+  if (value != state[kSp]) {
+    // Above the entry level there is only the return, which may still be judged by stale rules.
+    const bool is_frameless =
+        value.shares_base(Value::cfa()) && value.offset() >= -arch_.entry_cfa.offset;
+    if (!is_frameless) state.start_frame();
+    state.has_left_frame = is_frameless;
+  }
   state.set(kSp, value.is_stack() && !may_undo ? value : Value(Kind::foreign, name, 0));
 }
 
@@ -399,11 +408,8 @@ void TransferFunctions::set_sp(const Effect& effect, Value value, uint32_t name,
       state.set(
           effect.to, value,
           value.is_stack() && (is_load || state.is_hearsay(effect.a) || effect.b != kNoRegister));
-      // The page that an address starts from is not itself a pointer to code.
-      constexpr unsigned kPageBits = 12;
-      const bool is_page = effect.op == Op::address && effect.amount >= kPageBits;
-      if (value.is(Kind::address) && effect.to < arch_.general_count && !is_load && !is_page &&
-          image_.is_code(image_.address_at(value.offset()))) {
+      if (value.is(Kind::address) && effect.to < arch_.general_count && !is_load &&
+          !effect.is_partial && image_.is_code(image_.address_at(value.offset()))) {
         code_pointers.push_back(image_.address_at(value.offset()));
       }
     }

@@ -65,7 +65,7 @@ class TransferFunctions {
   Value entry_of(const TableRead& read, int64_t offset);
   void store(const Effect& effect, State& state);
   void note_store(Value address, unsigned size, Value value, bool is_address_sure);
-  static void set_sp(const Effect& effect, Value value, uint32_t name, State& state);
+  void set_sp(const Effect& effect, Value value, uint32_t name, State& state) const;
   Value compute(const Effect& effect, const Located& located, uint32_t name, const State& state);
 
   const Image& image_;

@@ -1,7 +1,7 @@
-// On i386 a function that returns a struct pops the pointer to it, and a call does not show whether
-// its callee is one. The choices are tested against the one thing that must hold: balance. The
-// search is greedy, and each step lowers the score, so it ends; it may miss a choice that needs two
-// changes at once.
+// On i386 a function that returns a struct pops the pointer to it, some conventions pop every
+// argument, and a call does not show what its callee does. The choices are tested against the one
+// thing that must hold: balance. The search is greedy, and each step lowers the score, so it ends;
+// it may miss a choice that needs two changes at once.
 #include "emulator/flow/callee_pops.h"
 
 namespace unspool {
@@ -73,7 +73,10 @@ class PopSearch {
     return nodes_solved_ < kMaxNodesToSolve;
   }
 
-  void flip(Node& call) const { call.assumed_pops ^= work_.image.arch.callee_may_pop; }
+  void flip(const Call& call) const {
+    call.node->assumed_pops ^=
+        call.suggested_by_rows != 0 ? call.suggested_by_rows : work_.image.arch.callee_may_pop;
+  }
 
   Score measure() {
     const Graph& graph = work_.graph;
@@ -99,33 +102,33 @@ class PopSearch {
   // one change helps, so they are tried together.
   void try_calls_that_make_room() {
     const int64_t popped = work_.image.arch.callee_may_pop;
-    std::vector<Node*> flipped;
+    std::vector<Call> flipped;
     for (const Call& call : calls_) {
       const uint32_t next = work_.graph.node_at(call.node->end());
       if (next == kNoIndex || call.node->assumed_pops != 0) continue;
-      if (lowers_sp_by(work_.graph.nodes()[next], popped)) flipped.push_back(call.node);
+      if (lowering_of_sp(work_.graph.nodes()[next]) == popped) flipped.push_back(call);
     }
     if (flipped.empty()) return;
-    for (Node* call : flipped) flip(*call);
+    for (const Call& call : flipped) flip(call);
     if (const Score score = measure(); score < best_) {
       best_ = score;
       return;
     }
-    for (Node* call : flipped) flip(*call);
+    for (const Call& call : flipped) flip(call);
   }
 
   // Returns false if no change helps.
   bool make_best_change() {
-    Node* chosen = nullptr;
+    const Call* chosen = nullptr;
     bool has_equal = false;
     for (const Call& call : calls_) {
       if (!has_time()) break;
-      flip(*call.node);
+      flip(call);
       const Score score = measure();
-      flip(*call.node);
+      flip(call);
       if (score < best_) {
         best_ = score;
-        chosen = call.node;
+        chosen = &call;
         has_equal = false;
       } else if (score == best_) {
         has_equal = true;

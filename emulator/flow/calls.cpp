@@ -59,8 +59,13 @@ void Solver::overwrite_scratch(const Node& call, State& state) {
 // Go's prologue asks for more stack before it has saved the link register. It passes the return
 // address in another, and gets it back in the link register.
 bool Solver::is_call_for_stack(const Node& call, const State& state) const {
-  return call->link != kNoRegister && state[call->link] == Value::return_address() &&
-         !state.has_saved_return_address() && !image_.follows_c_abi(call.address);
+  if (call->link == kNoRegister || state[call->link] != Value::return_address() ||
+      state.has_saved_return_address() || image_.follows_c_abi(call.address))
+    return false;
+  for (const Register reg : arch_.general() - RegisterSet::of(call->link)) {
+    if (state[reg] == Value::return_address()) return true;
+  }
+  return false;
 }
 
 void Solver::run_inlined(const Node& call, State& state, Observer* observer) {
@@ -82,6 +87,11 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
   }
   if (node.callee->is_inlined) {
     run_inlined(node, state, observer);
+    return;
+  }
+  if (!node->is_direct() && state[node->target].is_return_address()) {
+    calls_that_return_.insert(node.address);
+    if (observer != nullptr) observer->during_call(node, state);
     return;
   }
   const bool asks_for_stack = is_call_for_stack(node, state);

@@ -16,6 +16,16 @@ bool runs_on(Workspace& work, const Exit& exit, const RangedRow* stated) {
          exit.kind != Edge::Kind::after_call;
 }
 
+// A cold part whose first block is a landing pad starts with a nop that never runs, under the
+// default row. What seems to jump to that nop is aimed at an empty part with the same address.
+bool is_lead_in(Workspace& work, const Region& region, Address target) {
+  if (!region.is_exact() || target != region.range.begin) return false;
+  const Address first = work.image.first_instruction(region.range);
+  const RangedRow* stated = work.rows.at(first);
+  return stated != nullptr && stated->range.begin > target &&
+         !work.image.arch.is_entry_row(stated->row);
+}
+
 // For an exit with a live frame to a region that has not been explored.
 bool leads_to_own_part(Workspace& work, const Exit& exit) {
   const Image& image = work.image;
@@ -23,6 +33,7 @@ bool leads_to_own_part(Workspace& work, const Exit& exit) {
   if (image.is_unreachable_label(target) || work.callees.is_stub(exit.target)) return false;
 
   const Region to = image.region_at(target);
+  if (is_lead_in(work, to, target)) return false;
   const RangedRow* stated = to.is_exact() ? work.rows.at(target) : nullptr;
   const bool looks_like_function =
       stated != nullptr ? target == to.range.begin && image.arch.is_entry_row(stated->row)

@@ -50,8 +50,9 @@ void FixedPoint::compute(CodeAddress root, const State& initial, const Plan& pla
   guidance.refuted_jumps.clear();
   guidance.data_starts.clear();
   guidance.is_quick = plan.effort == Effort::quick;
-  guidance.stops_at_early_jumps = !plan.is_speculative;
+  guidance.stops_at_early_jumps = !plan.is_speculative && plan.passed.empty();
   guidance.may_move_sp = plan.may_move_sp;
+  guidance.passed = plan.passed;
   guidance.known = plan.known;
   start_over(root, plan);
 

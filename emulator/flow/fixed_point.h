@@ -26,7 +26,8 @@ class FixedPoint {
     bool is_speculative = false;
     // The starts of other entries to follow, though their first rows deny the state.
     std::span<const Address> insisted{};
-    bool may_move_sp = false;  // these two are as in Graph::Guidance
+    bool may_move_sp = false;  // these three are as in Graph::Guidance
+    std::span<const PassedAddress> passed{};
     std::span<const Range> known{};
     std::optional<Register> survives_calls{};  // and these as in Solver::Options
     Observer* screen = nullptr;

@@ -26,13 +26,21 @@ bool have_same_rules(const Row& a, const Row& b, int32_t pops) {
   return true;
 }
 
+// C pops at most the pointer to a result, but D, Pascal and stdcall pop all their arguments.
+uint8_t as_pops(const Arch& arch, int64_t bytes) {
+  const bool is_possible =
+      arch.callee_may_pop != 0 && std::in_range<uint8_t>(bytes) && bytes % arch.word_size == 0;
+  return is_possible ? bytes : 0;
+}
+
 }  // namespace
 
-bool lowers_sp_by(const Located& located, int64_t bytes) {
-  if (located->effects.size() != 1) return false;
+int64_t lowering_of_sp(const Located& located) {
+  if (located->effects.size() != 1) return 0;
   const Effect& effect = located->effects[0];
-  return effect.op == Effect::Op::add && effect.to == kSp && effect.a == kSp &&
-         effect.constant + (effect.is_displaced ? located.displacement : 0) == -bytes;
+  const bool adds_constant = effect.op == Effect::Op::add && effect.to == kSp && effect.a == kSp &&
+                             effect.b == kNoRegister;
+  return adds_constant ? -(effect.constant + (effect.is_displaced ? located.displacement : 0)) : 0;
 }
 
 Graph::Graph(const Image& image, Decoder& decoder, Callees& callees, StatedRows& rows)
@@ -149,6 +157,8 @@ bool Graph::release_withheld_calls(FunctionRef<AfterCall(const Node&, Address)> 
     if (node.after_call != AfterCall::withheld || node_at(resume_address(node)) != kNoIndex)
       continue;
     node.after_call = decide(node, resume_address(node));
+    if (node.after_call == AfterCall::released && node.assumed_pops == 0)
+      node.assumed_pops = pops_stated(node, resume_address(node));
     if (node.after_call == AfterCall::released || node.after_call == AfterCall::guessed)
       pending_.push_back(node.next());
   }
@@ -178,12 +188,22 @@ Address Graph::resume_address(const Node& call) const {
   return image_.past_padding(call.end(), limit);
 }
 
-// LLVM puts back at once the word that a callee has popped, and states no row in between.
-bool Graph::puts_back_popped_word(const Node& call) {
+// LLVM puts back at once what a callee has popped, and states no row in between.
+uint8_t Graph::pops_put_back(const Node& call) {
   const RangedRow* stated = rows_.at(call.address);
-  if (stated == nullptr || stated->row.cfa.base != kSp) return false;
+  if (stated == nullptr || stated->row.cfa.base != kSp) return 0;
   const Located next = Cursor(decoder_, image_.program, call.next()).next();
-  return stated->range.contains(next.end()) && lowers_sp_by(next, image_.arch.callee_may_pop);
+  return stated->range.contains(next.end()) ? as_pops(image_.arch, lowering_of_sp(next)) : 0;
+}
+
+// The rows suggest what an unseen callee pops; the analysis confirms it by balance.
+uint8_t Graph::pops_stated(const Node& call, Address resumes_at) {
+  const RangedRow* before = rows_.at(call.address);
+  const RangedRow* after = rows_.at(resumes_at);
+  if (call.callee->pops || before == nullptr || after == nullptr) return 0;
+  const uint8_t pops =
+      as_pops(image_.arch, int64_t{before->row.cfa.offset} - after->row.cfa.offset);
+  return have_same_rules(before->row, after->row, pops) ? pops : 0;
 }
 
 bool Graph::changes_row(Node& call, Address resumes_at) {
@@ -191,13 +211,19 @@ bool Graph::changes_row(Node& call, Address resumes_at) {
   if (before == nullptr || before->range.contains(resumes_at)) return false;
   const RangedRow* after = rows_.at(resumes_at);
   if (after == nullptr) return false;
-  // The rows suggest what an unseen callee pops; the analysis confirms it by balance.
-  const unsigned pops = image_.arch.callee_may_pop;
-  if (!call.callee->pops && pops != 0 && before->row.cfa != after->row.cfa &&
-      have_same_rules(before->row, after->row, pops)) {
-    call.assumed_pops = pops;
-  }
+  // Any other amount is believed only if nothing else leads on; see release_withheld_calls().
+  const unsigned usual_pops = image_.arch.callee_may_pop;
+  if (usual_pops != 0 && pops_stated(call, resumes_at) == usual_pops)
+    call.assumed_pops = usual_pops;
   return !have_same_rules(before->row, after->row, call.pops());
+}
+
+// Whether a subroutine's first row is its caller's, as if the call had pushed nothing. It then
+// describes neither frame, and the subroutine is best judged as a function.
+bool Graph::ignores_call(const Node& call, const Row& first) {
+  const RangedRow* stated = rows_.at(call.address);
+  return !image_.arch.link_register && call.callee->pops && stated != nullptr &&
+         first.cfa.base == kSp && first.cfa == stated->row.cfa;
 }
 
 void Graph::note_call(Node& call, const Located* previous, const KnownRegion& known) {
@@ -207,7 +233,8 @@ void Graph::note_call(Node& call, const Located* previous, const KnownRegion& kn
     const RangedRow* stated = region.is_exact() ? rows_.at(call.destination().address) : nullptr;
     const bool to_next = call.destination() == call.next() && !image_.arch.link_register;
     const bool into_frame = stated != nullptr && call.destination().address != region.range.begin &&
-                            !image_.arch.is_entry_row(stated->row);
+                            !image_.arch.is_entry_row(stated->row) &&
+                            !ignores_call(call, stated->row);
     const bool only_jumps = call.callee->takes_over && !image_.arch.link_register &&
                             call.destination().address != region.range.begin;
     if (to_next || only_jumps ||
@@ -223,8 +250,8 @@ void Graph::note_call(Node& call, const Located* previous, const KnownRegion& kn
   }
   if (call.is_conditional() || call.callee->is_inlined) return;
 
-  const unsigned pops = image_.arch.callee_may_pop;
-  if (pops != 0 && !call.callee->pops && puts_back_popped_word(call)) call.assumed_pops = pops;
+  if (image_.arch.callee_may_pop != 0 && !call.callee->pops)
+    call.assumed_pops = pops_put_back(call);
   const Address resumes_at = resume_address(call);
   if (resumes_at >= region.range.end || guidance_->cut_calls.contains(call.address) ||
       call.callee->takes_over) {

@@ -84,6 +84,12 @@ struct JumpTarget {
   bool is_label = false;
 };
 
+// Without PC-relative addressing, assembly may hand its helpers the base of its addresses.
+struct PassedAddress {
+  Register reg;
+  Address address;
+};
+
 class Graph {
  public:
   Graph(const Image& image, Decoder& decoder, Callees& callees, StatedRows& rows);
@@ -94,6 +100,7 @@ class Graph {
     llvm::DenseSet<Address> barred_targets;                     // jumps to these cannot happen
     llvm::DenseSet<std::pair<Address, Address>> refuted_jumps;  // from, to
     llvm::DenseSet<Address> data_starts;                        // no path runs on into these
+    std::span<const PassedAddress> passed;                      // by some caller
     bool is_quick = false;
     // Where a function has no bounds, a jump before it has a frame is left as an exit. Otherwise
     // each function of a program that only ever jumps would drag in all the others.
@@ -160,7 +167,9 @@ class Graph {
   bool decode_from(CodeAddress start, size_t max_nodes);
   Node& add_node(const Located& located);
   void note_call(Node& call, const Located* previous, const KnownRegion& known);
-  bool puts_back_popped_word(const Node& call);
+  bool ignores_call(const Node& call, const Row& first);
+  uint8_t pops_put_back(const Node& call);
+  uint8_t pops_stated(const Node& call, Address resumes_at);
   bool changes_row(Node& call, Address resumes_at);
   Address resume_address(const Node& call) const;
   void make_blocks();
@@ -200,8 +209,8 @@ class Graph {
   std::vector<uint32_t> order_;
 };
 
-// Whether the instruction does that, and nothing else.
-bool lowers_sp_by(const Located& located, int64_t bytes);
+// By how much the instruction lowers SP, if it does nothing else. Otherwise zero.
+int64_t lowering_of_sp(const Located& located);
 
 // For each block, whether a path of edges that are in force, and that `may_take`, leads from it to
 // one of `goals`.

@@ -100,13 +100,15 @@ void Graph::make_blocks() {
   }
 }
 
-// Marks the blocks that are reachable, and returns which edges order them. The edge after a call
-// does only if nothing else reaches its destination. Otherwise a call that does not return could
-// give a loop its first state.
+// Marks the blocks that are reachable, and returns which edges order them. A call's weak edge does
+// only if nothing else reaches its destination. Otherwise a call that does not return, or does not
+// throw, could give a loop its first state, and that would keep itself up. The least likely come
+// last: those to a landing pad, and those along which the row changes.
 std::vector<bool> Graph::find_ordering_edges() {
   std::vector<bool> orders(edges_.size(), true);
   llvm::SmallVector<uint32_t, 64> stack{0};
   llvm::SmallVector<uint32_t, 16> deferred;
+  llvm::SmallVector<uint32_t, 16> doubted;
   blocks_[0].rank = kReached;
   const auto take = [&](const Edge& edge) {
     if (blocks_[edge.to].rank == kReached) return false;
@@ -115,16 +117,20 @@ std::vector<bool> Graph::find_ordering_edges() {
     stack.push_back(edge.to);
     return true;
   };
-  for (size_t next_deferred = 0; !stack.empty() || next_deferred < deferred.size();) {
+  for (size_t next_deferred = 0, next_doubted = 0;
+       !stack.empty() || next_deferred < deferred.size() || next_doubted < doubted.size();) {
     if (stack.empty()) {
-      const uint32_t index = deferred[next_deferred++];
+      const uint32_t index =
+          next_deferred < deferred.size() ? deferred[next_deferred++] : doubted[next_doubted++];
       orders[index] = take(edges_[index]);
       continue;
     }
     for (const Edge& edge : edges_out(stack.pop_back_val())) {
       const bool has_rivals = edges_in(edge.to).size() > 1;
-      if (edge.kind == Edge::Kind::after_call && has_rivals) {
-        deferred.push_back(&edge - edges_.data());
+      if (edge.is_weak() && edge.kind != Edge::Kind::table && has_rivals) {
+        const bool is_doubted = edge.kind == Edge::Kind::landing_pad ||
+                                last_of(edge.from).after_call != AfterCall::returns;
+        (is_doubted ? doubted : deferred).push_back(&edge - edges_.data());
       } else {
         take(edge);
       }

@@ -46,7 +46,11 @@ std::vector<JumpTarget> IndirectJumps::targets_of(uint32_t block) {
   const Image& image = work_.image;
   const Node& jump = work_.graph.last_of(block);
   const State& state = work_.solver.state_after(block);
-  const Value destination = state[jump->target];
+  Value destination = state[jump->target];
+  for (const auto [reg, address] : work_.guidance.passed) {
+    if (destination.shares_base(Value::entry(reg)))
+      destination = image.value_of(address + destination.offset());
+  }
   std::vector<JumpTarget> targets;
   if (const std::optional<Address> pointer = image.as_address(destination)) {
     const CodeAddress target = image.destination_of(jump, *pointer);

@@ -89,10 +89,11 @@ bool stop_at_data(Workspace& work) {
 bool cut_impossible_returns(Workspace& work) {
   llvm::DenseSet<Address>& cut = work.guidance.cut_calls;
   const size_t known = cut.size();
+  cut.insert(work.solver.calls_that_return().begin(), work.solver.calls_that_return().end());
   std::vector<Range>& data = work.transfer.data_in_code;
   std::ranges::sort(data);
   const bool has_bounds = work.graph.home().is_exact();
-  if (data.empty() && has_bounds) return false;
+  if (data.empty() && has_bounds) return cut.size() > known;
 
   for (const Node& node : work.graph.nodes()) {
     const bool may_stop = node->flow == Flow::call || node.after_call == AfterCall::guessed;

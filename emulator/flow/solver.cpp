@@ -263,6 +263,7 @@ bool Solver::solve(const State& initial, Options options) {
   first_tables_.clear();
   disagreements_.clear();
   spoiled_ = {};
+  calls_that_return_.clear();
   visits_.assign(graph_.block_count(), 0);
   screened_.assign(graph_.block_count(), 0);
   dirty_.assign(order.size(), 0);

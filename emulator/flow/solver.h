@@ -64,6 +64,9 @@ class Solver {
   // The scratch registers in which a call was taken to destroy something that an unwinder needs.
   RegisterSet spoiled() const { return spoiled_; }
 
+  // The calls whose destination is this function's own return address.
+  const llvm::DenseSet<Address>& calls_that_return() const { return calls_that_return_; }
+
   const Disagreement* disagreement(Value merged) const;
   int64_t highest_offset(Value sp) const;  // see Disagreement
   const llvm::DenseMap<uint32_t, Disagreement>& disagreements() const { return disagreements_; }
@@ -105,6 +108,7 @@ class Solver {
   llvm::DenseMap<uint32_t, Disagreement> disagreements_;
 
   RegisterSet spoiled_;
+  llvm::DenseSet<Address> calls_that_return_;
 
   State working_;
   State along_;

@@ -68,10 +68,13 @@ std::vector<RangedRow> special_rows(const Image& image, const Discovery& found, 
         const RangedRow* own = stated.at(address);
         const bool is_unclaimed = own == nullptr || own->row.calls_only;
         const Range extent{address, address + trampoline.code.size()};
-        const bool is_wrong = !is_unclaimed && own->row.signal_frame &&
-                              !check_trampoline(image, stated, extent, image.arch.callee_saved)
-                                   .value_or(std::vector<Finding>())
-                                   .empty();
+        const bool is_judged =
+            !is_unclaimed && (own->row.signal_frame ||
+                              starts_with_trampoline(image, image.region_at(address).range));
+        const bool is_wrong =
+            is_judged && !check_trampoline(image, stated, extent, image.arch.callee_saved)
+                              .value_or(std::vector<Finding>())
+                              .empty();
         auto truth = image.arch.signal_trampoline_row(address, image.program.code_at(address));
         if (!truth || address % image.arch.instruction_alignment != 0) continue;
         // Only a return leads here, and an unwinder looks just before a return address.

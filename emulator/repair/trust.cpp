@@ -3,11 +3,13 @@
 // A stated rule is replaced only where it is certainly wrong, and only that rule: if the CFA is
 // right, the row keeps it and every other rule that holds. A row stays as it is wherever some
 // function that is known to be entered finds it right. Code without rows gets them only if it is
-// known how it is entered, and every return adds up.
+// known how it is entered, every return adds up, and no function that was not understood runs it
+// too, perhaps with another frame.
 #include "emulator/repair/trust.h"
 
 #include <map>
 
+#include "arch/go_frames.h"
 #include "emulator/repair/derive.h"
 
 namespace unspool {
@@ -96,6 +98,12 @@ class Selection {
     }
   }
 
+  // No row has anything in common with an empty one.
+  void forbid(Range range) {
+    const Region region = image_.region_at(range.begin);
+    if (!region.extent) chosen_.push_back({range.clipped_to(region.range), {}, Mode::standard});
+  }
+
   std::vector<DerivedRange> take() { return std::move(chosen_); }
 
  private:
@@ -114,7 +122,14 @@ class Selection {
       return mend(stated->row, derived, wrong);
     }
     if (wrong.empty() && !(function.is_sound && function.is_entry_known)) return std::nullopt;
-    return without(derived, function.inherits);
+    return without(derived, function.inherits | never_kept_at(at));
+  }
+
+  // Go's callees keep no register for it, but for a frame pointer.
+  RegisterSet never_kept_at(Address at) const {
+    const RegisterSet unkept = image_.arch.callee_saved - image_.callee_saved_at(at);
+    if (unkept.empty() || !go_frames_of(image_.arch).has_frame_pointer) return unkept;
+    return unkept - RegisterSet::of(kFp);
   }
 
   const Image& image_;
@@ -132,6 +147,7 @@ std::vector<DerivedRange> trusted_rows(const Image& image, Discovery& found) {
     selection.add(function);
     function.derived = {};
   }
+  for (const Range range : found.disputed) selection.forbid(range);
   return selection.take();
 }
 

@@ -99,19 +99,25 @@ class Gopclntab final : public RowSource {
   }
 
   void read_rows(const Entry& entry, RowSink sink) const override {
+    const Address start = entry.range.begin;
+    if (auto trampoline = arch_.signal_trampoline_row(start, elf_.bytes_at(start))) {
+      trampoline->row.source = Source::gopclntab;
+      return sink(entry.range, trampoline->row);
+    }
     const Row first = first_row_of(entry);
     RowLimit limit;
     int64_t frame_size = 0;
     for_each_value(entry, kSpTableField, [&](Range range, int64_t depth) {
       limit.count_row();
-      if (depth == 0) return describe_frameless(range, first, sink);
       Row row = first;
+      // A function with a frame changes the frame pointer at an instruction that no table gives,
+      // and may set it back only after the frame is gone.
+      if (depth != 0 || frame_size != 0) row.set(kFp, Location::undefined());
+      if (depth == 0) return describe_frameless(range, row, sink);
       row.cfa = Location::value(kSp, first.cfa.offset + depth);
       // Go saves the link register at the bottom of a frame. Assembly may then move SP further.
       if (frame_size == 0) frame_size = depth;
       if (arch_.link_register && !row.outermost()) row.ra = Location::memory(kCfa, -frame_size);
-      // A function with a frame changes the frame pointer, at an instruction that no table gives.
-      row.set(kFp, Location::undefined());
       sink(range, row);
     });
   }
@@ -168,6 +174,7 @@ class Gopclntab final : public RowSource {
 
   // The signal handler has the flag, though it returns to the kernel's frame.
   bool is_outermost(const Entry& entry) const {
+    if (entry.range.begin == elf_.entry() && elf_.is_program()) return true;
     return has_flag(entry, kTopFrameFlag) && !name_of(entry).starts_with("runtime.sigtramp");
   }
 

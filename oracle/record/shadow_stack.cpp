@@ -58,10 +58,15 @@ void ShadowStack::push(uint64_t return_address, uint64_t sp) {
 }
 
 // SP is as it was on entry. On x86 even `ret` can make one: i386's lazy binding ends so. Where
-// there is a link register, longjmp may also have that SP, but it goes to where the link points.
+// there is a link register, longjmp may also have that SP, but it goes to where the link points. So
+// may a helper that returns for its frameless caller.
 bool ShadowStack::is_tail_call(const Transfer& from, uint64_t pc, uint64_t sp) const {
   if (sp + machine_.pushed() != top_->cfa) return false;
-  return machine_.links.empty() || (from.flow != Flow::ret && guest_.return_address() != pc);
+  const Frame* outer = top_->caller.get();
+  const bool returns_for_caller = outer != nullptr && outer->kind == Frame::Kind::call &&
+                                  outer->cfa == sp && outer->return_address == pc;
+  return machine_.links.empty() ||
+         (from.flow != Flow::ret && guest_.return_address() != pc && !returns_for_caller);
 }
 
 bool ShadowStack::is_side_door(const Transfer& from, uint64_t pc, uint64_t sp) const {

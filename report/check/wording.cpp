@@ -42,7 +42,7 @@ Wording wording_of(Cause cause) {
               "the rule would be wrong if a guess at a jump's targets is right"};
     case Cause::callee_pops:
       return {"doubt about a callee",
-              "the rule depends on whether a callee pops an argument, and balance does not tell"};
+              "the rule depends on what a callee does to the stack pointer, which no return shows"};
     case Cause::unknown_entry_state:
       return {"unknown entry state",
               "nothing visibly reaches this code, and its returns do not suit its first row"};

@@ -309,5 +309,54 @@ TEST(NoHarm, AScratchRegisterThatTheReturnNeedsSurvivesItsCalls) {
               ElementsAre("sp x15"));
 }
 
+TEST(AsEntered, ASignalTrampolineIsNotCalled) {
+  const std::string source = "f: .cfi_startproc; mov $15, %rax; syscall; .cfi_endproc";
+  EXPECT_THAT(findings_in("x86_64", source), ElementsAre("wrong at f: cfa rsp+8 [rsp+160]"));
+  EXPECT_THAT(repaired_rules("x86_64", source, "f"), ElementsAre("signal"));
+}
+
+TEST(NoHarm, CodeThatAFunctionWhichIsNotUnderstoodAlsoRunsGetsNoRows) {
+  const auto with_pointer_to = [](const std::string& name) {
+    return repaired_rules("x86_64", R"(
+      f:      inc %eax
+      shared: call leaf; jmp *%r8
+      leaf:   ret
+      other:  push %r8; lea shared(%rip), %rcx; jmp *%rcx
+              .data; .quad )" + name,
+                          "shared");
+  };
+  EXPECT_THAT(with_pointer_to("leaf"), ElementsAre("rsp+8 [cfa-8]"));
+  EXPECT_THAT(with_pointer_to("other"), ElementsAre("none"));
+}
+
+TEST(NoHarm, TheSavesOfAFrameThatIsGoneDoNotServeTheNext) {
+  EXPECT_THAT(repaired_rules("aarch64", R"(
+    f:    stp x19, x30, [sp, #-16]!; mov x19, x0; ldp x19, x30, [sp], #16
+          sub sp, sp, #16
+    here: stp x19, x30, [sp]; mov x19, x0; ldp x19, x30, [sp], #16
+          ret)",
+                             "here"),
+              ElementsAre("sp+16 x30"));
+}
+
+TEST(NoHarm, AFunctionThatIsCalledThroughAPointerMayReturnThroughAnotherLinkRegister) {
+  EXPECT_THAT(repaired_rules("riscv64", R"(
+    f:     jalr a7, a6; ret
+    piece: add a0, a0, a1; jr a7
+           .data; .quad piece)",
+                             "piece"),
+              ElementsAre("sp a7"));
+}
+
+TEST(AsEntered, AHelperMayJumpRelativeToABaseThatItsCallerPasses) {
+  EXPECT_THAT(repaired_rules("i386", R"(
+    f:      push %edi; call base
+    base:   pop %edi; call helper; pop %edi; ret
+    helper: push %eax; lea rest - base(%edi), %eax; jmp *%eax
+    rest:   pop %eax; ret)",
+                             "rest"),
+              ElementsAre("esp+8 [cfa-4]"));
+}
+
 }  // namespace
 }  // namespace unspool::test

@@ -70,7 +70,8 @@ TEST(Gopclntab, AgreesWithDebugFrame) {
       const uint32_t opcode = sidecar.lookup(expected.range.begin);
       const Row row = sidecar.row_of(opcode);
       if (opcode == 0) ++without_rows;
-      if (opcode == 0 || row.outermost()) continue;
+      // Go's linker describes its signal trampoline as if it were called.
+      if (opcode == 0 || row.outermost() || row.cfa.kind == Location::Kind::memory) continue;
       ASSERT_EQ(row.source, Source::gopclntab) << hex(expected.range.begin);
       ASSERT_EQ(to_string(sidecar.arch(), row.cfa), expected.cfa) << hex(expected.range.begin);
       if (to_string(sidecar.arch(), row.ra) == expected.ra) ++compared;

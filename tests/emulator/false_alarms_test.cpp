@@ -1,0 +1,114 @@
+// Shapes of real code in which right rows look wrong, each beside the fault that it resembles.
+#include "tests/support/findings.h"
+
+namespace unspool::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+TEST(FalseAlarm, ABranchThatAwaitsItsRelocationLeavesTheFunction) {
+  const auto with_offset = [](int offset) {
+    return findings_in("i386", fmt::format(R"(
+      f:    .cfi_startproc
+            test %eax, %eax; .byte 0x0f, 0x84; .long -4
+            push %eax; .cfi_def_cfa_offset 8
+            .byte 0xe8; .long -4
+            pop %eax; .cfi_def_cfa_offset {}
+      here: .byte 0xe9; .long -4
+            .cfi_endproc)",
+                                           offset));
+  };
+  EXPECT_THAT(with_offset(4), IsEmpty());
+  EXPECT_THAT(with_offset(8), ElementsAre("wrong at here: cfa esp+8 esp+4"));
+}
+
+TEST(FalseAlarm, AnUnseenCalleeMayPopAllItsArguments) {
+  const auto then = [](const std::string& rest) {
+    return findings_in("i386", R"(
+      f:    .cfi_startproc
+            sub $12, %esp; .cfi_def_cfa_offset 16
+            call *%ecx
+            )" + rest + "; .cfi_def_cfa_offset 4; ret; .cfi_endproc");
+  };
+  EXPECT_THAT(then(".cfi_def_cfa_offset 8; here: add $4, %esp"), IsEmpty());
+  EXPECT_THAT(then(".cfi_def_cfa_offset 8; here: add $12, %esp"),
+              ElementsAre("wrong at here: cfa esp+8 esp+16"));
+  EXPECT_THAT(then("here: sub $8, %esp; next: add $12, %esp"),
+              ElementsAre("wrong at here: cfa esp+16 esp+8"));
+  EXPECT_THAT(then("here: sub $8, %esp; next: add $20, %esp"),
+              ElementsAre("wrong at next: cfa esp+16 esp+24"));
+}
+
+// The first range has a call that cannot throw, and is made before rbx is saved.
+TEST(FalseAlarm, ACallThatDoesNotThrowGivesALoopNoState) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:     .cfi_startproc; .cfi_lsda 0x1b, table
+           sub $24, %rsp; .cfi_def_cfa_offset 32
+    first: call *%rax; nop
+    loop:  test %edi, %edi; jnz 1f
+           add $24, %rsp; .cfi_def_cfa_offset 8
+           ret
+    1:     .cfi_def_cfa_offset 32
+           mov %rbx, (%rsp); .cfi_offset %rbx, -32
+           mov %rsi, %rbx
+    again: call *%rdx
+    back:  mov (%rsp), %rbx; .cfi_restore %rbx
+           jmp loop
+    pad:   .cfi_offset %rbx, -32
+           jmp back
+           .cfi_endproc
+           .section .gcc_except_table, "a"
+    table: .byte 0xff, 0xff, 1, 8
+           .uleb128 first - f, loop - first, pad - f, 0
+           .uleb128 again - f, back - again, pad - f, 0)"),
+              IsEmpty());
+}
+
+TEST(FalseAlarm, AnEmptyColdPartSharesItsAddressWithTheNopBeforeALandingPad) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    cold: .cfi_startproc; nop; .cfi_def_cfa_offset 48; ud2; .cfi_endproc
+    f:    .cfi_startproc
+          push %rax; .cfi_def_cfa_offset 16
+          cmp $4, %edi; ja cold
+          pop %rcx; .cfi_def_cfa_offset 8
+          ret
+          .cfi_endproc)"),
+              IsEmpty());
+}
+
+TEST(FalseAlarm, ACallOfTheReturnAddressIsAReturn) {
+  EXPECT_THAT(findings_in("aarch64", R"(
+    f:    .cfi_startproc
+          sub sp, sp, #64; .cfi_def_cfa_offset 64
+          cbz x0, 2f
+    1:    add sp, sp, #64; .cfi_def_cfa_offset 0
+          blr x30
+    2:    .cfi_def_cfa_offset 64
+          b 1b
+          .cfi_endproc)"),
+              IsEmpty());
+}
+
+TEST(FalseAlarm, CodeThatIsOnlyFallenIntoMayHaveItsReturnAddressInTwoRegisters) {
+  EXPECT_THAT(findings_in("riscv64", R"(
+    f:    .cfi_startproc; mv t0, ra; .cfi_endproc
+    rest: .cfi_startproc; neg a0, a0; jr t0; .cfi_endproc)"),
+              ElementsAre("unknown-entry-state at rest"));
+}
+
+TEST(FalseAlarm, ATrapMayEndACaseOfAnUnboundedTable) {
+  EXPECT_THAT(repaired_rules("arm", R"(
+    .arm
+    f:     push {r4, lr}
+           adr r1, table; ldr r2, [r1, r0, lsl #2]; add pc, r1, r2
+    table: .word first - table, second - table
+    first: cmp r3, #0; bne second
+           trap
+    second: pop {r4, pc})",
+                             "first"),
+              ElementsAre("sp+8 [cfa-4] r4=[cfa-8]"));
+}
+
+}  // namespace
+}  // namespace unspool::test
