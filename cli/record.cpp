@@ -39,6 +39,23 @@ RecordOptions checked(const Options& options) {
   return result;
 }
 
+std::string describe(const RecordReport& report) {
+  const CopyCount& count = report.copies;
+  if (count.samples() == 0) {
+    const bool is_explained = report.was_refused || report.lost > 0;
+    return is_explained ? ""
+                        : "Only processor time is sampled, and no thread ran for a whole period.\n";
+  }
+  std::string text = fmt::format(
+      "{} ({:.1f}%) took a copy of the stack", counted(count.copied(), "sample"),
+      100.0 * static_cast<double>(count.copied()) / static_cast<double>(count.samples()));
+  if (count.samples() > CopyCount::kRecent) {
+    text += fmt::format("; {} of the last {}", count.recently_copied(),
+                        counted(CopyCount::kRecent, "sample"));
+  }
+  return text + '\n';
+}
+
 Exit run(const Options& options, const std::string& format) {
   RecordOptions recording = checked(options);
   // Compiling on every core would take from the program the one that it is running on.
@@ -49,21 +66,12 @@ Exit run(const Options& options, const std::string& format) {
   Modules modules(finding);
   StackWriter output(options.stacks.writing(format), StackSummary::Origin::live);
   if (output.takes_standard_output()) recording.command_output = STDERR_FILENO;
-  uint64_t count = 0;
-  const auto add = [&](const Stack& stack) {
-    output.add(stack);
-    ++count;
-  };
+  const auto add = [&](const Stack& stack) { output.add(stack); };
   const RecordReport report = record(recording, modules, {add, [&] { output.forget_places(); }});
   const std::string title =
       options.pid ? fmt::format("process {}", *options.pid) : options.command[0];
   finish_stacks(output, modules, title, {.lost = report.lost});
-  if (count == 0) {
-    std::fputs("Only processor time is sampled, and no thread ran for a whole period.\n", stderr);
-  } else {
-    fmt::print(stderr, "{} ({:.1f}%) took a copy of the stack\n", counted(report.copied, "sample"),
-               100.0 * static_cast<double>(report.copied) / static_cast<double>(count));
-  }
+  std::fputs(describe(report).c_str(), stderr);
   return Exit::ok;
 }
 

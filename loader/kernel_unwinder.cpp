@@ -7,8 +7,6 @@
 #include <chrono>
 #include <thread>
 
-#include "compiler/opcode.h"
-
 namespace unspool {
 namespace {
 
@@ -78,12 +76,10 @@ KernelUnwinder::KernelUnwinder(Trigger trigger, uint64_t arena_limit)
       copies_(object_.map("copies")) {}
 
 // The least of tables: one page with no entries, so that a search ends at id 0 without moving.
-uwt_mapping KernelUnwinder::mapping_with_row(Range range, const Arch& arch, const Row& row) {
-  Lowered lowered;
-  lower(arch, arch.frame_pointers(), row, lowered);
-  lowered.opcode.flags |= UWT_CONFIRMED;
+uwt_mapping KernelUnwinder::mapping_with_rule(Range range, Lowered rule) {
+  rule.opcode.flags |= UWT_CONFIRMED;
   std::string table(sizeof(uint64_t), '\0');
-  table += as_text(bytes_of(lowered.words()));
+  table += as_text(bytes_of(rule.words()));
   auto known = lone_rules_.find(table);
   if (known == lone_rules_.end())
     known = lone_rules_.emplace(table, arena_.add(bytes_of(table))).first;

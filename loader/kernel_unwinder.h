@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include "compiler/opcode.h"
 #include "loader/deployment.h"
 #include "loader/kernel_object.h"
 
@@ -27,8 +28,8 @@ class KernelUnwinder {
   // Returns the offset to give mappings_of(). Throws if there is no room, as do the next two.
   uint32_t add_table(const Sidecar& sidecar) { return arena_.add(sidecar.bytes()); }
 
-  // Code that has one row throughout. The row is UWT_CONFIRMED, and tracks only frame pointers.
-  uwt_mapping mapping_with_row(Range range, const Arch& arch, const Row& row);
+  // Code that has one rule throughout, which is UWT_CONFIRMED.
+  uwt_mapping mapping_with_rule(Range range, Lowered rule);
 
   // Says, or says anew, what a process has mapped, while it runs the program that has that `image`.
   void set_process(uint32_t pid, const Arch& arch, std::vector<uwt_mapping> mappings,

@@ -215,7 +215,7 @@ void Finisher::send(Pending& pending) {
   kernel_frames_.clear();
   kernel_.add_frames(bytes_of(begun.kernel_pcs), kernel_frames_);
   stack.kernel_frames = kernel_frames_;
-  if (begun.handover) ++copied_;
+  copies_.add(begun.handover != nullptr);
   outbox_.add(std::move(stack), !walker_.has_layout(begun.pid));
 }
 

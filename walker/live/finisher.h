@@ -20,7 +20,8 @@ class Finisher {
   std::chrono::nanoseconds play(std::span<const Round> rounds);
   void finish();
 
-  uint64_t copied_samples() const { return copied_; }
+  const CopyCount& copies() const { return copies_; }
+  bool was_refused() const { return !unsampled_.empty(); }
 
  private:
   struct Process {
@@ -73,7 +74,7 @@ class Finisher {
   bool has_lost_tables_ = false;     // that some process may still have in the kernel
   size_t freed_modules_ = 0;         // since places were last freed
   uint64_t last_sweep_ = 0;
-  uint64_t copied_ = 0;
+  CopyCount copies_;
 };
 
 }  // namespace unspool

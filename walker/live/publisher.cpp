@@ -13,8 +13,7 @@
 // Nothing rests on this being right or up to date: the host checks each of the kernel's steps.
 #include "walker/live/publisher.h"
 
-#include "arch/process.h"
-#include "compiler/opcode.h"
+#include "walker/live/kernel_rules.h"
 #include "walker/walk/retrace.h"
 
 namespace unspool {
@@ -28,34 +27,6 @@ uwt_mapping part_of(uwt_mapping mapping, Range range) {
   return mapping;
 }
 
-// Where a frame record need not end its frame, the caller's SP is not known, and the host must
-// guess.
-std::optional<Row> frame_pointer_row(const Arch& arch) {
-  const FrameRecord& record = arch.frame_record;
-  if (!record.ends_frame) return std::nullopt;
-  Row row;
-  row.cfa = Location::value(record.pointer, record.end * arch.word_size);
-  row.ra = Location::memory(kCfa, (record.return_address - record.end) * arch.word_size);
-  row.set(record.pointer, Location::memory(kCfa, (record.link - record.end) * arch.word_size));
-  return row;
-}
-
-Row outermost_row(const Arch& arch) {
-  Row row = arch.entry_row();
-  row.ra = Location::undefined();
-  return row;
-}
-
-// For a Go function that has switched stacks, and was left by way of the frame pointer.
-std::optional<Row> switch_row(const Arch& arch, const GoInstruction& here, int64_t offset) {
-  std::optional<Row> row = frame_pointer_row(arch);
-  if (!row || !process_abi(arch).go_keeps_frame_pointer) return std::nullopt;
-  if (here.depth > 0) return row->cfa.offset == offset ? row : std::nullopt;
-  row->cfa = Location::value(kFp, offset);
-  row->set(kFp, Location());
-  return row;
-}
-
 // The stretch around `address` in which every address has a row.
 Range described_around(const Sidecar& sidecar, Address address) {
   Range run;
@@ -67,26 +38,6 @@ Range described_around(const Sidecar& sidecar, Address address) {
     }
   });
   return run;
-}
-
-// Makes the kernel's copy of a table do what the host's walk does beside following its rules.
-void adapt(std::span<uwt_opcode> opcodes, const Binary& binary) {
-  const Arch& arch = binary.arch();
-  RegisterSet scratch = arch.general() - arch.callee_saved;
-  if (arch.link_register) scratch.erase(*arch.link_register);
-  const bool has_go = std::ranges::count(binary.sources(), Source::gopclntab, &RowSource::kind) > 0;
-  for (uwt_opcode& opcode : opcodes) {
-    // A row may name a scratch register at a call, if no callee writes it.
-    opcode.kept |= scratch.bits();
-    const auto source = static_cast<Source>(opcode.flags & UWT_SOURCE_MASK);
-    if (source == Source::repaired) opcode.flags |= UWT_CONFIRMED;
-    // Go's rows leave out the frame pointer, which a function with a frame saves below its return
-    // address. A switch of stacks needs it.
-    const bool is_go = has_go && (source == Source::gopclntab || source == Source::debug_frame);
-    if (is_go && !arch.link_register && process_abi(arch).go_keeps_frame_pointer &&
-        opcode.command == UWT_FROM_STACK && opcode.base == kSp && opcode.offset > arch.word_size)
-      opcode.slots.fp = 2 * arch.word_size;
-  }
 }
 
 }  // namespace
@@ -116,15 +67,15 @@ void Publisher::use_table(Module& module, const Sidecar& sidecar, Range range) {
   auto placed = plan.tables.find(&sidecar.header());
   if (placed == plan.tables.end()) {
     placed = plan.tables.emplace(&sidecar.header(), unwinder_.add_table(sidecar)).first;
-    adapt(unwinder_.opcodes_of(sidecar, placed->second), *module.binary(sidecar.arch()));
+    adapt_table(unwinder_.opcodes_of(sidecar, placed->second), *module.binary(sidecar.arch()));
   }
   replace(plan, range, mappings_of(sidecar, placed->second, 0, range));
 }
 
-void Publisher::use_row(const Arch& arch, const Site& site, const Row& row) {
+void Publisher::use_rule(const Arch& arch, const Site& site, const Lowered& rule) {
   Plan& plan = plan_of(*site.module, arch);
   const Range range{site.row_address, site.row_address + 1};
-  const uwt_mapping mapping = unwinder_.mapping_with_row(range, arch, row);
+  const uwt_mapping mapping = unwinder_.mapping_with_rule(range, rule);
   if (rule_at(plan, range.begin) != unwinder_.rule_in(mapping, range.begin))
     replace(plan, range, {&mapping, 1});
 }
@@ -152,7 +103,7 @@ void Publisher::learn_rule(const Arch& arch, const Site& site, const Rule& rule,
     const Sidecar repair(File{"", {reinterpret_cast<const uint8_t*>(header), header->size}, {}});
     use_table(module, repair, described_around(repair, site.row_address));
   } else if (!is_alike || (finds_null && !is_confirmed)) {
-    use_row(arch, site, raise(*rule.table, *rule.opcode));
+    use_rule(arch, site, rule_for(arch, raise(*rule.table, *rule.opcode)));
   }
 }
 
@@ -162,22 +113,22 @@ void Publisher::learn(const Arch& arch, const Trail::Step& step, Method method, 
     return learn_rule(arch, site, step.rule, is_root && step.rule.opcode->command != UWT_END);
   Plan& plan = plan_of(*site.module, arch);
   if (site.trampoline != nullptr) return;
-  std::optional<Row> row;
+  std::optional<Lowered> rule;
   if (step.switch_offset) {
     // Without a frame of its own, the offset is its caller's. With one for another caller, the
     // kernel could find a return address that an earlier call has left.
     std::optional<int64_t>& offset =
         plan.switch_offsets.try_emplace(site.row_address, step.switch_offset).first->second;
     if (offset != step.switch_offset) offset.reset();
-    if (offset) row = switch_row(arch, *site.go, *offset);
+    rule = go_switch_rule(arch, *site.go, step.after_call, offset);
   } else if (method == Method::frame_pointer) {
-    row = frame_pointer_row(arch);
+    rule = frame_pointer_rule(arch);
   } else if (is_root && method != Method::runtime) {
     // Whether a thread's first instructions are its root depends on its registers.
     if (!step.after_call) return;
-    row = outermost_row(arch);
+    rule = outermost_rule(arch);
   }
-  if (row) return use_row(arch, site, *row);
+  if (rule) return use_rule(arch, site, *rule);
   if (rule_at(plan, site.row_address) != nullptr)
     replace(plan, {site.row_address, site.row_address + 1}, {});
 }
@@ -199,13 +150,13 @@ void Publisher::learn(const Stack& stack, const Trail& trail) try {
     learn(*stack.arch, step, stack.frames[index].method, is_root);
   }
   if (trail.planted != nullptr && trail.planted->place.address)
-    use_row(*stack.arch, *trail.planted, outermost_row(*stack.arch));
+    use_rule(*stack.arch, *trail.planted, outermost_rule(*stack.arch));
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without room, such stacks are copied
 }
 
 void Publisher::publish(uint32_t pid, uint64_t image, const Arch& arch, const AddressSpace& space,
                         bool has_layout) try {
-  const std::optional<Row> generated = has_layout ? std::nullopt : frame_pointer_row(arch);
+  const std::optional<Lowered> generated = has_layout ? std::nullopt : frame_pointer_rule(arch);
   std::vector<uwt_mapping> all;
   const Mapping* previous = nullptr;
   for (const Mapping& mapping : space.mappings()) {
@@ -215,7 +166,7 @@ void Publisher::publish(uint32_t pid, uint64_t image, const Arch& arch, const Ad
           before->range.end == mapping.range.begin) {
         all.back().size += mapping.range.size();
       } else {
-        all.push_back(unwinder_.mapping_with_row(mapping.range, arch, *generated));
+        all.push_back(unwinder_.mapping_with_rule(mapping.range, *generated));
       }
     }
     const auto plan = plans_.find(mapping.module);

@@ -40,7 +40,7 @@ class Publisher {
   void learn(const Arch& arch, const Trail::Step& step, Method method, bool is_root);
   void learn_rule(const Arch& arch, const Site& site, const Rule& rule, bool finds_null);
   void use_table(Module& module, const Sidecar& sidecar, Range range);
-  void use_row(const Arch& arch, const Site& site, const Row& row);
+  void use_rule(const Arch& arch, const Site& site, const Lowered& rule);
   void replace(Plan& plan, Range range, std::span<const uwt_mapping> mappings);
   const uwt_opcode* rule_at(const Plan& plan, Address address) const;
 

@@ -134,7 +134,7 @@ RecordReport sample(const RecordOptions& options, Modules& modules, RecordSink s
   finisher.finish();
   if (reader.has_lost_events())
     modules.warn("the kernel dropped some changes of mappings, so some stacks may be short");
-  return {reader.lost_samples(), finisher.copied_samples()};
+  return {reader.lost_samples(), finisher.copies(), finisher.was_refused()};
 }
 
 RecordReport record_command(const RecordOptions& options, Modules& modules, RecordSink sink) {

@@ -1,6 +1,8 @@
 // Samples a command or a running process, and all that it starts, with the eBPF unwinder.
 #pragma once
 
+#include <bitset>
+
 #include "walker/modules/modules.h"
 
 namespace unspool {
@@ -15,9 +17,30 @@ struct RecordOptions {
   uint64_t frequency;  // samples for each second of processor time
 };
 
+// The samples that the kernel handed over with a copy of their stack.
+class CopyCount {
+ public:
+  static constexpr size_t kRecent = 1000;
+
+  void add(bool is_copied) {
+    recent_[samples_++ % kRecent] = is_copied;
+    copied_ += is_copied ? 1 : 0;
+  }
+
+  uint64_t samples() const { return samples_; }
+  uint64_t copied() const { return copied_; }
+  size_t recently_copied() const { return recent_.count(); }
+
+ private:
+  uint64_t samples_ = 0;
+  uint64_t copied_ = 0;
+  std::bitset<kRecent> recent_;
+};
+
 struct RecordReport {
   uint64_t lost;
-  uint64_t copied;  // the samples that the kernel handed over with a copy of their stack
+  CopyCount copies;
+  bool was_refused;  // the kernel would not sample some program
 };
 
 // Both are called on another thread.
