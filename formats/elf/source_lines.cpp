@@ -38,13 +38,14 @@ std::optional<SourceLine> SourceLines::at(Address address) {
   return SourceLine{file, table->Rows[index].Line};
 }
 
-std::vector<Inlining> SourceLines::inlined_at(Address address) {
+std::vector<Inlining> SourceLines::inlined_at(Address address, bool with_lines) {
   llvm::DWARFUnit* unit = context() == nullptr ? nullptr : context_->unit_at(address);
   InlineIndex* index = unit == nullptr ? nullptr : inlines_of(*unit);
   if (index == nullptr) return {};
   std::vector<Inlining> chain;
   for (const llvm::DWARFDie& entry : index->calls_at(address)) {
     Inlining& inlining = chain.emplace_back(context_->function_name_of(entry));
+    if (!with_lines) continue;
     const std::optional<uint64_t> number = toUnsigned(entry.find(DW_AT_call_file));
     const std::string file = number ? context_->file_of(*unit, *number) : "";
     const auto line = static_cast<uint32_t>(toUnsigned(entry.find(DW_AT_call_line), 0));

@@ -41,7 +41,8 @@ class SourceLines {
   ~SourceLines();
 
   std::optional<SourceLine> at(Address address);
-  std::vector<Inlining> inlined_at(Address address);  // innermost first
+  // Innermost first. To say where each call is takes the unit's whole table of lines.
+  std::vector<Inlining> inlined_at(Address address, bool with_lines = true);
   std::optional<SourceUnit> unit_at(Address address);
 
   // A function's code, cut wherever its line or the calls that it lies in may change.

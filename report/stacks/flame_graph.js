@@ -52,7 +52,7 @@ function briefNameOf(node) {
     last = name;
     name = name.replace(/(?<=\w)(?<!operator)(<[^<>]*>|\([^()]*\)( const)?)|(?<=operator\(\))\([^()]*\)( const)?/g, '');
   }
-  if (name !== whole) name = name.replace(/^([\w:*&]+ )+(?<!operator )/, '');
+  if (name !== whole) name = name.replace(/^([\w:*&]+ )+(?<!operator )(?=\w)/, '');
   briefNames.set(whole, name);
   return name;
 }

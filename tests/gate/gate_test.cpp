@@ -180,7 +180,9 @@ TEST(Origin, AdvisesNoPatchWhereThatWouldChangeNothing) {
     EXPECT_THAT(run("unspool check -q " + file).out,
                 testing::AllOf(HasSubstr("--write-baseline"), Not(HasSubstr("unspool patch"))));
   }
-  EXPECT_EQ(gate("go --only 'main.*'"), 0);
+  const Ran advised = run("unspool check go --only 'main.*'");
+  EXPECT_EQ(advised.exit, 0);
+  EXPECT_EQ(advised.err, "");
 }
 
 TEST(Selection, MatchesNamesPathsMembersAndOrigins) {

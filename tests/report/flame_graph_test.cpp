@@ -100,13 +100,14 @@ TEST_F(FlameGraph, KeepsItsControlsInViewOfADeepStack) {
 TEST_F(FlameGraph, ShortensANameThatDoesNotFitToWhatTellsMost) {
   add({"void wide<int>(int)"}, 100);
   for (const char* name :
-       {"void std::sort<std::less<int>>(int*, int*)", "ns::Less<int>::operator()(int, int) const",
+       {"void std::sort<std::less<int>>(int*, int*) (.isra.0)",
+        "ns::Less<int>::operator()(int, int) const",
         "<alloc::vec::Vec<T> as core::ops::Drop>::drop", "operator new(unsigned long)"})
     add({"void wide<int>(int)", name}, 10);
   EXPECT_THAT(in_browser("document.querySelectorAll('.box').forEach(each => "
                          "note(each.textContent.replace(/[<>]/g, '^')));"),
               testing::UnorderedElementsAre(
-                  "all", "void wide^int^(int)", "std::sort", "ns::Less::operator()",
+                  "all", "void wide^int^(int)", "std::sort (.isra.0)", "ns::Less::operator()",
                   "^alloc::vec::Vec as core::ops::Drop^::drop", "operator new"));
 }
 

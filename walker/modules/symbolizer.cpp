@@ -65,7 +65,7 @@ void Symbolizer::add_source(Address address, const GoInstruction* go, Place& pla
   if (place.source.file.empty() && go != nullptr) place.source = {go->file, go->line};
   if (!detail_.inlined) return;
   SourcePosition inside = place.source;
-  for (const Inlining& each : lines_.inlined_at(address)) {
+  for (const Inlining& each : lines_.inlined_at(address, detail_.lines)) {
     place.inlined.push_back({readable(each.function), inside, position(each.call)});
     inside = place.inlined.back().call;
   }
