@@ -295,7 +295,8 @@ class FunctionFinder {
       std::erase_if(gaps, [&](Range gap) { return !searched.insert({gap.begin, gap.end}).second; });
       std::ranges::sort(set_.hints);
       set_.hints.erase(std::ranges::unique(set_.hints).begin(), set_.hints.end());
-      const Surroundings around{set_.known_ranges(), set_.rooted, set_.hints, modes_};
+      const Surroundings around{set_.known_ranges(), set_.rooted, set_.hints, modes_,
+                                spare_work_for(image_, gaps.size())};
       const std::vector<CodeAddress> starts =
           arch_.has_one_mode() ? std::vector<CodeAddress>() : sorted_starts();
       const size_t before = set_.functions.size();

@@ -19,7 +19,7 @@ class GapSearch {
         analyser_(analyser),
         gap_(gap),
         around_(around),
-        budget_(kSpareWork + kWorkPerByte * gap.size()),
+        budget_(static_cast<int64_t>(around.spare_work + kWorkPerByte * gap.size())),
         latest_mode_(likeliest) {
     for (auto hint = std::ranges::lower_bound(around.hints, CodeAddress{gap.begin});
          hint != around.hints.end() && hint->address < gap.end; ++hint) {
@@ -40,9 +40,8 @@ class GapSearch {
   }
 
  private:
-  // Attempts may cover the same code many times, but not without bound. These count instructions.
-  static constexpr int64_t kSpareWork = 1 << 13;
-  static constexpr int64_t kWorkPerByte = 4;
+  // Attempts may cover the same code many times, but not without bound. This counts instructions.
+  static constexpr uint64_t kWorkPerByte = 4;
 
   static constexpr size_t kRecentFunctions = 4;  // those that a part just after them may belong to
 
@@ -186,6 +185,15 @@ class GapSearch {
 };
 
 }  // namespace
+
+// Threaded code has a gap every few instructions, and each leads on into all the rest.
+uint64_t spare_work_for(const Image& image, size_t gaps) {
+  constexpr uint64_t kMostForOneGap = 1 << 13;
+  constexpr uint64_t kForAnyProgram = 1 << 22;
+  uint64_t work = kForAnyProgram;
+  for (const Segment& code : image.program.code()) work += code.range.size();
+  return std::min(kMostForOneGap, work / std::max<size_t>(gaps, 1));
+}
 
 std::vector<Function> search_gap(const Image& image, FunctionAnalyser& analyser, Range gap,
                                  Mode likeliest, const Surroundings& around) {

@@ -10,7 +10,11 @@ struct Surroundings {
   const llvm::DenseSet<Address>& starts;  // of the functions in `known`
   std::span<const CodeAddress> hints;     // addresses that symbols or code refer to
   std::span<const CodeAddress> modes;     // where the instruction set changes, if the file says
+  uint64_t spare_work;
 };
+
+// How many instructions the search of one gap among so many may follow beyond the gap itself.
+uint64_t spare_work_for(const Image& image, size_t gaps);
 
 constexpr size_t kLargestSpeculation = 100'000;  // in instructions
 

@@ -186,7 +186,10 @@ DerivedRow derive_row(const Arch& arch, const State& state, bool trusts_sp) {
   for (const SigningKey key : {a, b, unusable, any}) {
     if (!arch.signs_return_addresses) break;
     const Location ra = locate(arch, state, Value::return_address(true, key), link);
-    if (!ra.has_base() || (row.ra.has_base() && ra.kind != Location::Kind::memory)) continue;
+    const bool is_popped =
+        ra.base == kCfa && state[kSp].shares_base(Value::cfa()) && ra.offset < state[kSp].offset();
+    const bool is_saved = ra.kind == Location::Kind::memory && !is_popped;
+    if (!ra.has_base() || (row.ra.has_base() && !is_saved)) continue;
     row.ra = ra;
     row.signed_ra = true;
     row.key = key;

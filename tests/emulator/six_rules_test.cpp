@@ -358,5 +358,28 @@ TEST(AsEntered, AHelperMayJumpRelativeToABaseThatItsCallerPasses) {
               ElementsAre("esp+8 [cfa-4]"));
 }
 
+TEST(NoHarm, AnAuthenticatedReturnAddressIsPreferredToItsPoppedSave) {
+  EXPECT_THAT(repaired_rules("aarch64", R"(
+    f:    paciasp; str x30, [sp, #-16]!; blr x0; ldr x30, [sp], #16; autiasp
+    here: ret)",
+                             "here"),
+              ElementsAre("sp x30"));
+}
+
+TEST(NoHarm, ATableThatIsReadTooFarDoesNotDisputeTheRowsOfASizedFunction) {
+  EXPECT_THAT(repaired_rules("x86_64", R"(
+    f:     lea table(%rip), %rax; movslq (%rax,%rdi,4), %rcx; add %rcx, %rax; jmp *%rax
+    first: ret
+           .globl g; .type g, %function
+    g:     push %rax
+    here:  inc %eax; jmp 1f
+    1:     pop %rax; ret
+           .size g, . - g
+           .section .rodata
+    table: .long first - table, here - table)",
+                             "here"),
+              ElementsAre("rsp+16 [cfa-8]"));
+}
+
 }  // namespace
 }  // namespace unspool::test
