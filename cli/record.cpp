@@ -42,7 +42,7 @@ RecordOptions checked(const Options& options) {
 std::string describe(const RecordReport& report) {
   const CopyCount& count = report.copies;
   if (count.samples() == 0) {
-    const bool is_explained = report.was_refused || report.lost > 0;
+    const bool is_explained = report.is_partial || report.lost > 0;
     return is_explained ? ""
                         : "Only processor time is sampled, and no thread ran for a whole period.\n";
   }
@@ -67,7 +67,12 @@ Exit run(const Options& options, const std::string& format) {
   StackWriter output(options.stacks.writing(format), StackSummary::Origin::live);
   if (output.takes_standard_output()) recording.command_output = STDERR_FILENO;
   const auto add = [&](const Stack& stack) { output.add(stack); };
-  const RecordReport report = record(recording, modules, {add, [&] { output.forget_places(); }});
+  const auto forget_places = [&] { output.forget_places(); };
+  const auto attached = [&](size_t threads) {
+    fmt::print(stderr, "Sampling {} of process {}; Ctrl-C stops\n", counted(threads, "thread"),
+               recording.pid);
+  };
+  const RecordReport report = record(recording, modules, {add, forget_places, attached});
   const std::string title =
       options.pid ? fmt::format("process {}", *options.pid) : options.command[0];
   finish_stacks(output, modules, title, {.lost = report.lost});

@@ -4,7 +4,7 @@
 #include <time.h>
 
 enum { DEPTH = 40, SHORTEST_GAP = 500, LONGEST_INTERRUPT = 200000 };
-static const long kNanoseconds = 3000000000;
+static const long kNanoseconds = 1000000000;
 
 static long now(void) {
   struct timespec time;

@@ -48,6 +48,8 @@ std::string StackSummary::advice_for(uwt_status end, Shortfall shortfall,
     case Shortfall::overwritten:
     case Shortfall::unknown: break;
   }
+  if (end == UWT_DEPTH_LIMIT && origin_ == Origin::live)
+    return "the stack has over 1,024 frames, and the rest is more than the 512 KiB that are copied";
   if (end == UWT_DEPTH_LIMIT) return "look for runaway recursion";
   if (end == UWT_NO_USER_STATE && origin_ == Origin::live)
     return "the thread had no user stack, as in the middle of exec or exit";

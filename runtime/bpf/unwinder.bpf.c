@@ -13,7 +13,7 @@ enum {
   LONGEST_BLIND_COPY = 128 << 10,
   MOST_MISSING_PAGES = 17,
   LARGEST_STACK = 8 << 20,
-  OTHER_STACK_COPY = 16 << 10,
+  SHORT_COPY = 16 << 10,
   DEEPEST_SWITCH = 2 << 10,  // from a frame pointer down to the return address of a switch
   MOST_LINKS = 64,
   RED_ZONE = 128,
@@ -131,7 +131,7 @@ __noinline int hand_over(void) {
   const uint64_t top = work->image.stack_top;
   const uint64_t last_sp = work->regs.values[UWT_SP];
   const bool is_too_deep = work->stack.end == UWT_DEPTH_LIMIT;
-  if (is_too_deep && top - last_sp - LONGEST_BLIND_COPY < LARGEST_STACK) return 0;
+  if (is_too_deep && top - last_sp - LONGEST_COPY < LARGEST_STACK) return 0;
 
   struct uwt_handover* handover = bpf_ringbuf_reserve(&copies, sizeof *handover, 0);
   if (!handover) return 0;
@@ -156,8 +156,11 @@ __noinline int hand_over(void) {
   // After a switch of stacks, as from a goroutine to C, frame pointers lead back to the other.
   copier->link = work->regs.values[UWT_FP];
   bpf_loop(MOST_LINKS, follow_frame_pointer, &copier, 0);
-  if (copier->link - sp >= size && is_readable(copier->link))
-    copy_pages(copier, copier->link - DEEPEST_SWITCH, copier->link + OTHER_STACK_COPY, 1);
+  if (copier->link - sp < size || !is_readable(copier->link)) return 0;
+  // Before any step has shown it to be a frame pointer, it is mostly just a pointer into the heap.
+  const bool is_frame = work->stack.depth > 1 || copier->link != work->regs.values[UWT_FP];
+  const uint64_t reach = is_frame ? LONGEST_BLIND_COPY : SHORT_COPY;
+  copy_pages(copier, copier->link - DEEPEST_SWITCH, copier->link + reach, 1);
   return 0;
 }
 

@@ -99,6 +99,71 @@ TEST_F(Live, NamesGeneratedCodeFromAMapThatGrowsOrComesAtExit) {
   }
 }
 
+// The smaller frame's rule finds, in the larger one, the return address that the smaller one left.
+TEST_F(Live, FollowsPluginsThatTakeTurnsAtOneAddress) {
+  write_file("plugin.c", R"(
+    #include <time.h>
+    __attribute__((noinline)) void NAME(void) {
+      volatile char frame[SIZE];
+      frame[0] = 0;
+      for (const clock_t end = clock() + 3000; clock() < end;) {
+        for (int i = 0; i < 20000; ++i) frame[0] += i;
+      }
+    }
+    int entry(void) { NAME(); return 1; })");
+  write_file("host.c", R"(
+    #include <dlfcn.h>
+    int main(void) {
+      for (int i = 0; i < 300; ++i) {
+        void* plugin = dlopen(i % 2 ? "./small.so" : "./large.so", RTLD_NOW);
+        ((int (*)(void))dlsym(plugin, "entry"))();
+        dlclose(plugin);
+      }
+    })");
+  must_run(
+      "gcc -O2 -shared -fPIC -DNAME=small -DSIZE=200 plugin.c -o small.so && "
+      "gcc -O2 -shared -fPIC -DNAME=large -DSIZE=900 plugin.c -o large.so && gcc host.c -o host");
+  const Unwound unwound = record("./host");
+  EXPECT_GE(unwound.share_at_root(), 0.95) << unwound.messages;
+  for (const std::string name : {"small", "large"}) {
+    EXPECT_GT(chains_through(unwound, name, name + ".so")[name + " entry: root"], 200);
+  }
+}
+
+TEST_F(Live, NamesNothingFalselyAfterTheKernelHasDroppedMappings) {
+  write_file("flood.c", R"(
+    #include <dlfcn.h>
+    #include <signal.h>
+    #include <sys/mman.h>
+    #include <time.h>
+    #include <unistd.h>
+    int main(void) {
+      void* plugin = dlopen("./old.so", RTLD_NOW);
+      kill(getppid(), SIGSTOP);
+      for (int i = 0; i < 40000; ++i)
+        munmap(mmap(0, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+      dlclose(plugin);
+      plugin = dlopen("./new.so", RTLD_NOW);
+      kill(getppid(), SIGCONT);
+      ((int (*)(int, clock_t))dlsym(plugin, "descend"))(1, clock() + CLOCKS_PER_SEC);
+    })");
+  build(target("x86_64"), "deep.c",
+        "-shared -fPIC -o old.so && cp old.so new.so && gcc flood.c -o flood");
+  const Unwound unwound = record("./flood");
+  EXPECT_THAT(chains_through(unwound, "descend", "new.so"), is_only("descend"));
+  EXPECT_THAT(unwound.messages, HasSubstr("dropped some changes of mappings"));
+}
+
+TEST_F(Live, OutlastsSigquitAndWaitsForTheCommandAfterAnError) {
+  EXPECT_EQ(run("env --default-signal=QUIT unspool record -o out -- sh -c 'kill -QUIT $PPID'").exit,
+            0);
+  EXPECT_EQ(
+      must_run(
+          "unspool record --format json -o /dev/full -- sh -c './live plain 600; touch ended'; "
+          "echo $?; ls ended"),
+      "2\nended\n");
+}
+
 TEST_F(Live, CrossesV8sFrames) {
   const Unwound unwound = record("node " + source_path("corpus/stacks/round_trips.js") + " 500");
   EXPECT_GE(unwound.share_at_root(), 0.98) << unwound.messages;
@@ -135,11 +200,11 @@ TEST_F(Live, AttachesToEveryThreadAndLeavesTheProcessAsItWas) {
     exec 3>in; read ready <out
     unspool record -p $pid --duration 0.3 --format folded -o first 3>&-
     grep -q 'worker;spin' first
-    env --default-signal=INT unspool record -p $pid -o second 3>&- & recorder=$!
-    attached() { until ls -l /proc/$recorder/fd | grep -q perf_event; do sleep 0.01; done; }
-    attached; kill -INT $recorder; wait $recorder; test -e second
-    unspool record -p $pid --format json 3>&- & recorder=$!
-    attached; sleep 0.1; exec 3>&-; wait $pid; wait $recorder)");
+    attached() { until grep -qs '^Sampling 2 threads' $1; do sleep 0.01; done; }
+    env --default-signal=INT unspool record -p $pid -o second 2>log2 3>&- & recorder=$!
+    attached log2; kill -INT $recorder; wait $recorder; test -e second
+    unspool record -p $pid --format json 2>log3 3>&- & recorder=$!
+    attached log3; exec 3>&-; wait $pid; wait $recorder)");
   for (const char* name : {"early", "late"}) {
     EXPECT_GT(unwound.count([&](const SeenStack& stack) {
       return stack.json.getString("thread_name") == name && stack.end == "root" &&
@@ -148,6 +213,15 @@ TEST_F(Live, AttachesToEveryThreadAndLeavesTheProcessAsItWas) {
               10)
         << name;
   }
+}
+
+TEST_F(Live, SaysWhatItHasMissed) {
+  EXPECT_THAT(stacks_from("unspool record -F 20 --format json -- sh -c 'for i in $(seq 80); do "
+                          "./live plain 20; done'")
+                  .messages,
+              HasSubstr("the samples cover only"));
+  EXPECT_THAT(run("mkfifo hold; unspool record -o out -- sh -c 'cat hold & exit'; echo >hold").err,
+              HasSubstr("left 1 process running"));
 }
 
 TEST_F(Live, SaysWhatIsWrongWithItsOptions) {
@@ -194,6 +268,13 @@ TEST_F(Live, SurvivesALargeProgramThatIsOverwrittenAndNeverUsesItsOldNames) {
                                       "spin in_rbx main _start: root"));
   }
   EXPECT_THAT(chains_through(unwound, "in_rbx", "p"), is_only("spin in_rbx main _start"));
+}
+
+TEST_F(Live, TellsApartBuildsThatDifferOnlyInNames) {
+  must_run("objcopy --redefine-sym spin=whirl live two");
+  const Unwound unwound = record("sh -c 'cp live p; ./p plain 300; cp two p; ./p plain 300'");
+  for (const std::string name : {"spin", "whirl"})
+    EXPECT_THAT(chains_through(unwound, name, "p"), is_only(name + " main _start"));
 }
 
 TEST_F(Live, SaysWhyASetuidProgramHasNoSamples) {

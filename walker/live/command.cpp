@@ -47,15 +47,15 @@ ChildCommand::ChildCommand(std::vector<std::string> arguments, int output)
   become(pointers, output, ends[1]);
 }
 
+// A child that was never started ends when its channel closes.
 ChildCommand::~ChildCommand() {
-  if (status()) return;
   channel_ = Descriptor();
-  kill(pid_, SIGTERM);
+  if (!status_) waitpid(pid_, nullptr, 0);
 }
 
 void ChildCommand::start() {
   running_child = pid_;
-  signals_.handle(SIGINT, SIG_IGN);
+  for (const int signal : {SIGINT, SIGQUIT, SIGPIPE}) signals_.handle(signal, SIG_IGN);
   for (const int signal : {SIGTERM, SIGHUP}) signals_.handle(signal, pass_on);
   // Ignoring this would lose the command's status. The child has its own copy of the setting.
   std::signal(SIGCHLD, SIG_DFL);

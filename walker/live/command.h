@@ -12,13 +12,13 @@
 
 namespace unspool {
 
-// While it runs, Ctrl-C is left to it, and SIGTERM and SIGHUP are passed on. A signal that
-// was ignored stays so, here and in the command.
+// While it runs, Ctrl-C and SIGQUIT are left to it, and SIGTERM and SIGHUP are passed on. A signal
+// that was ignored stays so, here and in the command.
 class ChildCommand {
  public:
   // The child waits for start(). Its standard output becomes `output`.
   ChildCommand(std::vector<std::string> arguments, int output);
-  ~ChildCommand();
+  ~ChildCommand();  // waits for it, so that an error leaves nothing running behind the prompt
 
   pid_t pid() const { return pid_; }
   void start();  // throws if the command cannot be run

@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kBatchSize = 128;
 constexpr size_t kModulesForFreeingPlaces = 256;
+constexpr uint64_t kSettlingNanoseconds = 10 * std::nano::den;
 constexpr uint64_t kSweepNanoseconds = std::nano::den / 4;
 
 // Some twenty times as long as it takes to read them.
@@ -78,6 +79,20 @@ void Finisher::end_program(uint32_t pid) {
   processes_.erase(pid);
 }
 
+// Until the kernel hears that a plug-in was swapped, it has the old one's rules. Those may well
+// find a return address that the old one left, and the sample is then lost for want of a copy. So
+// where this has happened lately, the kernel is given no rules.
+void Finisher::note_reuse(const perf::Event& event, const Mapped& mapped, const Module& module) {
+  const AddressSpace& space = spaces_.space(event.pid);
+  if (!space.overlaps(mapped.range)) return;
+  const Mapping* old = space.find(mapped.range.begin);
+  const bool is_same = module.is_anonymous()
+                           ? old == nullptr || old->module->is_anonymous()
+                           : old != nullptr && old->module == &module &&
+                                 old->origin == mapped.range.begin - mapped.file_offset;
+  if (!is_same) processes_[event.pid].reused[mapped.range] = event.time.value_or(0);
+}
+
 void Finisher::apply(const Change& change) {
   const perf::Event& event = change.owned.event;
   const auto* mapped = std::get_if<Mapped>(&event.body);
@@ -89,7 +104,9 @@ void Finisher::apply(const Change& change) {
     return live_modules_.add_jit_dump(event.pid, *change.names);
   if (changes_code && mapped == nullptr) end_program(event.pid);
   if (changes_code) processes_[event.pid].published.reset();
-  spaces_.apply(event, mapped != nullptr ? live_modules_.module_of(change) : nullptr);
+  Module* module = mapped != nullptr ? live_modules_.module_of(change) : nullptr;
+  if (module != nullptr) note_reuse(event, *mapped, *module);
+  spaces_.apply(event, module);
 
   if (!std::holds_alternative<perf::Exited>(event.body)) return;
   if (event.tid != event.pid) spaces_.forget_name(event.tid);
@@ -221,7 +238,10 @@ void Finisher::send(Pending& pending) {
 
 void Finisher::publish(uint32_t pid, Process& process) {
   if (process.image == 0 || process.published == publisher_.version()) return;
-  publisher_.publish(pid, process.image, *process.arch, spaces_.space(pid),
+  std::optional<AddressSpace> settled;
+  if (!process.reused.empty()) settled = spaces_.space(pid);
+  for (const auto& [range, time] : process.reused) settled->unmap(range);
+  publisher_.publish(pid, process.image, *process.arch, settled ? *settled : spaces_.space(pid),
                      walker_.has_layout(pid));
   process.published = publisher_.version();
 }
@@ -240,7 +260,11 @@ void Finisher::publish_all() {
 
 void Finisher::sweep(uint64_t time) {
   std::unordered_set<const Module*> mapped;
-  for (const auto& [pid, process] : processes_) {
+  for (auto& [pid, process] : processes_) {
+    const auto has_settled = [&](const auto& reuse) {
+      return reuse.second + kSettlingNanoseconds < time;
+    };
+    if (std::erase_if(process.reused, has_settled) > 0) process.published.reset();
     for (const Mapping& mapping : spaces_.space(pid).mappings()) mapped.insert(mapping.module);
   }
   freed_modules_ += live_modules_.sweep(mapped, time);
@@ -273,6 +297,13 @@ std::chrono::nanoseconds Finisher::play(std::span<const Round> rounds) {
   unwinder_.reclaim(std::min(time, last_sweep_));
   if (time - last_sweep_ > kSweepNanoseconds) sweep(time);
   return std::min(kLongestPause, kPauseForEachByteOfNames * static_cast<int64_t>(reread));
+}
+
+std::vector<std::string> Finisher::running() const {
+  std::vector<std::string> names;
+  for (const auto& [pid, process] : processes_) names.emplace_back(spaces_.name_of(pid));
+  std::ranges::sort(names);
+  return names;
 }
 
 void Finisher::finish() {

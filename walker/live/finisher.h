@@ -20,6 +20,9 @@ class Finisher {
   std::chrono::nanoseconds play(std::span<const Round> rounds);
   void finish();
 
+  // The names of the processes that have not ended.
+  std::vector<std::string> running() const;
+
   const CopyCount& copies() const { return copies_; }
   bool was_refused() const { return !unsampled_.empty(); }
 
@@ -28,6 +31,7 @@ class Finisher {
     const Arch* arch = nullptr;           // once it has been sampled
     uint64_t image = 0;                   // once a stack of it has been copied
     std::optional<uint64_t> published{};  // the Publisher's version, unless its mappings are newer
+    std::map<Range, uint64_t> reused{};   // where other code has taken the place of some, and when
   };
 
   // A sample of the batch, what its snapshots point into, and the best of their walks.
@@ -42,6 +46,7 @@ class Finisher {
   };
 
   void apply(const Change& change);
+  void note_reuse(const perf::Event& event, const Mapped& mapped, const Module& module);
   void end_program(uint32_t pid);
   const Arch& arch_of(uint32_t pid);
   void add_snapshots(Pending& pending, std::vector<Snapshot>& snapshots);

@@ -24,7 +24,9 @@ Row frame_record_row(const Arch& arch) {
 
 // cfa = g->m->curg->sched.sp + word. Only Go 1.18 to 1.20 need it, and they agree on the offsets.
 Lowered systemstack_rule(const Arch& arch, Register goroutine) {
-  constexpr int32_t kThread = 0x30, kCurrentGoroutine = 0xc0, kSavedSp = 0x38;
+  constexpr int32_t kThread = 0x30;
+  constexpr int32_t kCurrentGoroutine = 0xc0;
+  constexpr int32_t kSavedSp = 0x38;
   const std::array<uwt_move, 4> moves{{{kCfa, goroutine, 1, 0, kThread, 0},
                                        {kCfa, kCfa, 1, 0, kCurrentGoroutine, 0},
                                        {kCfa, kCfa, 1, 0, kSavedSp, arch.word_size},

@@ -1,7 +1,5 @@
 #include "walker/live/live_modules.h"
 
-#include <sys/stat.h>
-
 namespace unspool {
 namespace {
 
@@ -20,15 +18,13 @@ LiveModules::LiveModules(Modules& modules, Forget forget)
   options_.debug.open = map_watched;
 }
 
-std::array<LiveModules::Stamp, 2> LiveModules::stamps_of(const Entry& entry) {
-  const auto stamp_of = [&](const std::optional<ReachablePath>& file) {
-    struct stat status{};
-    if (!file || stat(file->path.c_str(), &status) != 0) return Stamp();
-    const WallTime written(std::chrono::seconds(status.st_mtim.tv_sec) +
-                           std::chrono::nanoseconds(status.st_mtim.tv_nsec));
-    return written + kLongestTick < entry.born ? Stamp() : Stamp(status.st_size, written);
+// Empty for a file that is missing, or that an earlier process with the same id has left.
+std::array<Stamp, 2> LiveModules::stamps_of(const Entry& entry) {
+  const auto own_stamp = [&](const std::optional<ReachablePath>& file) {
+    const std::optional<Stamp> stamp = file ? stamp_of(file->path) : std::nullopt;
+    return stamp && stamp->written + kLongestTick >= entry.born ? *stamp : Stamp();
   };
-  return {stamp_of(entry.perf_map), stamp_of(entry.dump)};
+  return {own_stamp(entry.perf_map), own_stamp(entry.dump)};
 }
 
 void LiveModules::open(Entry& entry) {

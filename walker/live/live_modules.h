@@ -35,13 +35,6 @@ class LiveModules {
   void finish();
 
  private:
-  // Of a file of names. Zeros if it is missing, or was left by an earlier process with the same id.
-  struct Stamp {
-    uint64_t size = 0;
-    WallTime written{};
-    bool operator==(const Stamp&) const = default;
-  };
-
   struct Entry {
     std::optional<Module> module{};  // is reopened in place, since address spaces point to it
     std::shared_ptr<MappedFile> file{};

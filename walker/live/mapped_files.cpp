@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "base/system.h"
+#include "walker/live/procfs.h"
 #include "walker/live/sampler.h"
 #include "walker/modules/modules.h"
 
@@ -128,10 +129,16 @@ std::shared_ptr<MappedFile> MappedFiles::find(const perf::Event& event, const Ma
   paths.push_back(fmt::format("/proc/{}/exe", event.pid));
   paths.push_back(wanted.path);
 
-  // Without a build id, only the time of writing tells the contents of one inode apart.
+  // Only the time of writing tells the contents of one inode apart, or builds that differ in names.
   std::optional<WallTime> written;
-  for (auto each = paths.begin(); mapped.inode && !written && each != paths.end(); ++each)
-    written = last_written(*each, *mapped.inode);
+  const bool may_change = mapped.inode || !is_of_system(wanted.path);
+  for (auto each = paths.begin(); may_change && !written && each != paths.end(); ++each) {
+    if (mapped.inode) {
+      written = last_written(*each, *mapped.inode);
+    } else if (const auto stamp = each->ends_with(wanted.path) ? stamp_of(*each) : std::nullopt) {
+      written = stamp->written;
+    }
+  }
   if (written > wanted.identity.mapped_by) written.reset();
 
   if (files_.size() >= prune_at_) {

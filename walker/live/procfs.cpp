@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/MemoryBuffer.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -85,6 +86,13 @@ std::string status_field(uint32_t pid, std::string_view name) {
 bool has_own_proc() {
   std::error_code ignored;
   return fs::read_symlink("/proc/self", ignored) == std::to_string(getpid());
+}
+
+std::optional<Stamp> stamp_of(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return Stamp(status.st_size, WallTime(std::chrono::seconds(status.st_mtim.tv_sec) +
+                                        std::chrono::nanoseconds(status.st_mtim.tv_nsec)));
 }
 
 std::optional<ReachablePath> reach(const std::string& root, const std::string& path) {

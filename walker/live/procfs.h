@@ -1,8 +1,9 @@
-// What /proc says of a running process.
+// What /proc says of a running process, and the ways to its files.
 #pragma once
 
 #include "base/system.h"
 #include "formats/process/perf_data.h"
+#include "walker/modules/identity.h"
 
 namespace unspool {
 
@@ -17,6 +18,14 @@ std::string status_field(uint32_t pid, std::string_view name);
 
 // False if /proc is that of another PID namespace, so that its numbers mean other processes.
 bool has_own_proc();
+
+// What changes when a file is written.
+struct Stamp {
+  uint64_t size = 0;
+  WallTime written{};
+  bool operator==(const Stamp&) const = default;
+};
+std::optional<Stamp> stamp_of(const std::string& path);
 
 // A path in a process's own file system, as this one can open it even after that has ended.
 struct ReachablePath {

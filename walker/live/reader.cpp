@@ -64,13 +64,21 @@ Round Reader::read(size_t room) {
 
 void Reader::add(BegunStack&& stack, Round& round, size_t room) {
   if (stack.end == UWT_OK) return;  // the kernel has counted it as lost
+  // At the very end of an exec, the registers are still those of the old program, whose stack is
+  // gone.
+  if (stack.generation == 0 && stack.handover && stack.copy.empty() && !stack.kernel_pcs.empty()) {
+    stack.handover.reset();
+    stack.end = UWT_NO_USER_STATE;
+  }
   const bool is_empty = stack.pcs.empty() && !stack.handover && stack.end != UWT_NO_USER_STATE;
-  if (is_empty || round.bytes + size_of(stack) > room) {
+  if (is_empty || stack.time < blind_until_ || round.bytes + size_of(stack) > room) {
     ++lost_;
     return;
   }
   if (has_lost_events_ && (!processes_.contains(stack.pid) || processes_[stack.pid].is_in_doubt)) {
     processes_[stack.pid].is_in_doubt = false;
+    // If it has ended by now, it is left with no code rather than the wrong code.
+    add({{stack.time, stack.pid, stack.pid, perf::Named{"", true}}, nullptr}, round);
     describe_process(stack.pid, stack.time,
                      [&](perf::OwnedEvent&& each) { add(std::move(each), round); });
   }
@@ -108,6 +116,7 @@ void Reader::add(perf::OwnedEvent&& owned, Round& round) {
 // Each process is described anew when it is next sampled, and those that have ended are dropped.
 void Reader::recover_from_loss(uint64_t time, Round& round) {
   has_lost_events_ = true;
+  blind_until_ = monotonic_nanoseconds();
   std::erase_if(processes_, [&](auto& each) {
     const uint32_t pid = each.first;
     if (kill(static_cast<pid_t>(pid), 0) == 0 || errno != ESRCH) return false;

@@ -79,6 +79,7 @@ class Reader {
   std::multimap<uint64_t, perf::OwnedEvent> events_;
   std::map<std::pair<uint64_t, uint32_t>, BegunStack> stacks_;  // by time and thread
   std::unordered_map<uint32_t, Process> processes_;
+  uint64_t blind_until_ = 0;  // events were lost before this, so nobody knows what was mapped
   uint64_t lost_ = 0;
   bool has_lost_events_ = false;
 };

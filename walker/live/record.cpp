@@ -102,10 +102,26 @@ std::string describe_failure(const std::string& command, int status) {
                            : fmt::format("{} was ended by signal {}", command, WTERMSIG(status));
 }
 
+// Each thread has a timer of its own, so what it runs after its last whole period is never sampled.
+void warn_of_missed_time(Modules& modules, uint64_t samples, uint64_t nanoseconds,
+                         uint64_t period) {
+  constexpr uint64_t kFewPeriods = 20;
+  constexpr uint64_t kShortestSurePeriod = 50'000;
+  const uint64_t periods = nanoseconds / period;
+  if (samples + kFewPeriods > periods || samples * 10 > periods * 9) return;
+  modules.warn(fmt::format(
+      "the samples cover only {}% of {:.2f} s of processor time, so shares are skewed: {}",
+      100 * samples / periods, Seconds(std::chrono::nanoseconds(nanoseconds)).count(),
+      period < kShortestSurePeriod
+          ? "the timer cannot keep up; lower -F"
+          : "threads and processes that run for about a period or less are missed; raise -F"));
+}
+
 // `start` sets the sampler going. The recording ends when `time_left` says that there is none.
 RecordReport sample(const RecordOptions& options, Modules& modules, RecordSink sink,
                     const Descriptor& process, FunctionRef<void(Sampler&, Reader&)> start,
                     FunctionRef<Seconds()> time_left) {
+  const uint64_t period = std::nano::den / options.frequency;
   allow_many_files();
   KernelNames kernel("");
   kernel.prepare({});
@@ -113,7 +129,7 @@ RecordReport sample(const RecordOptions& options, Modules& modules, RecordSink s
   Sampler sampler(options.frequency, unwinder.object().program_descriptor());
   const BusErrorGuard guard;
   Reader reader(unwinder, sampler);
-  Finisher finisher(unwinder, modules, kernel, std::nano::den / options.frequency, sink);
+  Finisher finisher(unwinder, modules, kernel, period, sink);
   Backlog backlog(finisher);
   // A short-lived process takes its files with it. This is for one thread, and needs no success.
   setpriority(PRIO_PROCESS, 0, kNiceness);
@@ -128,13 +144,24 @@ RecordReport sample(const RecordOptions& options, Modules& modules, RecordSink s
     sampler.wait(watched, std::chrono::ceil<std::chrono::milliseconds>(
                               std::min<Seconds>(left, is_busy ? kBusyWait : kQuietWait)));
   }
-  sampler.stop();
+  const uint64_t nanoseconds = sampler.stop();
   backlog.add(reader.read(backlog.room()));
   backlog.finish();
+  const std::vector<std::string> running = finisher.running();
+  const bool has_orphans = !options.command.empty() && !running.empty();
+  if (has_orphans) {
+    modules.warn(
+        fmt::format("the recording ended with the command, which left {} running, such as {}",
+                    running.size() == 1 ? "1 process" : fmt::format("{} processes", running.size()),
+                    running[0]));
+  }
   finisher.finish();
+  warn_of_missed_time(modules, finisher.copies().samples() + reader.lost_samples(), nanoseconds,
+                      period);
   if (reader.has_lost_events())
-    modules.warn("the kernel dropped some changes of mappings, so some stacks may be short");
-  return {reader.lost_samples(), finisher.copies(), finisher.was_refused()};
+    modules.warn(
+        "the kernel dropped some changes of mappings, so the samples of that time count as lost");
+  return {reader.lost_samples(), finisher.copies(), finisher.was_refused() || has_orphans};
 }
 
 RecordReport record_command(const RecordOptions& options, Modules& modules, RecordSink sink) {
@@ -158,11 +185,11 @@ RecordReport record_process(const RecordOptions& options, Modules& modules, Reco
   if (std::cmp_equal(options.pid, getpid())) fail("cannot attach to itself");
   const Descriptor process = open_process(options.pid);
   SignalScope signals;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP})
+  for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP})
     signals.handle(signal, [](int) { was_interrupted = true; });
   Clock::time_point began;
   const auto start = [&](Sampler& sampler, Reader& /*reader*/) {
-    sampler.attach(options.pid);
+    sink.attached(sampler.attach(options.pid));
     began = Clock::now();
   };
   return sample(options, modules, sink, process, start, [&] {

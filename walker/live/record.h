@@ -40,13 +40,14 @@ class CopyCount {
 struct RecordReport {
   uint64_t lost;
   CopyCount copies;
-  bool was_refused;  // the kernel would not sample some program
+  bool is_partial;  // a warning says that some program was not sampled, or not to its end
 };
 
-// Both are called on another thread.
+// The first two are called on another thread.
 struct RecordSink {
   StackSink add;
   FunctionRef<void()> forget_places;  // those of the stacks so far are about to be freed
+  FunctionRef<void(size_t threads)> attached;
 };
 
 // Returns when the command or the process ends, the time is up, or a signal says to stop.

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <climits>
 #include <set>
 
 #include "loader/kernel_unwinder.h"
@@ -17,6 +18,7 @@ namespace {
 
 // The most that the kernel locks for each CPU without asking for a privilege.
 constexpr size_t kBufferSize = 512 << 10;
+constexpr size_t kLongestRecord = PATH_MAX + 256;
 
 std::shared_ptr<perf_event_mmap_page> map_buffer(int event) {
   const size_t size = getpagesize() + kBufferSize;
@@ -53,6 +55,12 @@ bool Sampler::open_events(uint32_t tid) {
           "below 3",
           tid);
     }
+    if (event < 0 && errno == EMFILE) {
+      fail(
+          "each thread needs an open file for each of {} CPUs, and {} were allowed; raise `ulimit "
+          "-n`",
+          libbpf_num_possible_cpus(), events_.size());
+    }
     check_system_call(event, "open a perf event");
     events_.emplace_back(event);
     check_system_call(ioctl(event, PERF_EVENT_IOC_SET_BPF, program_), "attach the unwinder");
@@ -75,7 +83,7 @@ void Sampler::start_at_exec(uint32_t pid) {
 
 // Threads may be starting meanwhile. One whose parent has events inherits them, as its fork event
 // tells. Any other is found in the next round, so this ends once all the parents have theirs.
-void Sampler::attach(uint32_t pid) {
+size_t Sampler::attach(uint32_t pid) {
   const uint64_t began = monotonic_nanoseconds();
   std::set<uint32_t> covered;
   for (size_t before = SIZE_MAX; std::exchange(before, events_.size()) != events_.size();) {
@@ -95,10 +103,16 @@ void Sampler::attach(uint32_t pid) {
   if (unread_.size() == undescribed) {
     fail("cannot read /proc/{}/maps: it is a kernel thread, or needs root or CAP_SYS_PTRACE", pid);
   }
+  return covered.size();
 }
 
-void Sampler::stop() {
+uint64_t Sampler::stop() {
+  uint64_t total = 0;
   for (const Descriptor& event : events_) ioctl(event.get(), PERF_EVENT_IOC_DISABLE, 0);
+  for (const Descriptor& event : events_) {
+    if (uint64_t count = 0; ::read(event.get(), &count, sizeof count) > 0) total += count;
+  }
+  return total;
 }
 
 void Sampler::wait(std::span<const int> others, std::chrono::milliseconds limit) {
@@ -122,15 +136,21 @@ void Sampler::collect() {
       const Bytes rest = ring.subspan(at % kBufferSize);
       copy->insert(copy->end(), rest.begin(), rest.begin() + std::min(rest.size(), head - at));
     }
+    // The kernel tells of a loss only with its next record, which may never come.
+    const bool was_full =
+        std::atomic_ref(page.data_head).load() - page.data_tail > kBufferSize - kLongestRecord;
     std::atomic_ref(page.data_tail).store(head, std::memory_order_release);
+    std::optional<uint64_t> last_time;
     for (ByteReader reader(*copy); !reader.done();) {
       const Bytes record = reader.bytes(ByteReader(reader).read<perf_event_header>().size);
       perf::Event event = perf::decode(attr_, record);
       // After the header come the process, its parent and the thread.
       if (std::holds_alternative<perf::Exited>(event.body))
         event.tid = ByteReader(record, sizeof(perf_event_header) + 2 * sizeof(uint32_t)).u32();
-      unread_.push_back({event, copy});
+      if (event.time) last_time = event.time;
+      if (!std::holds_alternative<perf::Lost>(event.body)) unread_.push_back({event, copy});
     }
+    if (was_full) unread_.push_back({{last_time, 0, 0, perf::Lost{0}}, nullptr});
   }
 }
 

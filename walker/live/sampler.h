@@ -14,14 +14,16 @@ class Sampler {
 
   // Each throws, with the reason, if it may not.
   void start_at_exec(uint32_t pid);
-  void attach(uint32_t pid);  // to every thread; read() then begins by describing the process
+  size_t attach(uint32_t pid);  // returns its threads; read() then begins by describing it
 
-  void stop();
+  // Returns the nanoseconds of processor time that the timers have seen.
+  uint64_t stop();
 
   // Returns when a buffer is filling up, one of `others` can be read, or after `limit`.
   void wait(std::span<const int> others, std::chrono::milliseconds limit);
 
-  // Mappings, forks, execs and exits, in order of time only within each CPU.
+  // Mappings, forks, execs and exits, in order of time only within each CPU. A perf::Lost says
+  // that some may be missing from its time until now.
   void read(perf::EventSink sink);
 
  private:
