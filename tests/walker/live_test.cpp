@@ -47,29 +47,18 @@ class Live : public testing::Test {
   }
 };
 
-struct Lesson {
-  const char* kind;
-  const char* function;
-  const char* chain;
-  friend std::ostream& operator<<(std::ostream& out, const Lesson& each) {
-    return out << each.kind;
+TEST_F(Live, EveryStackIsRightAndTheKernelLearnsToFinishIt) {
+  for (const auto& [kind, function, chain] : {std::tuple("rbx", "spin", "spin in_rbx main _start"),
+                                              {"rax", "count", "count in_rax main _start"},
+                                              {"null", "null_caller", "null_caller main _start"},
+                                              {"fiber", "spin", "spin fiber"},
+                                              {"untouched", "spin", "spin untouched"}}) {
+    SCOPED_TRACE(kind);
+    const Unwound unwound = record(fmt::format("./live {} 1000", kind));
+    EXPECT_THAT(chains_through(unwound, function), is_only(chain));
+    EXPECT_GT(copies(unwound), 0);
+    EXPECT_LT(copies(unwound), unwound.stacks.size() * 3 / 4);
   }
-};
-
-class Taught : public Live, public testing::WithParamInterface<Lesson> {};
-INSTANTIATE_TEST_SUITE_P(All, Taught,
-                         testing::Values(Lesson{"rbx", "spin", "spin in_rbx main _start"},
-                                         Lesson{"rax", "count", "count in_rax main _start"},
-                                         Lesson{"null", "null_caller", "null_caller main _start"},
-                                         Lesson{"fiber", "spin", "spin fiber"},
-                                         Lesson{"untouched", "spin", "spin untouched"}),
-                         testing::PrintToStringParamName());
-
-TEST_P(Taught, EveryStackIsRightAndTheKernelLearnsToFinishIt) {
-  const Unwound unwound = record(fmt::format("./live {} 1000", GetParam().kind));
-  EXPECT_THAT(chains_through(unwound, GetParam().function), is_only(GetParam().chain));
-  EXPECT_GT(copies(unwound), 0);
-  EXPECT_LT(copies(unwound), unwound.stacks.size() * 3 / 4);
 }
 
 TEST_F(Live, TheHostGoesOnBeyondTheKernelsDepth) {

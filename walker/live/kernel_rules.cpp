@@ -22,15 +22,21 @@ Row frame_record_row(const Arch& arch) {
   return row;
 }
 
-// cfa = g->m->curg->sched.sp + word. Only Go 1.18 to 1.20 need it, and they agree on the offsets.
-Lowered systemstack_rule(const Arch& arch, Register goroutine) {
+// By way of g->m->curg->sched, where systemstack saves its own SP, and morestack its caller's SP
+// and PC. Only Go 1.18 to 1.20 are left so, and they agree on the offsets.
+Lowered scheduler_rule(const Arch& arch, Register goroutine, bool has_saved_caller) {
   constexpr int32_t kThread = 0x30;
   constexpr int32_t kCurrentGoroutine = 0xc0;
   constexpr int32_t kSavedSp = 0x38;
-  const std::array<uwt_move, 4> moves{{{kCfa, goroutine, 1, 0, kThread, 0},
-                                       {kCfa, kCfa, 1, 0, kCurrentGoroutine, 0},
-                                       {kCfa, kCfa, 1, 0, kSavedSp, arch.word_size},
-                                       {kPc, kCfa, 1, 0, -arch.word_size, 0}}};
+  constexpr int32_t kSavedPc = 0x40;
+  std::array<uwt_move, 4> moves{{{kCfa, goroutine, 1, 0, kThread, 0},
+                                 {kCfa, kCfa, 1, 0, kCurrentGoroutine, 0},
+                                 {kCfa, kCfa, 1, 0, kSavedSp, arch.word_size},
+                                 {kPc, kCfa, 1, 0, -arch.word_size, 0}}};
+  if (has_saved_caller) {
+    moves[2] = {kPc, kCfa, 1, 0, kSavedPc, 0};
+    moves[3] = {kCfa, kCfa, 1, 0, kSavedSp, 0};
+  }
   Lowered rule{};
   rule.opcode.command = UWT_BY_MOVES;
   rule.opcode.kept = (RegisterSet::of(kSp) | RegisterSet::of(kFp)).bits();
@@ -62,8 +68,9 @@ std::optional<Lowered> go_switch_rule(const Arch& arch, const GoInstruction& her
                                       std::optional<int64_t> offset) {
   const std::optional<Register> goroutine = goroutine_register(arch);
   if (!goroutine) return std::nullopt;
-  if (here.depth == 0 && after_call && here.function == "runtime.systemstack")
-    return systemstack_rule(arch, *goroutine);
+  const bool grows_stack = here.function == "runtime.morestack";
+  if (here.depth == 0 && after_call && (grows_stack || here.function == "runtime.systemstack"))
+    return scheduler_rule(arch, *goroutine, grows_stack);
   Row row = frame_record_row(arch);
   if (!offset || (here.depth > 0 && row.cfa.offset != offset)) return std::nullopt;
   row.cfa = Location::value(kFp, *offset);

@@ -13,10 +13,10 @@ namespace {
 
 // How the rule recovers a register, as a move to compare. It is all zeros if the rule does not.
 std::string move_to(unsigned target, const Rule& rule) {
-  std::array<uwt_move, UWT_MAX_MOVES> moves{};
-  const auto end = moves.begin() + uwt_moves_of(rule.table, rule.opcode, moves.data());
-  const auto found = std::ranges::find(moves.begin(), end, target, &uwt_move::target);
-  return std::string(as_text(bytes_of(std::array{found == end ? uwt_move() : *found})));
+  std::array<uwt_move, UWT_MAX_MOVES> all{};
+  const std::span moves(all.data(), uwt_moves_of(rule.table, rule.opcode, all.data()));
+  const auto found = std::ranges::find(moves, target, &uwt_move::target);
+  return std::string(as_text(bytes_of(std::array{found == moves.end() ? uwt_move() : *found})));
 }
 
 class Retrace {
