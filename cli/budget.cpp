@@ -1,7 +1,10 @@
 #include "report/budget/budget.h"
 
+#include <unistd.h>
+
 #include "cli/inputs.h"
 #include "cli/output.h"
+#include "formats/bpf/btf.h"
 
 namespace unspool::cli {
 namespace {
@@ -11,6 +14,7 @@ struct Options {
   std::vector<std::string> profiles;
   std::vector<std::string> programs;
   std::string against;
+  std::string btf;
   std::string kernel{known_kernels().front().version};
   bool measure = false;
   Limits limits;
@@ -46,8 +50,8 @@ Outcome budget_table(const Options& options, const Kernel& kernel, const File& f
 }
 
 Outcome budget_programs(const Options& options, const Kernel& kernel, const File& file,
-                        const BpfObject* old, bool json) {
-  const BpfObject object = read_bpf_object(file);
+                        const btf* types, const BpfObject* old, bool json) {
+  const BpfObject object = read_bpf_object(file, types);
   Outcome outcome;
   for (const BpfProgram& program : object.programs) {
     ProgramBudget budget = budget_for(object, program, kernel, old);
@@ -67,8 +71,18 @@ Outcome budget_programs(const Options& options, const Kernel& kernel, const File
   return outcome;
 }
 
+// The running kernel's types say nothing certain about another series.
+Btf kernel_types(const Options& options, const Kernel& kernel) {
+  constexpr const char* kRunning = "/sys/kernel/btf/vmlinux";
+  if (!options.btf.empty())
+    return in_context(options.btf, [&] { return read_kernel_types(options.btf); });
+  if (!running_kernel_release().starts_with(kernel.version + ".") || access(kRunning, R_OK) != 0)
+    return nullptr;
+  return in_context(kRunning, [&] { return read_kernel_types(kRunning); });
+}
+
 Exit run(const Options& options, bool json) {
-  const Kernel& kernel = find_kernel(options.kernel);
+  const Kernel kernel = find_kernel(options.kernel);
   if (options.inputs.empty() == options.programs.empty()) {
     fail("budget needs either an INPUT or --program FILE.bpf.o");
   }
@@ -78,6 +92,7 @@ Exit run(const Options& options, bool json) {
   }
   if (options.programs.empty()) {
     if (!options.against.empty()) fail("--against needs --program");
+    if (!options.btf.empty()) fail("--btf needs --program");
     return for_each_input(options.inputs, [&](const File& file) {
       return budget_table(options, kernel, file, json);
     });
@@ -85,12 +100,14 @@ Exit run(const Options& options, bool json) {
   if (options.limits.any() || !options.profiles.empty()) {
     fail("profiles and limits on tables apply to an INPUT, not to --program");
   }
+  const Btf types = kernel_types(options, kernel);
   std::optional<BpfObject> old;
   if (!options.against.empty()) {
-    old = in_context(options.against, [&] { return read_bpf_object(map_file(options.against)); });
+    old = in_context(options.against,
+                     [&] { return read_bpf_object(map_file(options.against), types.get()); });
   }
   return for_each_input(options.programs, [&](const File& file) {
-    return budget_programs(options, kernel, file, old ? &*old : nullptr, json);
+    return budget_programs(options, kernel, file, types.get(), old ? &*old : nullptr, json);
   });
 }
 
@@ -114,6 +131,8 @@ Command budget_command() {
               {"--against", &options->against, "Show what changed since this object", "OLD.bpf.o"},
               {"--kernel", &options->kernel,
                "The verifier to model; the default is " + options->kernel, "VERSION"},
+              {"--btf", &options->btf, "That kernel's types, for the questions that a program asks",
+               "FILE"},
               {"--measure", &options->measure, "Also load into the running kernel; needs root"},
               {"--max-bytes", &options->limits.max_bytes, "Fail if the table takes more map memory",
                "N"},

@@ -3,6 +3,7 @@
 //   loaded OBJECT PROGRAM VERDICT PROCESSED
 //
 // It is the first process of a virtual machine, where the kernel passes it the arguments.
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +28,17 @@ static const char* verdict_in_log(void) {
   return "other";
 }
 
+// Gives each map of maps that has no template an array of words.
+static void supply_inner_maps(struct bpf_object* object) {
+  struct bpf_map* map;
+  bpf_object__for_each_map(map, object) {
+    const enum bpf_map_type type = bpf_map__type(map);
+    if (type != BPF_MAP_TYPE_ARRAY_OF_MAPS && type != BPF_MAP_TYPE_HASH_OF_MAPS) continue;
+    if (bpf_map__inner_map(map)) continue;
+    bpf_map__set_inner_map_fd(map, bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, 4, 8, 1, NULL));
+  }
+}
+
 // Returns 0 if the object has no program with that index.
 static int load(const char* path, int wanted) {
   enum { STATISTICS_ONLY = 4 };
@@ -39,6 +51,7 @@ static int load(const char* path, int wanted) {
     if (wanted-- == 0) chosen = program;
   }
   if (chosen) {
+    supply_inner_maps(object);
     log_text[0] = '\0';
     bpf_program__set_log_buf(chosen, log_text, sizeof log_text);
     bpf_program__set_log_level(chosen, STATISTICS_ONLY);

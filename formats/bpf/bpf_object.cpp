@@ -3,9 +3,8 @@
 #include <llvm/DebugInfo/BTF/BTFParser.h>
 #include <llvm/Object/ObjectFile.h>
 
-#include <map>
-
 #include "formats/bpf/btf.h"
+#include "formats/bpf/imports.h"
 #include "formats/bpf/libbpf.h"
 #include "formats/elf/elf_file.h"
 #include "formats/elf/elf_llvm.h"
@@ -23,10 +22,11 @@ using Place = std::pair<uint32_t /*section*/, uint64_t /*byte offset*/>;
 
 class Linker {
  public:
-  Linker(Bytes bytes, const bpf_object* library, BpfObject& object)
+  Linker(Bytes bytes, const bpf_object* library, const btf* kernel_types, BpfObject& object)
       : elf_(parse_elf<Layout>(bytes)),
         sections_(value_or_fail(elf_.sections())),
         types_(bpf_object__btf(library)),
+        kernel_types_(kernel_types),
         object_(object) {
     const auto* table =
         llvm::find_if(sections_, [](auto& each) { return each.sh_type == SHT_SYMTAB; });
@@ -106,10 +106,10 @@ class Linker {
       line = fmt::format("{}:{}", path.substr(path.rfind('/') + 1).str(), info->getLine());
     }
     program_.lines.push_back(line);
-    // Another offset for a field changes no path, but another size or its absence would.
-    const auto* relocation = notes_.findFieldReloc(address);
-    if (relocation != nullptr && relocation->RelocKind != llvm::BTF::FIELD_BYTE_OFFSET) {
-      program_.unresolved = "it asks about the kernel's types (CO-RE)";
+    if (const auto* question = notes_.findFieldReloc(address)) {
+      program_.imports[program_.instructions.size()] = import_answer(
+          types_, kernel_types_,
+          {question->RelocKind, question->TypeID, notes_.findString(question->OffsetNameOff)});
     }
   }
 
@@ -124,7 +124,7 @@ class Linker {
     if (relocation->second >= symbols_.size()) fail("a relocation names no symbol");
     const Layout::Sym& symbol = symbols_[relocation->second];
     if (symbol.isUndefined()) {
-      program_.unresolved = fmt::format("it uses {}, which the kernel provides", name_of(symbol));
+      refer_to_kernel(index, symbol);
     } else if (calls_function(insn)) {
       refer_to_function(index, {symbol.st_shndx, symbol.st_value + (insn.imm + 1LL) * 8});
     } else if (!is_wide(insn)) {
@@ -134,6 +134,17 @@ class Linker {
       program_.instructions[index].src_reg = BPF_PSEUDO_FUNC;
     } else {
       refer_to_data(&program_.instructions[index], symbol);
+    }
+  }
+
+  void refer_to_kernel(uint32_t index, const Layout::Sym& symbol) {
+    bpf_insn& insn = program_.instructions[index];
+    if (calls_function(insn)) {
+      insn.src_reg = BPF_PSEUDO_KFUNC_CALL;
+      program_.imports[index] = import_function(types_, name_of(symbol));
+    } else {
+      program_.imports[index] =
+          import_symbol(types_, kernel_types_, name_of(symbol), symbol.getBinding() == STB_WEAK);
     }
   }
 
@@ -174,6 +185,7 @@ class Linker {
   std::map<Place, uint32_t> relocations_;
   llvm::BTFParser notes_;
   const btf* types_;
+  const btf* kernel_types_;
   BpfObject& object_;
 
   BpfProgram program_{};
@@ -199,9 +211,8 @@ std::vector<uint8_t> with_global_programs(Bytes bytes) {
 // What libbpf takes on trust.
 void validate(Bytes bytes) {
   const auto elf = parse_elf<Layout>(bytes);
+  read_btf_section(bytes);
   for (const Layout::Shdr& section : value_or_fail(elf.sections())) {
-    if (value_or_fail(elf.getSectionName(section)) == ".BTF")
-      validate_btf(bytes_of(value_or_fail(elf.getSectionContents(section))));
     if (section.sh_type != SHT_SYMTAB) continue;
     for (const Layout::Sym& symbol : value_or_fail(elf.symbols(&section))) {
       if (symbol.getType() == STT_FUNC && symbol.st_size > bytes.size())
@@ -221,6 +232,11 @@ const BpfFunction& BpfProgram::function_at(uint32_t index) const {
   return std::ranges::upper_bound(functions, index, {}, &BpfFunction::start)[-1];
 }
 
+const BpfImport* BpfProgram::import_at(uint32_t index) const {
+  const auto found = imports.find(index);
+  return found == imports.end() ? nullptr : &found->second;
+}
+
 uint32_t BpfObject::map_index(std::string_view name) const {
   const auto found = std::ranges::find(maps, name, &BpfMap::name);
   if (found == maps.end()) fail("no map is named {}", name);
@@ -233,7 +249,7 @@ const BpfProgram& BpfObject::program(std::string_view name) const {
   return *found;
 }
 
-BpfObject read_bpf_object(const File& file) {
+BpfObject read_bpf_object(const File& file, const btf* kernel_types) {
   if (!has_elf_magic(file.bytes) || parse_elf<Layout>(file.bytes).getHeader().e_machine != EM_BPF) {
     fail("not an eBPF object; build one with clang --target=bpf -O2 -g -c");
   }
@@ -245,12 +261,15 @@ BpfObject read_bpf_object(const File& file) {
   bpf_object__for_each_map(map, library.get()) {
     if (bpf_map__is_internal(map)) continue;
     object.maps.push_back(describe_map(map));
-    if (const bpf_map* inner = bpf_map__inner_map(map)) {
-      object.maps.back().inner = object.maps.size();
-      object.maps.push_back(describe_map(inner));
-    }
+    const bpf_map_type type = bpf_map__type(map);
+    if (type != BPF_MAP_TYPE_ARRAY_OF_MAPS && type != BPF_MAP_TYPE_HASH_OF_MAPS) continue;
+    // The loader may supply the template. Only the stack slot that a key starts in then counts.
+    const bpf_map* inner = bpf_map__inner_map(map);
+    object.maps.back().inner = object.maps.size();
+    object.maps.push_back(inner != nullptr ? describe_map(inner)
+                                           : BpfMap{"", BPF_MAP_TYPE_UNSPEC, 1, 1, 1});
   }
-  Linker linker(file.bytes, library.get(), object);
+  Linker linker(file.bytes, library.get(), kernel_types, object);
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, library.get())
       object.programs.push_back(linker.link(program));

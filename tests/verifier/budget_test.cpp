@@ -76,6 +76,78 @@ TEST(BudgetProgram, WhatTheModelCannotFollowHasNoVerdict) {
   EXPECT_THAT(text_at(result, "reason"), HasSubstr("helper 9999"));
 }
 
+// A program whose loop takes four instructions for each of `turns`, a question about the kernel.
+void build_asking(const std::string& turns) {
+  build_object("asks", fmt::format(R"(#include <bpf/bpf_core_read.h>
+    struct gadget___mine {{ int old; short bits : 3; }} __attribute__((preserve_access_index));
+    enum colour {{ RED, BLUE }};
+    extern bool CONFIG_GADGETS __kconfig __weak;
+    extern void polish(void) __ksym __weak;
+    PROGRAM(asks) {{
+      const struct gadget___mine* gadget = 0;
+      asm volatile("r1 = 0; 1: r1 += 1; r2 = r1; r2 = r1; if r1 < %0 goto 1b"
+                   : : "r"((uint64_t)({})) : "r1", "r2");
+      return 0;
+    }})",
+                                   turns));
+}
+
+TEST(BudgetProgram, TheKernelsTypesAnswerQuestions) {
+  build_object("kernel", R"(struct gadget { char pad[90]; struct { int bits : 5; }; } gadget;
+                            enum colour { GREEN, BLUE = 70 } colour;)");
+  must_run(UNSPOOL_LLVM_TOOLS "/llvm-objcopy --dump-section .BTF=kernel.btf kernel.o");
+  for (const auto& [question, answer] :
+       {std::pair("bpf_core_type_size(struct gadget___mine)", 96),
+        {"bpf_core_type_exists(struct gadget___mine)", 1},
+        {"bpf_core_field_exists(gadget->old)", 0},
+        {"__builtin_preserve_field_info(gadget->bits, BPF_FIELD_BYTE_SIZE)", 4},
+        {"__builtin_preserve_field_info(gadget->bits, BPF_FIELD_RSHIFT_U64)", 59},
+        {"bpf_core_enum_value_exists(enum colour, RED)", 0},
+        {"bpf_core_enum_value(enum colour, BLUE)", 70}}) {
+    build_asking(fmt::format("100 * {}", question));
+    for (const char* types : {"kernel.o", "kernel.btf"}) {
+      const auto result = budget(fmt::format("--program asks.o --btf {}", types)).second;
+      EXPECT_EQ(static_cast<int>(number_at(result, "processed_insns")) / 400, answer) << question;
+    }
+  }
+}
+
+TEST(BudgetProgram, AnOpenQuestionIsJudgedByItsWorstAnswer) {
+  build_object("kernel", "int unrelated;");
+  for (const auto& [question, supposition] :
+       {std::pair("!bpf_core_field_exists(gadget->old)", "without gadget___mine.old"),
+        {"CONFIG_GADGETS && !polish", "with CONFIG_GADGETS and without polish"}}) {
+    build_asking(fmt::format("{} ? 260000 : 1", question));
+    const auto [exit, result] = budget("--program asks.o --btf kernel.o --kernel 6.12");
+    EXPECT_EQ(exit, 1);
+    EXPECT_EQ(result.getBoolean("fits"), false);
+    EXPECT_THAT(text_at(result, "reason"), HasSubstr(supposition));
+  }
+  build_asking("bpf_core_type_size(struct gadget___mine)");
+  const auto [exit, result] = budget("--program asks.o --btf kernel.o");
+  EXPECT_EQ(exit, 2);
+  EXPECT_THAT(text_at(result, "reason"), HasSubstr("--btf"));
+}
+
+TEST(BudgetProgram, BetweenTwoModelsAVerdictNeedsBoth) {
+  build_object("small", counting_to(100));
+  const auto [exit, agreed] = budget("--program small.o --kernel 6.8.0-45-generic");
+  EXPECT_EQ(exit, 0);
+  EXPECT_EQ(text_at(agreed, "kernel"), "6.8");
+
+  // Only 6.1 rounds these frames up past the limit.
+  build_object("rounded", R"(
+    __attribute__((noinline)) static int inner(int i) { volatile char a[260]; asm("" : : "r"(a)); return a[0] = i; }
+    PROGRAM(outer) { volatile char a[232]; asm("" : : "r"(a));
+                     return (a[0] = context->pc) + inner(context->sp); })");
+  EXPECT_EQ(budget("--program rounded.o --kernel 6.1").second.getBoolean("fits"), false);
+  EXPECT_EQ(budget("--program rounded.o --kernel 6.12").second.getBoolean("fits"), true);
+  const auto [split_exit, split] = budget("--program rounded.o --kernel 6.6");
+  EXPECT_EQ(split_exit, 1);
+  EXPECT_TRUE(split.get("fits")->getAsNull());
+  EXPECT_THAT(text_at(split, "reason"), HasSubstr("disagree: on Linux 6.1,"));
+}
+
 TEST(BudgetProgram, AProgramCanBeAStaticFunction) {
   build_object("local", "static " + counting_to(100));
   EXPECT_GT(number_at(budget("--program local.o").second, "processed_insns"), 400);
@@ -89,7 +161,12 @@ TEST(BudgetProgram, BadUsageAndBadInputSayWhy) {
         {"--program cut.o", "cut.o: "},
         {"--program good.c", "not an eBPF object"},
         {"--program good.o --against cut.o", "cut.o: "},
-        {"--program good.o --kernel 6.10", "choose from 6.1, 6.12"},
+        {"--program good.o --kernel 6.13", "choose from 6.1 to 6.12"},
+        {"--program good.o --kernel 5.15", "choose from 6.1 to 6.12"},
+        {"--program good.o --kernel 6.1x", "choose from 6.1 to 6.12"},
+        {"--program good.o --btf good.c", "good.c: neither BTF nor an ELF file"},
+        {"--program good.o --btf absent", "absent: No such file"},
+        {"good.o --btf good.o", "--btf needs --program"},
         {"--program good.o --max-bytes 1", "apply to an INPUT"}}) {
     const Ran ran = run(fmt::format("unspool budget {}", arguments));
     EXPECT_EQ(ran.exit, 2) << arguments;

@@ -41,8 +41,9 @@ double expect_agreement(const Kernel& kernel, const std::string& directory, cons
   return error;
 }
 
-void expect_records_to_hold(const std::string& set, size_t at_least) {
-  for (const Kernel& kernel : known_kernels()) {
+void expect_records_to_hold(const std::string& set, size_t at_least,
+                            std::span<const Kernel> kernels = known_kernels()) {
+  for (const Kernel& kernel : kernels) {
     const std::vector<Record> records = parse_records(
         read_file(source_path(fmt::format("corpus/bpf/{}/linux-{}.txt", set, kernel.version))));
     EXPECT_GE(records.size(), at_least);
@@ -62,6 +63,10 @@ TEST(Calibration, ProgramsThatTheModelWasDevelopedWith) {
 }
 
 TEST(Calibration, ProgramsWrittenAfterTheModel) { expect_records_to_hold("held-out", 10); }
+
+TEST(Calibration, ProgramsThatNeedARecentKernel) {
+  expect_records_to_hold("recent", 6, known_kernels().last(1));
+}
 
 // The oldest of those that scripts/install-deps has unpacked, and its image.
 std::pair<const Kernel&, std::string> installed_kernel() {

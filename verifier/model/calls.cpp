@@ -1,4 +1,4 @@
-// Calls to helpers, functions and callbacks.
+// Calls to helpers, kfuncs, functions and callbacks.
 #include "verifier/model/helpers.h"
 #include "verifier/model/machine.h"
 
@@ -97,41 +97,120 @@ Value use_helper(Machine& machine, Path& path, const Helper& helper) {
     case Helper::Result::map_value: return look_up(machine, map);
     case Helper::Result::memory: return nullable(machine, Type::memory, size.number.low.u.max);
     case Helper::Result::kernel_object: return Value::pointer(Type::kernel_object);
+    case Helper::Result::kernel_object_or_null: return nullable(machine, Type::kernel_object, 0);
     case Helper::Result::length:
       return Value::scalar(Scalar{{}, {{}, {kLowestError, size.number.whole.s.max}}, {}}.tighten());
     default: return Value::scalar();
   }
 }
 
-void enter_callback(Path& path) {
-  const Value callback = path.read(BPF_REG_2);
-  const Place context = path.place_of(BPF_REG_3);
-  if (callback.type != Type::function) fail("it passes bpf_loop something that is not a function");
-  push_frame(path, callback.target);
-  path.frames.back().is_callback = true;
-  path.write(BPF_REG_1, Value::scalar());
-  path.write(BPF_REG_2, Value(path.at(context).value));
+Value callback_argument(const Helper& helper, Path& path, size_t caller, char letter) {
+  const auto passed = [&](char wanted) {
+    return path.at(register_place(caller, BPF_REG_1 + helper.arguments.find(wanted))).value;
+  };
+  switch (letter) {
+    case 'n': return Value::scalar();
+    case 'o': return Value::pointer(Type::kernel_object);
+    case 'k': return Value::pointer(Type::memory);
+    case 'v': return Value::pointer(Type::map_value, passed('m').target);
+    default: return passed(letter);
+  }
 }
 
-// bpf_loop either returns at once, or runs its callback and then comes to the same choice again.
-std::optional<Path> iterate(Path& path) {
-  path.mark_precise(path.place_of(BPF_REG_1));
+void enter_callback(Path& path, const Helper& helper) {
+  const Value callback = path.read(BPF_REG_1 + helper.arguments.find('f'));
+  if (callback.type != Type::function) fail("it passes a callback that is not a function");
+  push_frame(path, callback.target);
+  path.frames.back().is_callback = true;
+  for (unsigned reg = BPF_REG_1; const char letter : helper.callback)
+    path.write(reg++, callback_argument(helper, path, path.frames.size() - 2, letter));
+}
+
+// The helper either returns at once, or runs its callback and then comes to the same choice again.
+std::optional<Path> iterate(Path& path, const Helper& helper) {
+  const bool is_counted = helper.id == BPF_FUNC_loop;
+  if (is_counted) path.mark_precise(path.place_of(BPF_REG_1));
   std::optional<Path> iteration;
-  if (path.frames.back().iterations < path.read(BPF_REG_1).number.whole.u.max) {
+  if (!is_counted || path.frames.back().iterations < path.read(BPF_REG_1).number.whole.u.max) {
     iteration = path;
     ++iteration->frames.back().iterations;
-    ++iteration->callbacks;
-    enter_callback(*iteration);
+    ++iteration->turns;
+    enter_callback(*iteration, helper);
   }
   path.frames.back().iterations = 0;
   finish_call(path, Value::scalar());
   return iteration;
 }
 
+// Types do not say whether an object can be null, so both sides of every test are explored.
+Value result_of(Machine& machine, const BpfImport& function) {
+  switch (function.result) {
+    case BpfImport::Result::object: return Value::pointer(Type::kernel_object);
+    case BpfImport::Result::memory: return nullable(machine, Type::memory, 0);
+    default: return Value::scalar();
+  }
+}
+
+// An iterator's `next` either finds it empty, which is explored first, or gives another element.
+std::optional<Path> call_iterator(Machine& machine, Path& path, const BpfImport& function) {
+  if (!machine.kernel.has_open_loops)
+    fail("it uses an iterator, which Linux {} lacks", machine.kernel.version);
+  if (function.arguments.empty()) fail("{} has no arguments", function.name);
+  for (unsigned reg = BPF_REG_2; reg <= function.arguments.size(); ++reg) path.read(reg);
+  Cell& slot = iterator_at(machine, path, Value(path.read(BPF_REG_1)), function.arguments[0].size);
+  if (!advances_iterator(function)) {
+    slot = {};
+    if (function.name.ends_with("_new")) {
+      slot.value = {.type = Type::iterator, .id = ++machine.last_id};
+      slot.bytes.fill(Byte::spill);
+    }
+    finish_call(path, Value::scalar());
+    return std::nullopt;
+  }
+  if (slot.value.type != Type::iterator) fail("it advances an iterator that it has not made");
+  std::optional<Path> turn;
+  if (slot.value.offset == 0) {
+    Value element = result_of(machine, function);
+    element.nullable = false;
+    element.id = 0;
+    turn = path;
+    ++turn->turns;
+    finish_call(*turn, element);
+  }
+  slot.value.offset = 1;
+  finish_call(path, Value::scalar(Scalar::constant(0)));
+  return turn;
+}
+
+std::optional<Path> call_kernel(Machine& machine, Path& path) {
+  const BpfImport* function = machine.program.import_at(path.pc);
+  if (function == nullptr) fail("it calls a function of the kernel that it does not name");
+  if (function->name.starts_with("bpf_iter_")) return call_iterator(machine, path, *function);
+  if (function->name == "bpf_throw") fail("it throws an exception");
+  if (function->arguments.size() > BPF_REG_5) fail("{} has too many arguments", function->name);
+  for (unsigned reg = BPF_REG_1; const Argument& argument : function->arguments) {
+    const Value value = path.read(reg);
+    if (value.type == Type::function) fail("it passes {} a callback", function->name);
+    if (argument.kind == Argument::Kind::size || argument.kind == Argument::Kind::constant)
+      path.mark_precise(path.place_of(reg));
+    if (argument.kind == Argument::Kind::size && reg > BPF_REG_1)
+      pass_memory(machine, path, Value(path.read(reg - 1)), value.number.whole.u.max, Use::reads);
+    pass_memory(machine, path, value, argument.size, Use::reads);
+    ++reg;
+  }
+  finish_call(path, result_of(machine, *function));
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool calls_helper(const bpf_insn& insn, bpf_func_id helper) {
   return insn.code == (BPF_JMP | BPF_CALL) && insn.src_reg == 0 && insn.imm == helper;
+}
+
+bool advances_iterator(const BpfImport& function) {
+  return function.kind == BpfImport::Kind::function && function.name.starts_with("bpf_iter_") &&
+         function.name.ends_with("_next");
 }
 
 Path enter_program(Machine& machine, const BpfFunction& function) {
@@ -156,18 +235,25 @@ std::optional<Path> run_call(Machine& machine, Path& path, const bpf_insn& insn)
     call_function(machine, path, machine.program.function_at(path.pc + 1 + insn.imm));
     return std::nullopt;
   }
-  if (insn.src_reg != 0) fail("it calls a function of the kernel");
-  const Value result = use_helper(machine, path, find_helper(insn.imm));
-  if (!calls_helper(insn, BPF_FUNC_loop)) {
+  if (insn.src_reg != 0) return call_kernel(machine, path);
+  const Helper& helper = find_helper(insn.imm);
+  const Value result = use_helper(machine, path, helper);
+  if (helper.callback.empty()) {
     finish_call(path, result);
   } else if (machine.kernel.iterates_callbacks) {
-    return iterate(path);
+    return iterate(path, helper);
   } else {
-    enter_callback(path);
+    enter_callback(path, helper);
     clobber_arguments(path, path.frames.size() - 2);
     note_call_boundary(machine, path);
   }
   return std::nullopt;
+}
+
+void run_packet_load(Path& path, const bpf_insn& insn) {
+  path.read(BPF_REG_6);
+  if (BPF_MODE(insn.code) == BPF_IND) path.read(insn.src_reg);
+  finish_call(path, Value::scalar());
 }
 
 void run_return(const Machine& machine, Path& path) {

@@ -19,7 +19,7 @@ constexpr Effort kSpacingInLoops{100, 20};
 
 // It is dropped once it has missed this many times for each hit.
 constexpr uint32_t kPatience = 3;
-constexpr uint32_t kPatienceWithCallbacks = 64;
+constexpr uint32_t kPatienceAtHeads = 64;
 
 // What follows the checkpoint would have followed this path, and would have left these marks.
 void inherit_marks(Path& old, Path& path) {
@@ -32,6 +32,37 @@ void inherit_marks(Path& old, Path& path) {
   path.mark_precise(precise);
 }
 
+Checkpoint* outermost_head(const Path& path) {
+  Checkpoint* head = path.loop_head;
+  while (head != nullptr && head->path.loop_head != nullptr && head->path.loop_head != head)
+    head = head->path.loop_head;
+  return head;
+}
+
+// A path belongs to the outermost of the open loops that it leads back to.
+void note_loop(Path& path, Checkpoint& head) {
+  const Checkpoint* known = outermost_head(path);
+  Checkpoint* outer = outermost_head(head.path);
+  if (outer == nullptr) outer = &head;
+  if (outer->open_branches > 0 &&
+      outer->path.checkpoints <= (known != nullptr ? known->path : path).checkpoints) {
+    path.loop_head = outer;
+  }
+}
+
+// An inner iterator that has been made anew is in another loop, however alike the states are.
+bool is_later_turn(Path& old, Path& now, Head head) {
+  if (head == Head::may_goto) return old.turns != now.turns;
+  if (head != Head::iterator) return head == Head::callback;
+  bool same_iterators = true;
+  old.for_each_cell([&](Place place, const Cell& cell) {
+    if (cell.value.type != Type::iterator) return;
+    const Cell* other = now.find(place);
+    same_iterators = same_iterators && other != nullptr && other->value.id == cell.value.id;
+  });
+  return same_iterators;
+}
+
 void release_if_unused(Checkpoint& checkpoint) {
   if (!checkpoint.evicted || checkpoint.open_branches > 0) return;
   checkpoint.path.frames.clear();
@@ -40,42 +71,57 @@ void release_if_unused(Checkpoint& checkpoint) {
 
 }  // namespace
 
-std::vector<Checkpoint*>& Checkpoints::list_for(const Path& path) {
-  return lists_[uint64_t{path.pc} << 32 | path.frames.back().call_site];
+std::vector<Checkpoint*>& Checkpoints::list_for(const Path& path, uint32_t pc) {
+  return lists_[uint64_t{pc} << 32 | path.frames.back().call_site];
 }
 
 bool Checkpoints::is_repeat(const Path& old, const Path& now) const {
   const auto registers = [](const Path& path) {
     return std::span(path.frames.back().cells).first(kRegisters);
   };
-  return old.callbacks == now.callbacks &&
+  return old.turns == now.turns &&
          std::ranges::equal(registers(old), registers(now), {}, &Cell::value, &Cell::value) &&
          covers(kernel_, old, now, kernel_.iterates_callbacks ? Match::identical : Match::marked);
 }
 
-Checkpoints::Arrival Checkpoints::arrive(Path& path, Effort effort, bool starts_callbacks) {
+bool Checkpoints::is_covered_by(Checkpoint& old, Path& path, Head head) const {
+  Checkpoint* loop = &old;
+  if (old.open_branches == 0) {
+    // The marks of a checkpoint inside a loop are incomplete until the whole loop is explored.
+    loop = outermost_head(old.path);
+    if (loop == nullptr || loop->open_branches == 0)
+      return covers(kernel_, old.path, path, Match::marked);
+  } else if (!is_later_turn(old.path, path, head)) {
+    return false;
+  }
+  if (!covers(kernel_, old.path, path, Match::within)) return false;
+  if (loop != &old || head != Head::callback) note_loop(path, *loop);
+  return true;
+}
+
+Checkpoints::Arrival Checkpoints::arrive(Path& path, Effort effort, Head head) {
   const Effort since{effort.instructions - at_last_checkpoint_.instructions,
                      effort.jumps - at_last_checkpoint_.jumps};
-  const bool forced = starts_callbacks || path.history > kernel_.longest_history;
+  const bool forced = head != Head::none || path.history > kernel_.longest_history;
   const bool too_soon_for_loops =
       since.instructions < kSpacingInLoops.instructions && since.jumps < kSpacingInLoops.jumps;
+  const bool may_repeat = head == Head::none || head == Head::may_goto;
   bool wanted =
       forced || (since.instructions >= kSpacing.instructions && since.jumps >= kSpacing.jumps);
 
-  std::vector<Checkpoint*>& list = list_for(path);
+  std::vector<Checkpoint*>& list = list_for(path, path.pc);
   for (size_t i = list.size(); i-- > 0;) {
     Checkpoint& old = *list[i];
     const bool open = old.open_branches > 0;
-    if (open ? starts_callbacks && covers(kernel_, old.path, path, Match::within)
-             : covers(kernel_, old.path, path, Match::marked)) {
+    if (is_covered_by(old, path, head)) {
       ++old.hits;
       inherit_marks(old.path, path);
       return Arrival::covered;
     }
-    if (open && !starts_callbacks && is_repeat(old.path, path)) return Arrival::infinite_loop;
+    if (open && may_repeat && is_repeat(old.path, path)) return Arrival::infinite_loop;
     if (open && !forced && too_soon_for_loops) wanted = false;
     if (wanted) ++old.misses;
-    const uint32_t patience = open && starts_callbacks ? kPatienceWithCallbacks : kPatience;
+    const uint32_t patience = open && head != Head::none ? kPatienceAtHeads : kPatience;
     if (old.misses > (old.hits + 1) * patience) {
       old.evicted = true;
       release_if_unused(old);
@@ -104,19 +150,23 @@ void Checkpoints::fork(const Path& path) {
 }
 
 void Checkpoints::finish(const Path& path) {
-  for (Checkpoint* last = path.parent; last != nullptr && --last->open_branches == 0;
-       last = last->path.parent) {
-    release_if_unused(*last);
+  for (const Path* done = &path; done->parent != nullptr; done = &done->parent->path) {
+    Checkpoint& last = *done->parent;
+    if (done->loop_head != nullptr) note_loop(last.path, *done->loop_head);
+    if (--last.open_branches > 0) return;
+    release_if_unused(last);
   }
 }
 
-void Checkpoints::widen(Path& path) {
-  for (Checkpoint* old : std::views::reverse(list_for(path))) {
-    if (!same_calls(old->path, path) || old->path.checkpoints >= path.checkpoints) continue;
+void Checkpoints::widen(Path& path, uint32_t head, uint32_t older_than) {
+  for (Checkpoint* old : std::views::reverse(list_for(path, head))) {
+    if (!same_calls(old->path, path) || old->path.checkpoints >= older_than) continue;
     return path.for_each_cell([&](Place place, Cell& cell) {
       const Cell* before = old->path.find(place);
       if (before != nullptr && before->value.is_scalar() && cell.value.is_scalar() &&
-          !before->precise && before->value.number != cell.value.number) {
+          !before->precise &&
+          (before->value.number != cell.value.number ||
+           (before->value.id == 0) != (cell.value.id == 0))) {
         cell.value = Value::scalar();
       }
     });

@@ -4,6 +4,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "verifier/model/control_flow.h"
 #include "verifier/model/path.h"
 
 namespace unspool::model {
@@ -20,18 +21,20 @@ class Checkpoints {
   explicit Checkpoints(const Kernel& kernel) : kernel_(kernel) {}
 
   // For a path at an instruction where states are compared. It may leave a checkpoint there.
-  Arrival arrive(Path& path, Effort effort, bool starts_callbacks);
+  Arrival arrive(Path& path, Effort effort, Head head);
 
   // Another path now leads on from the same checkpoint as this one, or this one has ended.
   static void fork(const Path& path);
   static void finish(const Path& path);
 
-  // For a path that is back from a callback: forgets the numbers that changed and do not matter,
-  // so that a counter does not make every iteration new.
-  void widen(Path& path);
+  // For a path that starts another turn of the loop at `head`: forgets the numbers that changed and
+  // do not matter, so that a counter does not make every turn new. It compares with the last
+  // checkpoint there that has fewer than `older_than` behind it.
+  void widen(Path& path, uint32_t head, uint32_t older_than);
 
  private:
-  std::vector<Checkpoint*>& list_for(const Path& path);
+  std::vector<Checkpoint*>& list_for(const Path& path, uint32_t pc);
+  bool is_covered_by(Checkpoint& old, Path& path, Head head) const;
   bool is_repeat(const Path& old, const Path& now) const;
   Checkpoint* record(Path& path);
 

@@ -2,6 +2,7 @@
 
 #include <llvm/Support/MathExtras.h>
 
+#include "verifier/model/helpers.h"
 #include "verifier/model/machine.h"
 
 namespace unspool::model {
@@ -25,6 +26,17 @@ llvm::SmallVector<uint32_t, 2> successors(const BpfProgram& program, uint32_t pc
   if (!is_unconditional(insn)) next.push_back(pc + (is_wide(insn) ? 2 : 1));
   if (const auto target = jump_target(program, pc)) next.push_back(*target);
   return next;
+}
+
+Head head_at(const Kernel& kernel, const BpfProgram& program, uint32_t pc) {
+  const bpf_insn& insn = program.instructions[pc];
+  if (is_may_goto(insn)) return Head::may_goto;
+  if (insn.code != (BPF_JMP | BPF_CALL)) return Head::none;
+  if (const BpfImport* callee = program.import_at(pc);
+      callee != nullptr && advances_iterator(*callee))
+    return Head::iterator;
+  const bool calls_back = insn.src_reg == 0 && takes_callback(insn.imm);
+  return calls_back && kernel.iterates_callbacks ? Head::callback : Head::none;
 }
 
 class ChainSearch {
@@ -76,6 +88,7 @@ std::optional<uint32_t> jump_target(const BpfProgram& program, uint32_t pc) {
 
 std::vector<Landmark> find_landmarks(const Kernel& kernel, const BpfProgram& program) {
   std::vector<Landmark> marks(program.instructions.size());
+  const auto join = [&](uint32_t pc) { marks[pc] = {true, true, marks[pc].head}; };
   for (const BpfFunction& function : program.functions) {
     for (uint32_t pc = function.start; pc < function.end; ++pc) {
       const bpf_insn& insn = program.instructions[pc];
@@ -87,14 +100,14 @@ std::vector<Landmark> find_landmarks(const Kernel& kernel, const BpfProgram& pro
         fail("control runs out of {}", function.name);
       }
       const bool branches = jump_target(program, pc).has_value();
-      if (branches || callee || insn.code == (BPF_JMP | BPF_CALL))
-        marks[next.back()] = {true, true};
-      if (callee) marks[*callee] = {true, true};
+      if (branches || callee || insn.code == (BPF_JMP | BPF_CALL)) join(next.back());
+      if (callee) join(*callee);
       if (kernel.compares_after_gotos && branches && next.size() == 1 && pc + 1 < marks.size()) {
         marks[pc + 1].compares_states = true;
       }
       if (callee || next.size() == 2) marks[pc].compares_states = true;
-      if (kernel.iterates_callbacks && calls_helper(insn, BPF_FUNC_loop)) marks[pc] = {true, true};
+      if (const Head head = head_at(kernel, program, pc); head != Head::none)
+        marks[pc] = {true, marks[pc].joins || head == Head::callback, head};
     }
   }
   return marks;

@@ -8,9 +8,13 @@
 
 namespace unspool::model {
 
+// The head of a loop that is explored until its states converge, rather than turn by turn.
+enum class Head : uint8_t { none, callback, iterator, may_goto };
+
 struct Landmark {
   bool compares_states = false;
   bool joins = false;  // it can be reached from elsewhere than the instruction before it
+  Head head = Head::none;
 };
 
 // One for each instruction. Throws if control can leave a function other than by a call or an exit.

@@ -37,10 +37,15 @@ class Matcher {
   }
 
   bool values(const Value& old, bool precise, const Value& now) {
-    if (old.type == Type::unset) return match_ != Match::identical || now.type == Type::unset;
+    if (old.type == Type::unset) return match_ == Match::marked || now.type == Type::unset;
     if (old.type != now.type) return false;
+    if (old.may_point && !now.may_point) return false;
+    if (old.readable < 0 || now.readable < 0 ? old.readable != now.readable
+                                             : old.readable > now.readable) {
+      return false;
+    }
     if (old.is_scalar() && match_ == Match::marked && !precise) return true;
-    const bool may_narrow = old.is_scalar() || old.type == Type::map_value ||
+    const bool may_narrow = old.is_scalar() || old.type == Type::map_value || old.is_in_packet() ||
                             (old.type == Type::memory && kernel_.compares_ranges);
     if (may_narrow && match_ != Match::identical ? !old.number.contains(now.number)
                                                  : old.number != now.number) {

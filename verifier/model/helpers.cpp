@@ -9,7 +9,9 @@
 
 namespace unspool::model {
 
-const Helper& find_helper(int32_t id) {
+namespace {
+
+const Helper* look_up(int32_t id) {
   using enum Helper::Result;
   static constexpr auto kHelpers = std::to_array<Helper>({
       {BPF_FUNC_map_lookup_elem, "mk", map_value},
@@ -76,11 +78,59 @@ const Helper& find_helper(int32_t id) {
       {BPF_FUNC_send_signal_thread, "x"},
 
       {BPF_FUNC_tail_call, "xmp"},
-      {BPF_FUNC_loop, "xxxp"},
+      {BPF_FUNC_loop, "xfcp", number, "nc"},
+      {BPF_FUNC_for_each_map_elem, "mfcx", number, "mkvc"},
+      {BPF_FUNC_find_vma, "xxfcx", number, "ooc"},
+      {BPF_FUNC_user_ringbuf_drain, "mfcx", number, "oc"},
+      {BPF_FUNC_dynptr_read, "wsxxx"},
+      {BPF_FUNC_dynptr_data, "xxp", memory},
+
+      {BPF_FUNC_current_task_under_cgroup, "mx"},
+      {BPF_FUNC_get_current_ancestor_cgroup_id, "x"},
+      {BPF_FUNC_override_return, "xx"},
+      {BPF_FUNC_probe_write_user, "xrs"},
+      {BPF_FUNC_d_path, "xrs"},
+      {BPF_FUNC_get_func_arg_cnt, "x"},
+      {BPF_FUNC_per_cpu_ptr, "xx", kernel_object_or_null},
+      {BPF_FUNC_this_cpu_ptr, "x", kernel_object},
+      {BPF_FUNC_seq_printf, "xrsrs"},
+      {BPF_FUNC_seq_write, "xrs"},
+
+      {BPF_FUNC_redirect, "xx"},
+      {BPF_FUNC_redirect_map, "mxx"},
+      {BPF_FUNC_clone_redirect, "xxx"},
+      {BPF_FUNC_xdp_adjust_head, "xx"},
+      {BPF_FUNC_xdp_adjust_meta, "xx"},
+      {BPF_FUNC_xdp_adjust_tail, "xx"},
+      {BPF_FUNC_xdp_get_buff_len, "x"},
+      {BPF_FUNC_xdp_store_bytes, "xxrs"},
+      {BPF_FUNC_xdp_output, "xmxrs"},
+      {BPF_FUNC_skb_output, "xmxrs"},
+      {BPF_FUNC_skb_store_bytes, "xxrsx"},
+      {BPF_FUNC_skb_pull_data, "xx"},
+      {BPF_FUNC_skb_adjust_room, "xxxx"},
+      {BPF_FUNC_l3_csum_replace, "xxxxx"},
+      {BPF_FUNC_l4_csum_replace, "xxxxx"},
+      {BPF_FUNC_csum_diff, "rsrsx"},
+      {BPF_FUNC_fib_lookup, "xrsx"},
+      {BPF_FUNC_get_socket_cookie, "x"},
+      {BPF_FUNC_sk_storage_get, "mxvx", map_value},
   });
   const auto* found = std::ranges::find(kHelpers, id, &Helper::id);
-  if (found == kHelpers.end()) fail("it calls helper {}, which the model does not know", id);
-  return *found;
+  return found == kHelpers.end() ? nullptr : found;
+}
+
+}  // namespace
+
+const Helper& find_helper(int32_t id) {
+  const Helper* helper = look_up(id);
+  if (helper == nullptr) fail("it calls helper {}, which the model does not know", id);
+  return *helper;
+}
+
+bool takes_callback(int32_t id) {
+  const Helper* helper = look_up(id);
+  return helper != nullptr && !helper->callback.empty();
 }
 
 }  // namespace unspool::model

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace unspool {
@@ -15,11 +16,14 @@ constexpr uint32_t kCallFrameLimit = 8;
 constexpr uint32_t kTailCallLimit = 33;  // enforced while a program runs, not when it is loaded
 
 struct Kernel {
-  std::string_view version;
-  uint32_t frame_alignment;  // of each function's stack, when a chain of calls is added up
+  std::string version;
+  uint32_t version_code;           // as LINUX_KERNEL_VERSION gives it
+  bool is_between_models = false;  // in which case the rest is not known
+  uint32_t frame_alignment;        // of each function's stack, when a chain of calls is added up
   uint32_t smallest_frame;
   bool compares_after_gotos;  // also at the instruction that follows an unconditional jump
   bool iterates_callbacks;    // until their states converge, rather than once
+  bool has_open_loops;        // iterators and may_goto
   bool skips_unused_globals;
   bool compares_ranges;  // with each other, and not only with constants
   bool combines_ranges;  // in |, ^ and *, and not only in +, - and &
@@ -33,7 +37,8 @@ struct Kernel {
 // Oldest first.
 std::span<const Kernel> known_kernels();
 
-// Accepts "6.1" and "6.1.0-18-amd64". Throws for a version that has not been calibrated.
-const Kernel& find_kernel(std::string_view version);
+// Accepts "6.1" and "6.1.0-18-amd64". Throws for a version before the first model or after the
+// last.
+Kernel find_kernel(std::string_view version);
 
 }  // namespace unspool

@@ -24,8 +24,8 @@ std::string describe_place(const BpfProgram& program, uint32_t pc) {
 class Explorer {
  public:
   Explorer(const Kernel& kernel, const BpfObject& object, const BpfProgram& program,
-           uint32_t patience)
-      : machine_{kernel, object, program},
+           Answers& answers, uint32_t patience)
+      : machine_{kernel, object, program, answers},
         patience_(patience),
         landmarks_(find_landmarks(kernel, program)),
         visits_(program.instructions.size()) {}
@@ -66,15 +66,17 @@ class Explorer {
 
   std::optional<Limit> follow(Path& path, Checkpoints& checkpoints) {
     while (true) {
-      const bpf_insn& insn = machine_.program.instructions[last_pc_ = path.pc];
+      last_pc_ = path.pc;
+      const Head head = landmarks_[path.pc].head;
       ++visits_[path.pc];
       if (++effort_.instructions > kProcessedLimit) return Limit::processed;
       if (effort_.instructions > patience_) fail("it is too long to follow");
       if (landmarks_[path.pc].compares_states) {
-        const auto arrival = checkpoints.arrive(path, effort_, starts_callbacks(path));
+        const auto arrival = checkpoints.arrive(path, effort_, head);
         if (arrival == Checkpoints::Arrival::infinite_loop) return Limit::loop;
         if (arrival == Checkpoints::Arrival::covered) return std::nullopt;
       }
+      const bpf_insn insn = fetch(machine_, path);
       effort_.jumps += is_jump(insn) ? 1 : 0;
       if (insn.code == (BPF_JMP | BPF_EXIT) && path.frames.size() == 1) {
         path.mark_read(path.place_of(BPF_REG_0));
@@ -85,17 +87,14 @@ class Explorer {
       std::optional<Path> other = step(path, insn, checkpoints);
       path.history += machine_.in_history ? 1 : 0;
       if (!other) continue;
+      if (head == Head::iterator || head == Head::may_goto)
+        checkpoints.widen(*other, last_pc_, other->checkpoints - 1);
       other->history = path.history;
       Checkpoints::fork(path);
       pending_.push_back(std::move(*other));
       most_pending_ = std::max<uint32_t>(most_pending_, pending_.size());
       if (most_pending_ > kPendingBranchLimit) return Limit::branches;
     }
-  }
-
-  bool starts_callbacks(const Path& path) const {
-    return machine_.kernel.iterates_callbacks &&
-           calls_helper(machine_.program.instructions[path.pc], BPF_FUNC_loop);
   }
 
   // Returns a second path, if the instruction has two outcomes.
@@ -112,7 +111,8 @@ class Explorer {
       if (path.frames.size() == 1) fail("it has an instruction that is not valid");
       const bool is_callback = path.frames.back().is_callback;
       run_return(machine_, path);
-      if (is_callback && machine_.kernel.iterates_callbacks) checkpoints.widen(path);
+      if (is_callback && machine_.kernel.iterates_callbacks)
+        checkpoints.widen(path, path.pc, path.checkpoints);
     } else {
       return run_branch(machine_, path, insn);
     }
@@ -125,8 +125,8 @@ class Explorer {
       case BPF_ST:
       case BPF_STX: run_store(machine_, path, insn); break;
       case BPF_LD:
-        if (!is_wide(insn)) fail("it reads a packet");
-        load_constant(machine_, path, &insn);
+        if (!is_wide(insn)) return run_packet_load(path, insn);
+        load_constant(machine_, path, &machine_.program.instructions[path.pc]);
         ++path.pc;
         break;
       default: run_arithmetic(machine_, path, insn);
@@ -192,9 +192,8 @@ std::string describe_limit(Limit limit) {
 }
 
 LoadEstimate follow_program(const Kernel& kernel, const BpfObject& object,
-                            const BpfProgram& program, uint32_t patience) {
-  if (!program.unresolved.empty()) fail("{}", program.unresolved);
-  Explorer explorer(kernel, object, program, patience);
+                            const BpfProgram& program, Answers& answers, uint32_t patience) {
+  Explorer explorer(kernel, object, program, answers, patience);
   LoadEstimate estimate;
   estimate.limit = limit_passed_by(measure_call_chains(kernel, program, {}));
   if (estimate.limit != Limit::frames) {
@@ -230,6 +229,48 @@ LoadEstimate follow_program(const Kernel& kernel, const BpfObject& object,
   return estimate;
 }
 
+// Takes the higher of each figure, and the rest from the one with the worse verdict or more work.
+LoadEstimate worse_of(const LoadEstimate& a, const LoadEstimate& b) {
+  LoadEstimate worse = std::tie(a.verdict, a.processed) < std::tie(b.verdict, b.processed) ? b : a;
+  for (const auto figure : {&LoadEstimate::pending_branches, &LoadEstimate::stack_bytes})
+    worse.*figure = std::max(a.*figure, b.*figure);
+  return worse;
+}
+
+LoadEstimate follow_possibilities(const Kernel& kernel, const BpfObject& object,
+                                  const BpfProgram& program, uint32_t patience) {
+  Answers answers(kernel);
+  LoadEstimate worst;
+  do {
+    LoadEstimate estimate = follow_program(kernel, object, program, answers, patience);
+    if (const std::string supposed = answers.suppositions();
+        estimate.verdict != Verdict::fits && !supposed.empty()) {
+      estimate.reason += ", on a kernel " + supposed;
+    }
+    worst = worse_of(worst, estimate);
+  } while (worst.verdict != Verdict::refused && answers.try_others());
+  return worst;
+}
+
+LoadEstimate follow_on_both_sides(const Kernel& kernel, const BpfObject& object,
+                                  const BpfProgram& program, uint32_t patience) {
+  const auto on = [&](Kernel model) {
+    model.version_code = kernel.version_code;
+    return follow_possibilities(model, object, program, patience);
+  };
+  const auto newer =
+      std::ranges::upper_bound(known_kernels(), kernel.version_code, {}, &Kernel::version_code);
+  const LoadEstimate before = on(newer[-1]);
+  const LoadEstimate after = on(*newer);
+  LoadEstimate worse = worse_of(before, after);
+  if (before.verdict == after.verdict) return worse;
+  worse.reason = fmt::format("the models disagree: on Linux {}, {}",
+                             before.verdict > after.verdict ? newer[-1].version : newer->version,
+                             worse.reason);
+  worse.verdict = Verdict::too_close;
+  return worse;
+}
+
 }  // namespace
 
 std::string_view name_of(Limit limit) {
@@ -241,7 +282,8 @@ std::string_view name_of(Limit limit) {
 LoadEstimate estimate_load(const Kernel& kernel, const BpfObject& object, const BpfProgram& program,
                            uint32_t patience) {
   try {
-    return follow_program(kernel, object, program, patience);
+    return kernel.is_between_models ? follow_on_both_sides(kernel, object, program, patience)
+                                    : follow_possibilities(kernel, object, program, patience);
   } catch (const Error& error) {
     return {.verdict = Verdict::cannot_follow, .reason = error.what()};
   }

@@ -34,7 +34,9 @@ struct LoadEstimate {
   std::vector<Spender> spenders{};  // the most costly first
 };
 
-// It cannot follow a program for more than `patience` instructions, if that is below the limit.
+// Gives the worst over the possible answers to what the program asks of the kernel. For a kernel
+// between two models, it is too close to call unless they agree. It cannot follow a program for
+// more than `patience` instructions, if that is below the limit.
 LoadEstimate estimate_load(const Kernel& kernel, const BpfObject& object, const BpfProgram& program,
                            uint32_t patience = UINT32_MAX);
 

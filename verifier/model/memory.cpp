@@ -46,8 +46,11 @@ void for_each_byte(Path& path, const Extent& extent, Visit visit) {
   }
 }
 
-void forget_spill(Cell& slot) {
+// Zeros that share a slot with a narrow spill are forgotten with it. That is how a search's lower
+// bound, beside the key that it looks up, stops keeping paths apart.
+void forget_spill(Cell& slot, bool keeps_zeros = false) {
   std::ranges::replace(slot.bytes, Byte::spill, Byte::data);
+  if (!keeps_zeros) std::ranges::replace(slot.bytes, Byte::zero, Byte::data);
   slot.value = {};
 }
 
@@ -62,8 +65,8 @@ void store_to_stack(Machine& machine, Path& path, const Extent& extent, Value va
   const Kernel& kernel = machine.kernel;
   const unsigned size = extent.end - extent.begin;
   const bool zero = value.is_scalar() && value.number.is_zero();
-  const bool worth_keeping =
-      !value.is_scalar() || kernel.spills_any_scalar || (!zero && value.number != Scalar());
+  const bool worth_keeping = !value.is_scalar() || value.may_point || kernel.spills_any_scalar ||
+                             (!zero && value.number != Scalar());
   Cell& slot = path.at(extent.first_slot());
   if (extent.exact && size == kSlotSize) slot.origin = kNowhere;
   if (!extent.aligned() || !worth_keeping) {
@@ -76,7 +79,7 @@ void store_to_stack(Machine& machine, Path& path, const Extent& extent, Value va
     machine.share(path.at(source).value);
     value = path.at(source).value;
   }
-  forget_spill(slot);
+  forget_spill(slot, kernel.spills_any_scalar);
   std::fill_n(slot.bytes.begin(), size, Byte::spill);
   slot.value = value;
   path.flows.push_back({Flow::Kind::assign, extent.first_slot(), source});
@@ -106,7 +109,11 @@ void load_from_stack(Machine& machine, Path& path, const Extent& extent, unsigne
 }
 
 // Constant data is as good as an immediate, and so can make code dead.
-Scalar load_elsewhere(const Machine& machine, const Value& pointer, int64_t offset, unsigned size) {
+Scalar load_number(Machine& machine, const Value& pointer, int64_t offset, unsigned size) {
+  if (pointer.type == Type::setting) {
+    const auto answer = machine.answers.to(machine.program.imports.at(pointer.target));
+    return answer ? Scalar::constant(*answer).truncated(size) : Scalar::of_size(size);
+  }
   if (pointer.type != Type::map_value || !pointer.number.is_constant())
     return Scalar::of_size(size);
   const BpfMap& map = machine.object.maps[pointer.target];
@@ -117,11 +124,32 @@ Scalar load_elsewhere(const Machine& machine, const Value& pointer, int64_t offs
   return Scalar::constant(value);
 }
 
+// The contexts of these programs hold only numbers, whatever their types say.
+bool sees_only_numbers(bpf_prog_type program) {
+  return program == BPF_PROG_TYPE_KPROBE || program == BPF_PROG_TYPE_TRACEPOINT ||
+         program == BPF_PROG_TYPE_PERF_EVENT || program == BPF_PROG_TYPE_RAW_TRACEPOINT;
+}
+
+Value load_elsewhere(Machine& machine, uint32_t pc, const Value& pointer, int64_t offset,
+                     unsigned size) {
+  const bool in_context = pointer.type == Type::context;
+  if (const auto type = in_context ? packet_field(machine.program.type, offset) : std::nullopt)
+    return Value::pointer(*type);
+  Value value = Value::scalar(load_number(machine, pointer, offset, size));
+  const bool in_kernel = pointer.type == Type::kernel_object || pointer.may_point ||
+                         (in_context && !sees_only_numbers(machine.program.type));
+  if (!in_kernel || size != sizeof(uint64_t)) return value;
+  const BpfImport* field = machine.program.import_at(pc);
+  if (field != nullptr && field->kind == BpfImport::Kind::pointer_field)
+    return Value::pointer(Type::kernel_object);
+  value.may_point = field == nullptr || field->kind != BpfImport::Kind::number_field;
+  return value;
+}
+
 Value read_address(Path& path, unsigned reg) {
   const Value& pointer = path.read(reg);
-  if (pointer.is_scalar()) {
-    fail("it uses r{} as an address, which is a number or points into a packet or the kernel", reg);
-  }
+  if (pointer.is_scalar() && !pointer.may_point)
+    fail("it uses r{} as an address, which is a number", reg);
   if (pointer.nullable) fail("it uses r{} as an address, which may be null", reg);
   return pointer;
 }
@@ -149,7 +177,7 @@ void run_load(Machine& machine, Path& path, const bpf_insn& insn) {
     load_from_stack(machine, path, reach_stack(machine, path, pointer, insn.off, size), size,
                     insn.dst_reg);
   } else {
-    path.write(insn.dst_reg, Value::scalar(load_elsewhere(machine, pointer, insn.off, size)));
+    path.write(insn.dst_reg, load_elsewhere(machine, path.pc, pointer, insn.off, size));
   }
   if (BPF_MODE(insn.code) == kSignExtendingLoad) {
     Value& loaded = path.read(insn.dst_reg);
@@ -167,6 +195,14 @@ void run_store(Machine& machine, Path& path, const bpf_insn& insn) {
   if (pointer.type != Type::stack) return;
   store_to_stack(machine, path, reach_stack(machine, path, pointer, 0, access_size(insn.code)),
                  value, from_register ? path.place_of(insn.src_reg) : kNowhere);
+}
+
+Cell& iterator_at(Machine& machine, Path& path, const Value& pointer, uint64_t size) {
+  if (pointer.type != Type::stack) fail("it has an iterator that is not on the stack");
+  const Place place =
+      reach_stack(machine, path, pointer, 0, std::max<uint64_t>(size, kSlotSize)).first_slot();
+  path.mark_read(place);
+  return path.at(place);
 }
 
 void pass_memory(Machine& machine, Path& path, const Value& pointer, uint64_t size, Use use) {

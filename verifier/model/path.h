@@ -40,15 +40,26 @@ enum class Type : uint8_t {
   memory,
   function,
   kernel_object,
+  packet,
+  packet_metadata,
+  packet_end,
+  setting,   // the address of part of the kernel's configuration
+  iterator,  // in a stack slot; its offset is 1 once it has run out
 };
+
+// What `readable` is for a pointer that was found to be no earlier than the packet's end.
+constexpr int32_t kAtPacketEnd = -1;
+constexpr int32_t kPastPacketEnd = -2;
 
 struct Value {
   Type type = Type::unset;
   bool nullable = false;
   bool displaced = false;  // a scalar that is `offset` more than the others with its id
-  uint32_t target = 0;     // which frame, map or function; the size of plain memory
+  bool may_point = false;  // a scalar from the kernel, whose verifier may know it for a pointer
+  uint32_t target = 0;     // which frame, map, function or import; the size of plain memory
   int64_t offset = 0;      // the constant part of a pointer
   uint32_t id = 0;         // shared by copies, so that a test of one teaches about all
+  int32_t readable = 0;    // the bytes of a packet that are known to follow its variable part
   Scalar number{};         // a scalar, or the variable part of a pointer
 
   static Value scalar(const Scalar& number = {}) {
@@ -58,6 +69,7 @@ struct Value {
     return {.type = type, .target = target, .offset = offset, .number = Scalar::constant(0)};
   }
   bool is_scalar() const { return type == Type::scalar; }
+  bool is_in_packet() const { return type == Type::packet || type == Type::packet_metadata; }
   bool operator==(const Value&) const = default;
 };
 
@@ -98,10 +110,11 @@ struct Path {
   uint32_t pc = 0;
   llvm::SmallVector<Frame, 2> frames;
   Checkpoint* parent = nullptr;
-  std::vector<Flow> flows;   // since `parent`
-  uint32_t history = 0;      // the entries that the kernel would keep for those
-  uint32_t checkpoints = 0;  // behind it
-  uint32_t callbacks = 0;    // entered so far
+  std::vector<Flow> flows;          // since `parent`
+  uint32_t history = 0;             // the entries that the kernel would keep for those
+  uint32_t checkpoints = 0;         // behind it
+  uint32_t turns = 0;               // of callbacks, iterators and may_goto, so far
+  Checkpoint* loop_head = nullptr;  // an open checkpoint that its future has come back to
 
   Cell& at(Place place) { return frames[place / kPlacesInFrame].cells[place % kPlacesInFrame]; }
   Cell* find(Place place);

@@ -29,12 +29,16 @@ void run_move(Machine& machine, Path& path, const bpf_insn& insn, bool wide) {
   path.write(insn.dst_reg, value, copies ? path.place_of(insn.src_reg) : kNowhere);
 }
 
-Value move_pointer(const Kernel& kernel, unsigned operation, Value pointer, const Scalar& amount) {
+Value move_pointer(Machine& machine, unsigned operation, Value pointer, const Scalar& amount) {
   if (operation != BPF_ADD && operation != BPF_SUB) fail("it does arithmetic on a pointer's bits");
   if (amount.is_constant() && std::in_range<int32_t>(amount.whole.s.min)) {
     pointer.offset += operation == BPF_ADD ? amount.whole.s.min : -amount.whole.s.min;
   } else {
-    pointer.number = calculate(kernel, operation, true, pointer.number, amount);
+    pointer.number = calculate(machine.kernel, operation, true, pointer.number, amount);
+    if (pointer.is_in_packet()) {
+      pointer.id = ++machine.last_id;
+      if (operation == BPF_ADD || amount.whole.s.min < 0) pointer.readable = 0;
+    }
   }
   return pointer;
 }
@@ -63,6 +67,29 @@ void resolve_null(Path& path, uint32_t id, bool is_null) {
   });
 }
 
+bool is_question(const BpfImport& import) {
+  using enum BpfImport::Kind;
+  return import.kind == whether || import.kind == number || import.kind == type_id;
+}
+
+uint64_t answer_to(Machine& machine, const BpfImport& question) {
+  if (const std::optional<uint64_t> answer = machine.answers.to(question)) return *answer;
+  // A type's id is only passed on, or tested for zero.
+  if (question.kind == BpfImport::Kind::type_id)
+    return machine.answers.to({BpfImport::Kind::whether, question.name}).value_or(0);
+  fail("it asks for the size or value of {}; give types that have it with --btf", question.name);
+}
+
+// The kernel may end the loop at any turn. It explores that first.
+Path run_may_goto(const Kernel& kernel, Path& path, const bpf_insn& insn) {
+  if (!kernel.has_open_loops) fail("it uses may_goto, which Linux {} lacks", kernel.version);
+  ++path.pc;
+  Path turn = path;
+  ++turn.turns;
+  path.pc += insn.off;
+  return turn;
+}
+
 }  // namespace
 
 void Machine::share(Value& value) {
@@ -83,6 +110,7 @@ void run_arithmetic(Machine& machine, Path& path, const bpf_insn& insn) {
   Value result = Value::scalar();
   if (a.is_scalar() && b.is_scalar()) {
     result.number = calculate(machine.kernel, operation, wide, a.number, b.number);
+    result.may_point = wide && operation == BPF_ADD && (a.may_point || b.may_point);
     if (machine.kernel.links_scalars && wide && operation == BPF_ADD && a.id != 0 && !a.displaced &&
         b.number.is_constant() && b.number.bits.ones <= INT32_MAX) {
       result.id = a.id;
@@ -91,8 +119,8 @@ void run_arithmetic(Machine& machine, Path& path, const bpf_insn& insn) {
     }
   } else if (wide && (a.is_scalar() || b.is_scalar())) {
     if (source != kNowhere) path.mark_precise(a.is_scalar() ? target : source);
-    result = a.is_scalar() ? move_pointer(machine.kernel, operation, b, a.number)
-                           : move_pointer(machine.kernel, operation, a, b.number);
+    result = a.is_scalar() ? move_pointer(machine, operation, b, a.number)
+                           : move_pointer(machine, operation, a, b.number);
   }
   path.write(insn.dst_reg, result);
   path.flows.back() = {Flow::Kind::combine, target, source};
@@ -115,8 +143,22 @@ std::optional<Path> split_mask(const Kernel& kernel, Path& path, const bpf_insn&
   return other;
 }
 
-void load_constant(const Machine& machine, Path& path, const bpf_insn* insn) {
+bpf_insn fetch(Machine& machine, const Path& path) {
+  bpf_insn insn = machine.program.instructions[path.pc];
+  const BpfImport* import = machine.program.import_at(path.pc);
+  if (import != nullptr && is_question(*import))
+    insn.imm = static_cast<int32_t>(answer_to(machine, *import));
+  return insn;
+}
+
+void load_constant(Machine& machine, Path& path, const bpf_insn* insn) {
   const auto value = [&] {
+    if (const BpfImport* import = machine.program.import_at(path.pc)) {
+      if (is_question(*import)) return Value::scalar(Scalar::constant(answer_to(machine, *import)));
+      if (import->kind != BpfImport::Kind::symbol) return Value::pointer(Type::setting, path.pc);
+      return machine.answers.to(*import) == 1 ? Value::pointer(Type::memory)
+                                              : Value::scalar(Scalar::constant(0));
+    }
     const auto low = static_cast<uint32_t>(insn->imm);
     if (insn->src_reg == 0) {
       return Value::scalar(Scalar::constant(low | static_cast<uint64_t>(insn[1].imm) << 32));
@@ -130,17 +172,17 @@ void load_constant(const Machine& machine, Path& path, const bpf_insn* insn) {
 }
 
 std::optional<Path> run_branch(Machine& machine, Path& path, const bpf_insn& insn) {
-  constexpr unsigned kMayGoto = 0xe0;
+  if (is_may_goto(insn)) return run_may_goto(machine.kernel, path, insn);
   const Comparison comparison{static_cast<unsigned>(BPF_OP(insn.code)),
                               BPF_CLASS(insn.code) == BPF_JMP};
-  if (comparison.condition == kMayGoto) fail("it uses may_goto");
   const Value b = read_operand(path, insn);
   const Value a = path.read(insn.dst_reg);
   const Place left = path.place_of(insn.dst_reg);
   const Place right = has_register_operand(insn) ? path.place_of(insn.src_reg) : left;
-  const bool numbers = a.is_scalar() && b.is_scalar();
-  const bool tests_null = !a.is_scalar() && b.is_scalar() && b.number.is_zero() &&
+  const bool tests_null = (!a.is_scalar() || a.may_point) && b.is_scalar() && b.number.is_zero() &&
                           (comparison.condition == BPF_JEQ || comparison.condition == BPF_JNE);
+  // Testing a kernel pointer for null teaches nothing.
+  const bool numbers = a.is_scalar() && b.is_scalar() && !(tests_null && a.number == Scalar());
   const bool never_null =
       !a.nullable &&
       (a.type == Type::map_value || (a.type == Type::memory && machine.kernel.compares_ranges));
@@ -149,6 +191,7 @@ std::optional<Path> run_branch(Machine& machine, Path& path, const bpf_insn& ins
   if (numbers) outcome = decide(machine.kernel, comparison, a.number, b.number);
   if (tests_null && never_null) outcome = comparison.condition == BPF_JNE;
   if (outcome && (numbers || right != left)) path.mark_precise(Places().set(left).set(right));
+  if (!outcome) outcome = decide_bounds_test(path, insn);
   if (right != left) path.flows.push_back({Flow::Kind::relate, left, right});
   ++path.pc;
   if (outcome) {
@@ -161,7 +204,7 @@ std::optional<Path> run_branch(Machine& machine, Path& path, const bpf_insn& ins
     if (tests_null && a.nullable && right == left) {
       resolve_null(side, a.id, jumps == (comparison.condition == BPF_JEQ));
     }
-    if (!numbers) return;
+    if (!numbers) return learn_from_bounds_test(side, insn, jumps);
     Scalar constant = b.number;
     assume(machine.kernel, comparison, jumps, side.at(left).value.number,
            right == left ? constant : side.at(right).value.number);

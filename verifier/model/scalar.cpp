@@ -102,7 +102,8 @@ Bounds<Word> combine_bounds(unsigned operation, const Bounds<Word>& a, const Bou
     case BPF_AND: return {{0, std::min(a.u.max, b.u.max)}, {}};
     case BPF_OR: return {{std::max(a.u.min, b.u.min), kMax}, {}};
     case BPF_LSH:
-      if (shift >= kBitsOf<Word> || a.u.max > kMax >> shift) return {};
+      // The kernel gives up one bit before it must, and so loses the bounds of a 32-bit number.
+      if (shift >= kBitsOf<Word> || a.u.max > (kMax / 2 + 1) >> shift) return {};
       return {{a.u.min << shift, a.u.max << shift}, {}};
     case BPF_RSH: return {{a.u.min >> shift, a.u.max >> shift}, {}};
     case BPF_ARSH: return {{}, {a.s.min >> shift, a.s.max >> shift}};
