@@ -25,7 +25,19 @@ unsigned mode_of_copy(const std::string& path) {
   return std::to_underlying((mode & perms::all) | perms::owner_write);
 }
 
+// In a copy of a system, an absolute link leads to the files of the system that we run on.
+bool is_within_inputs(const Options& options, const std::filesystem::path& path) {
+  std::error_code ignored;
+  const std::filesystem::path real = std::filesystem::canonical(path, ignored);
+  return std::ranges::any_of(options.inputs, [&](const std::string& input) {
+    const std::filesystem::path named = std::filesystem::canonical(input, ignored);
+    return !named.empty() && std::ranges::mismatch(named, real).in1 == named.end();
+  });
+}
+
 Outcome patch_one(const Options& options, const File& file, const std::string& format) {
+  if (options.in_place && !is_within_inputs(options, file.path))
+    throw NotABinary("is a link that leads out of the directory; name it to patch it");
   std::optional<OutputFile> output;
   if (!options.in_place) output.emplace(options.output, Output::binary, mode_of_copy(file.path));
   const Patched patched =

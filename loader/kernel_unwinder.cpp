@@ -42,7 +42,7 @@ LoadReport configure_and_load(KernelObject& object, const char* program, uint64_
   return report;
 }
 
-std::span<const volatile uwt_workspace> as_workspaces(Bytes bytes) {
+std::span<const uwt_workspace> as_workspaces(Bytes bytes) {
   return {reinterpret_cast<const uwt_workspace*>(bytes.data()),
           bytes.size() / sizeof(uwt_workspace)};
 }

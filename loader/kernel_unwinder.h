@@ -95,7 +95,7 @@ class KernelUnwinder {
   KernelObject object_{unwinder_object_file().bytes};
   LoadReport report_;
   Arena arena_;
-  std::span<const volatile uwt_workspace> workspaces_;
+  std::span<const uwt_workspace> workspaces_;  // the kernel writes these, so read them as volatile
   Ring stacks_;
   Ring copies_;
   std::unordered_map<uint32_t, uwt_process> processes_;

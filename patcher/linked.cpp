@@ -49,6 +49,20 @@ void reencode_unmovable_fdes(SectionPlan& section) {
   }
 }
 
+// eu-elflint takes a relocation to write as many bytes as its symbol has, and objects if those
+// reach into a read-only segment.
+Address end_of_relocated(const Binary& binary) {
+  Address end = 0;
+  for (const Relocation& relocation : binary.relocations()) {
+    if (relocation.symbol.empty() || relocation.target == 0) continue;
+    const Address target = binary.arch().code_address(relocation.target).address;
+    for (const Symbol& symbol : std::ranges::equal_range(
+             binary.symbols(), target, {}, [](const Symbol& each) { return each.range.begin; }))
+      end = std::max(end, relocation.place + symbol.range.size() + 1);
+  }
+  return end;
+}
+
 class Writer {
  public:
   Writer(const Binary& binary, const Plan& plan) : binary_(binary), plan_(plan) {}
@@ -82,7 +96,8 @@ class Writer {
          {".eh_frame", SHT_PROGBITS, PT_NULL, edited.table.bytes.size()},
          {".eh_frame_hdr", SHT_PROGBITS, PT_GNU_EH_FRAME, size_of_eh_frame_hdr(index.size())}}};
     const Loading loading = loading_of(binary_.elf());
-    const bool is_padded = add_segments(elf, loading, std::span(sections).subspan(sframe ? 0 : 1));
+    const bool is_padded = add_segments(elf, loading, end_of_relocated(binary_),
+                                        std::span(sections).subspan(sframe ? 0 : 1));
     needs_recent_kernel = !is_padded && loading != Loading::library;
 
     const auto& [sframe_section, frames, header] = sections;

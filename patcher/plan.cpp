@@ -9,6 +9,7 @@
 #include "emulator/repair/repair.h"
 #include "formats/object/linked_objects.h"
 #include "formats/object/relocation_kinds.h"
+#include "formats/unwind/gopclntab.h"
 #include "patcher/overlay.h"
 
 namespace unspool {
@@ -144,6 +145,7 @@ class Planner {
     std::vector<const RowSource*> sources;
     std::ranges::copy_if(binary_.sources(), std::back_inserter(sources),
                          [](const RowSource* each) { return !each->follows_c_abi(); });
+    const Range go_code = sources.empty() ? Range() : go_text(*sources[0]);
     sources.push_back(repairs_.rows.get());
     const RowSource* spare = find_source(binary_, Source::debug_frame);
     if (spare != nullptr && std::ranges::count(covering, spare) == 0) {
@@ -164,7 +166,8 @@ class Planner {
       extent.source->read_rows(*extent.entry, [&](Range range, const Row& row) {
         range = range.clipped_to(extent.range);
         range = {outside_branches(range.begin), outside_branches(range.end)};
-        if (!range.empty() && is_in_file(range.begin)) visit(range, row, extent.source != spare);
+        if (!range.empty() && is_in_file(range.begin) && !go_code.contains(range.begin))
+          visit(range, row, extent.source != spare);
       });
     }
   }

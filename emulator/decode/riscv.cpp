@@ -325,7 +325,11 @@ class RiscvLifter final : public Lifter {
         draft.load(to, from, constant(), rule.amount, rule.is_signed);
         if (to >= arch_.general_count && rule.amount < 8) draft.overwrite(to);
         break;
-      case Form::store: draft.store(to, from, constant(), rule.amount); break;
+      case Form::store:
+        draft.store(to, from, constant(), rule.amount);
+        // A store near address zero is how some programs stop themselves.
+        if (from == kNoRegister) draft.flow = Flow::trap;
+        break;
       case Form::from_float: from == kNoRegister ? draft.lose(to) : draft.add(to, from); break;
       case Form::move_float:
         if (inst_->getOperand(1).getReg() != inst_->getOperand(2).getReg()) return false;

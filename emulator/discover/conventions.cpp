@@ -175,6 +175,7 @@ Image::Summaries find_summaries(const std::deque<Function>& functions, const Cal
     const RegisterSet passed =
         edge.is_tail_call ? inner.changes : inner.changes - functions[from].saves;
     summary.changes |= passed & functions[from].need_not_keep;
+    summary.rests_on_guess |= inner.rests_on_guess && !summary.keeps_abi();
     if (edge.is_tail_call) summary.take_frame_use_of(inner);
     return summary != before;
   });

@@ -10,11 +10,11 @@ Finding doubt_at(Address address, Mode mode) {
 }
 
 // Whether nothing enters it as a function, and its own endings say that it is none.
-bool is_refuted(const FunctionSet& set, const Function& function) {
+bool is_refuted(const FunctionSet& set, bool is_whole, const Function& function) {
   const Root& root = function.root;
   // Code that falls into it may have the return address in both link registers.
   if (root.link != kNoRegister)
-    return set.is_entered(root.start.address) && !set.called.contains(root.start.address) &&
+    return is_whole && !set.called.contains(root.start.address) &&
            !set.is_called_through(root.start.address, root.link);
   if (root.basis != Root::Basis::entry || set.is_entered(root.start.address)) return false;
   // What saves registers above its CFA, and never returns, was entered with a frame.
@@ -54,7 +54,8 @@ void weigh_findings(const Image& image, FunctionSet& set, bool is_whole) {
         finding.cause = Cause::convention;
       } else if (finding.is_wrong_rule()) {
         const bool joins_skipping = !function.skips_caller && holds(skipping, finding.range.begin);
-        if (joins_skipping || is_refuted(set, function)) finding.cause = Cause::unknown_entry_state;
+        if (joins_skipping || is_refuted(set, is_whole, function))
+          finding.cause = Cause::unknown_entry_state;
       }
     }
   }

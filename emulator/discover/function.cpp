@@ -123,6 +123,7 @@ void FunctionAnalyser::summarise(Function& function) {
   if (callee_saved.empty() || function.is_contradicted || !endings.switches.empty()) return;
   function.summary = work.transfer.frame_use;
   function.summary.changes = endings.changed & callee_saved;
+  function.summary.rests_on_guess = fixed_point_.has_guesses();
   function.summary.pops = endings.pops.value_or(0);
   if (function.summary.keeps_abi()) function.summary = {};
 }

@@ -12,8 +12,9 @@ struct CalleeSummary {
 
   // Its use of the caller's frame, as offsets from the caller's SP. Mostly those are arguments.
   Range writes{};
-  bool saves_there = false;  // what it writes includes a callee-saved register
-  bool reads_there = false;  // so what it changes, it may be restoring
+  bool saves_there = false;     // what it writes includes a callee-saved register
+  bool reads_there = false;     // so what it changes, it may be restoring
+  bool rests_on_guess = false;  // at a jump's targets, so it may change nothing
 
   bool keeps_abi() const { return changes.empty() && pops == 0 && writes.empty(); }
   bool operator==(const CalleeSummary&) const = default;
@@ -24,6 +25,7 @@ struct CalleeSummary {
     add_write(callee.writes);
     saves_there |= callee.saves_there;
     reads_there |= callee.reads_there;
+    rests_on_guess |= callee.rests_on_guess;
   }
 
   void add_write(Range more) {

@@ -317,9 +317,11 @@ void TransferFunctions::store(const Effect& effect, State& state) {
   // An index or a pointer that moves may have this value only on a path that cannot happen.
   note_store(address, size, value,
              !state.is_hearsay(effect.a) && (is_sure_to_run || !is_by_pointer));
-  const bool is_doubtful = !is_sure_to_run && !value.is_preserved() &&
-                           (is_by_pointer ? state.overlaps_saved_value(address, size, arch_)
-                                          : state.holds_last_copy(address, size, arch_));
+  // A compiler that reuses the slot of a register which it has restored stores no vector there.
+  const bool is_doubtful =
+      !is_sure_to_run && !value.is_preserved() &&
+      (is_by_pointer || size > arch_.word_size ? state.overlaps_saved_value(address, size, arch_)
+                                               : state.holds_last_copy(address, size, arch_));
   state.erase(address, size, arch_, effect.op == Op::maybe_store || is_doubtful);
   if (is_doubtful && state.has_slot_at(address)) return;
   if (effect.b == kNoRegister || effect.op == Op::maybe_store) return;

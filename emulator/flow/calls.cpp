@@ -111,7 +111,8 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
   // What a callee does to registers is put down to its own rows until it has returned.
   if (const CalleeSummary* summary = node.callee->summary) {
     for (const Register reg : summary->changes)
-      state.set(reg, summary->reads_there ? Value::lost() : Value::overwritten());
+      state.set(reg, summary->reads_there || summary->rests_on_guess ? Value::lost()
+                                                                     : Value::overwritten());
     apply_writes(arch_, *summary, state);
   }
   // A shared prologue in another file is known only to do something to SP.

@@ -218,6 +218,13 @@ bool Graph::changes_row(Node& call, Address resumes_at) {
   return !have_same_rules(before->row, after->row, call.pops());
 }
 
+// One that can never be reached may have no code, and so share its address with the next function.
+bool Graph::is_empty_landing_pad(const CallSite& site, const Region& region) {
+  if (image_.arch.code_address(site.landing_pad).address != region.range.end) return false;
+  const RangedRow* stated = rows_.at(region.range.end);
+  return stated == nullptr || image_.arch.is_entry_row(stated->row);
+}
+
 // Whether a subroutine's first row is its caller's, as if the call had pushed nothing. It then
 // describes neither frame, and the subroutine is best judged as a function.
 bool Graph::ignores_call(const Node& call, const Row& first) {
@@ -244,7 +251,8 @@ void Graph::note_call(Node& call, const Located* previous, const KnownRegion& kn
       return;
     }
   }
-  if (const CallSite* site = find_containing(known.call_sites, call.end() - 1)) {
+  if (const CallSite* site = find_containing(known.call_sites, call.end() - 1);
+      site != nullptr && !is_empty_landing_pad(*site, region)) {
     call.has_landing_pad = true;
     pending_.push_back({image_.arch.code_address(site->landing_pad).address, call.mode});
   }

@@ -167,6 +167,7 @@ class Graph {
   bool decode_from(CodeAddress start, size_t max_nodes);
   Node& add_node(const Located& located);
   void note_call(Node& call, const Located* previous, const KnownRegion& known);
+  bool is_empty_landing_pad(const CallSite& site, const Region& region);
   bool ignores_call(const Node& call, const Row& first);
   uint8_t pops_put_back(const Node& call);
   uint8_t pops_stated(const Node& call, Address resumes_at);

@@ -136,7 +136,11 @@ bool IndirectJumps::release_withheld_calls(bool has_unknown_targets) {
   return work_.graph.release_withheld_calls([&](const Node& call, Address resumes_at) {
     if (!work_.solver.reached(call.block)) return AfterCall::withheld;
     if (resumes_at >= work_.graph.region_of(call.address)->range.end) return AfterCall::cut;
-    if (call.callee != nullptr && !call.callee->never_returns && !has_unknown_targets)
+    // A trap under another row belongs to some path that the compiler has found impossible.
+    const bool precedes_trap =
+        Cursor(decoder_, work_.image.program, {resumes_at, call.mode}).next()->flow == Flow::trap;
+    if (call.callee != nullptr && !call.callee->never_returns && !has_unknown_targets &&
+        !precedes_trap)
       return AfterCall::released;
     // The compiler may not have known that the call does not return, and left code after it.
     const RangedRow* stated = work_.rows.at(resumes_at);

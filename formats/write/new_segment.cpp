@@ -154,8 +154,9 @@ void name_new_table(ElfEditor& elf, const Elf64_Phdr& segment) {
 
 }  // namespace
 
-bool add_segments(ElfEditor& elf, Loading loading, std::span<NewSection> sections) {
-  const Loads loads = survey(elf);
+bool add_segments(ElfEditor& elf, Loading loading, Address lowest, std::span<NewSection> sections) {
+  Loads loads = survey(elf);
+  loads.end = std::clamp(lowest, loads.end, loads.end + kMaxPadding / 2);
   const size_t entry_size = size_of_record<Elf64_Phdr>(elf.is_64_bit());
   const uint64_t old_table_size = elf.segments.size() * entry_size;
   uint64_t first_size = 0;

@@ -22,8 +22,8 @@ struct NewSection {
 };
 
 // Makes room for the sections, and fills it with zeros. An older section of the same name
-// stays where it is, as ".old" and that name. Returns whether the program headers are as far from
-// the ELF header in memory as they are in the file.
-bool add_segments(ElfEditor& elf, Loading loading, std::span<NewSection> sections);
+// stays where it is, as ".old" and that name. None is below `lowest`. Returns whether the program
+// headers are as far from the ELF header in memory as they are in the file.
+bool add_segments(ElfEditor& elf, Loading loading, Address lowest, std::span<NewSection> sections);
 
 }  // namespace unspool

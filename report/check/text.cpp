@@ -34,6 +34,8 @@ std::string heading_of(const CheckedFile& file, const ReportedFault& reported, b
     const std::filesystem::path source = explanation.line->file;
     text += fmt::format(" ({}:{})", printable(source.filename().string()), explanation.line->line);
   }
+  // Other tools, and `dump`, show the rows of .eh_frame, which may be right.
+  if (reported.fault.source == Source::sframe) text += ", in .sframe";
   if (first.cause != Cause::corrupt_entry && !is_about_stack_map(first.cause)) {
     text += ", for " + (explanation.instruction_count > 0
                             ? counted(explanation.instruction_count, "instruction")

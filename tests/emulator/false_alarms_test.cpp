@@ -110,5 +110,70 @@ TEST(FalseAlarm, ATrapMayEndACaseOfAnUnboundedTable) {
               ElementsAre("sp+8 [cfa-4] r4=[cfa-8]"));
 }
 
+TEST(FalseAlarm, ARegisterThatACalleeChangesOnlyOnAGuessedPathIsLost) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:     .cfi_startproc
+           push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16
+           mov %rsp, %rbp; .cfi_def_cfa_register %rbp
+           call g
+    here:  pop %rbp; .cfi_def_cfa %rsp, 8; .cfi_restore %rbp
+           ret
+           .cfi_endproc
+    g:     mov %rbp, %r8; xor %ebp, %ebp
+           lea table(%rip), %rax; movslq (%rax,%rdi,4), %rcx; add %rcx, %rax
+           push %rax; jmp *%rax
+    real:  mov %r8, %rbp
+    stray: pop %rax; ret
+           .section .rodata
+    table: .long real - table, stray - table)"),
+              testing::Not(testing::Contains(testing::StartsWith("wrong"))));
+}
+
+TEST(FalseAlarm, AVectorStoreThatOnlySomePathMakesLosesASave) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:    .cfi_startproc
+          push %rbx; .cfi_def_cfa_offset 16; .cfi_offset %rbx, -16
+          test $32, %al; jz here
+          movups %xmm0, -8(%rsp)
+    here: pop %rbx; .cfi_def_cfa_offset 8; .cfi_restore %rbx
+          ret
+          .cfi_endproc)"),
+              ElementsAre("lost-value at here"));
+}
+
+TEST(FalseAlarm, AnEmptyLandingPadIsNotTheNextFunction) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:     .cfi_startproc; .cfi_lsda 0x1b, table
+           push %rax; .cfi_def_cfa_offset 16
+    first: call *%rax
+    back:  pop %rax; .cfi_def_cfa_offset 8
+           ret
+           .cfi_endproc
+    next:  .cfi_startproc; ud2; .cfi_endproc
+           .section .gcc_except_table, "a"
+    table: .byte 0xff, 0xff, 1, 4
+           .uleb128 first - f, back - first, next - f, 0)"),
+              IsEmpty());
+}
+
+TEST(FalseAlarm, AnEmptyFunctionDoesNotRunOnIntoAColdPart) {
+  EXPECT_THAT(findings_in("x86_64", R"(
+    f:    .cfi_startproc; endbr64; .cfi_endproc
+    cold: .cfi_startproc; .cfi_def_cfa_offset 96; call *%rax; .cfi_endproc)"),
+              IsEmpty());
+}
+
+TEST(FalseAlarm, AStoreNearAddressZeroEndsItsPath) {
+  EXPECT_THAT(findings_in("riscv64", R"(
+    f:    .cfi_startproc
+          beqz a0, 1f
+          addi sp, sp, -16; .cfi_def_cfa_offset 16
+          sb zero, 1(zero)
+    1:    .cfi_def_cfa_offset 0
+          ret
+          .cfi_endproc)"),
+              IsEmpty());
+}
+
 }  // namespace
 }  // namespace unspool::test

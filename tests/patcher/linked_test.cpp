@@ -275,5 +275,30 @@ TEST(Patch, AFileThatAChangeWouldBreakIsRefused) {
   }
 }
 
+TEST(Patch, LeavesRoomForWhatElflintTakesARelocationToWrite) {
+  const std::string path = assemble(native(), R"(
+    .globl f; .type f, %function
+    f: push %rax; pop %rax; ret; .skip 0x8000, 0xcc; .size f, . - f
+    .data; .quad f)");
+  patch_in_place(path);
+  EXPECT_THAT(must_run("readelf -SW " + path), HasSubstr(".program_headers"));
+  EXPECT_THAT(run("eu-elflint --gnu-ld " + path).out, Not(HasSubstr("read-only section")));
+}
+
+TEST(Patch, ChangesNothingOutsideADirectoryThroughItsLinks) {
+  const std::string outside =
+      assemble(native(), ".globl f; .type f, %function; f: push %rax; pop %rax; ret");
+  must_run(fmt::format(
+      "mkdir root && cp {0} root/own.so && cp {0} before && ln -s {0} root/link.so", outside));
+  const Ran ran = run("unspool patch --in-place root");
+  EXPECT_EQ(ran.exit, 0);
+  EXPECT_THAT(ran.err, HasSubstr("root/link.so: is a link that leads out of the directory"));
+  EXPECT_EQ(run("cmp before " + outside).exit, 0);
+  EXPECT_EQ(run("cmp before root/own.so").exit, 1);
+
+  must_run("unspool patch --in-place root/link.so");
+  EXPECT_EQ(run("cmp before " + outside).exit, 1);
+}
+
 }  // namespace
 }  // namespace unspool::test
