@@ -87,7 +87,8 @@ void State::erase(Value address, unsigned size, const Arch& arch, bool maybe) {
 
 bool State::overlaps_saved_value(Value address, unsigned size, const Arch& arch) const {
   return std::ranges::any_of(slots_, [&](const Slot& slot) {
-    return (slot.contents.is_preserved() || slot.contents == Value::cfa()) &&
+    const Value held = slot.contents;
+    return (held.is_preserved() || held == Value::cfa() || held.is(Kind::lost)) &&
            overlaps(slot, address, size, arch);
   });
 }

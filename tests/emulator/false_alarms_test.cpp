@@ -134,7 +134,7 @@ TEST(FalseAlarm, AVectorStoreThatOnlySomePathMakesLosesASave) {
     f:    .cfi_startproc
           push %rbx; .cfi_def_cfa_offset 16; .cfi_offset %rbx, -16
           test $32, %al; jz here
-          movups %xmm0, -8(%rsp)
+          movups %xmm0, -8(%rsp); movups %xmm1, -12(%rsp)
     here: pop %rbx; .cfi_def_cfa_offset 8; .cfi_restore %rbx
           ret
           .cfi_endproc)"),
