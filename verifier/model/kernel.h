@@ -24,6 +24,7 @@ struct Kernel {
   bool compares_after_gotos;  // also at the instruction that follows an unconditional jump
   bool iterates_callbacks;    // until their states converge, rather than once
   bool has_open_loops;        // iterators and may_goto
+  bool grades_pointers;       // to its own objects, by how far it trusts them
   bool skips_unused_globals;
   bool compares_ranges;  // with each other, and not only with constants
   bool combines_ranges;  // in |, ^ and *, and not only in +, - and &

@@ -100,7 +100,7 @@ class Explorer {
   // Returns a second path, if the instruction has two outcomes.
   std::optional<Path> step(Path& path, const bpf_insn& insn, Checkpoints& checkpoints) {
     if (!is_jump(insn)) {
-      std::optional<Path> other = split_mask(machine_.kernel, path, insn);
+      std::optional<Path> other = split_mask(machine_, path, insn);
       step_straight(path, insn);
       return other;
     }

@@ -22,6 +22,8 @@ struct Machine {
 
   // Gives a scalar an id if it needs one, before it is copied.
   void share(Value& value);
+  // The link whose offset the instruction at `pc` holds.
+  Link link_at(uint32_t pc) const;
   void note_stack_use(const Path& path, size_t frame, int64_t offset);
 };
 
@@ -29,7 +31,7 @@ struct Machine {
 void run_arithmetic(Machine& machine, Path& path, const bpf_insn& insn);
 // Before an instruction runs. Returns the path on which the mask is zero, if the kernel splits
 // here.
-std::optional<Path> split_mask(const Kernel& kernel, Path& path, const bpf_insn& insn);
+std::optional<Path> split_mask(const Machine& machine, Path& path, const bpf_insn& insn);
 void load_constant(Machine& machine, Path& path, const bpf_insn* insn);
 // The instruction at the tip of a path, with the loader's answer in it if it asks a question.
 bpf_insn fetch(Machine& machine, const Path& path);

@@ -130,6 +130,15 @@ bool sees_only_numbers(bpf_prog_type program) {
          program == BPF_PROG_TYPE_PERF_EVENT || program == BPF_PROG_TYPE_RAW_TRACEPOINT;
 }
 
+// Paths do not merge while their pointers differ in trust. What the kernel hands over has the most,
+// a few links from there are safe under RCU, and any other link loses it for good.
+Value follow_link(const Kernel& kernel, const Value& from, Link link) {
+  enum Trust : uint8_t { whole, under_rcu, none };
+  if (!kernel.grades_pointers) return Value::pointer(Type::kernel_object, whole);
+  const bool is_safe = from.target != none && link == Link::safe_under_rcu;
+  return Value::pointer(Type::kernel_object, is_safe ? under_rcu : none);
+}
+
 Value load_elsewhere(Machine& machine, uint32_t pc, const Value& pointer, int64_t offset,
                      unsigned size) {
   const bool in_context = pointer.type == Type::context;
@@ -140,8 +149,8 @@ Value load_elsewhere(Machine& machine, uint32_t pc, const Value& pointer, int64_
                          (in_context && !sees_only_numbers(machine.program.type));
   if (!in_kernel || size != sizeof(uint64_t)) return value;
   const BpfImport* field = machine.program.import_at(pc);
-  if (field != nullptr && field->kind == BpfImport::Kind::pointer_field)
-    return Value::pointer(Type::kernel_object);
+  const Link link = field != nullptr ? machine.link_at(pc) : pointer.link;
+  if (link != Link::none) return follow_link(machine.kernel, pointer, link);
   value.may_point = field == nullptr || field->kind != BpfImport::Kind::number_field;
   return value;
 }
@@ -163,6 +172,15 @@ void run_atomic(Machine& machine, Path& path, const bpf_insn& insn, const Value&
 }
 
 }  // namespace
+
+Link Machine::link_at(uint32_t pc) const {
+  constexpr std::array kSafeLinks{".real_parent", ".group_leader", ".cpus_ptr", ".cgroups",
+                                  ".dfl_cgrp",    ".kn",           ".exe_file", ".sk"};
+  const BpfImport* field = program.import_at(pc);
+  if (field == nullptr || field->kind != BpfImport::Kind::pointer_field) return Link::none;
+  const auto is_named = [&](const char* name) { return field->name.ends_with(name); };
+  return std::ranges::any_of(kSafeLinks, is_named) ? Link::safe_under_rcu : Link::unsafe;
+}
 
 void Machine::note_stack_use(const Path& path, size_t frame, int64_t offset) {
   const uint32_t pc = frame + 1 == path.frames.size() ? path.pc : path.frames[frame + 1].call_site;

@@ -51,16 +51,21 @@ enum class Type : uint8_t {
 constexpr int32_t kAtPacketEnd = -1;
 constexpr int32_t kPastPacketEnd = -2;
 
+// A field of the kernel's that points to another of its objects.
+enum class Link : uint8_t { none, safe_under_rcu, unsafe };
+
 struct Value {
   Type type = Type::unset;
-  bool nullable = false;
-  bool displaced = false;  // a scalar that is `offset` more than the others with its id
-  bool may_point = false;  // a scalar from the kernel, whose verifier may know it for a pointer
-  uint32_t target = 0;     // which frame, map, function or import; the size of plain memory
-  int64_t offset = 0;      // the constant part of a pointer
-  uint32_t id = 0;         // shared by copies, so that a test of one teaches about all
-  int32_t readable = 0;    // the bytes of a packet that are known to follow its variable part
-  Scalar number{};         // a scalar, or the variable part of a pointer
+  bool nullable : 1 = false;
+  bool displaced : 1 = false;  // a scalar that is `offset` more than the others with its id
+  bool may_point : 1 = false;  // a scalar from the kernel, whose verifier may know it for a pointer
+  Link link = Link::none;      // that it is the offset or the address of
+  uint32_t target = 0;         // which frame, map, function or import; the size of plain memory; an
+                               // object's grade of trust
+  int64_t offset = 0;          // the constant part of a pointer
+  uint32_t id = 0;             // shared by copies, so that a test of one teaches about all
+  int32_t readable = 0;        // the bytes of a packet that are known to follow its variable part
+  Scalar number{};             // a scalar, or the variable part of a pointer
 
   static Value scalar(const Scalar& number = {}) {
     return {.type = Type::scalar, .number = number};

@@ -8,13 +8,20 @@ bool has_register_operand(const bpf_insn& insn) {
   return BPF_SRC(insn.code) == BPF_X && BPF_OP(insn.code) != BPF_END;
 }
 
-Value read_operand(Path& path, const bpf_insn& insn) {
-  return has_register_operand(insn) ? path.read(insn.src_reg)
-                                    : Value::scalar(Scalar::constant(insn.imm));
+Value read_operand(const Machine& machine, Path& path, const bpf_insn& insn) {
+  if (has_register_operand(insn)) return path.read(insn.src_reg);
+  Value constant = Value::scalar(Scalar::constant(insn.imm));
+  constant.link = machine.link_at(path.pc);
+  return constant;
+}
+
+// Adding the offset of a field shows that a number from the kernel is a pointer.
+Value as_base_of(const Value& offset, const Value& base) {
+  return base.may_point && offset.link != Link::none ? Value::pointer(Type::kernel_object) : base;
 }
 
 void run_move(Machine& machine, Path& path, const bpf_insn& insn, bool wide) {
-  Value value = read_operand(path, insn);
+  Value value = read_operand(machine, path, insn);
   const bool copies = has_register_operand(insn);
   if (insn.off != 0) {
     if (insn.off != 8 && insn.off != 16 && insn.off != 32) fail("it casts an arena pointer");
@@ -102,8 +109,9 @@ void run_arithmetic(Machine& machine, Path& path, const bpf_insn& insn) {
   const unsigned operation = BPF_OP(insn.code);
   const bool wide = BPF_CLASS(insn.code) == BPF_ALU64;
   if (operation == BPF_MOV) return run_move(machine, path, insn, wide);
-  const Value b = read_operand(path, insn);
-  const Value a = path.read(insn.dst_reg);
+  const Value operand = read_operand(machine, path, insn);
+  const Value a = as_base_of(operand, path.read(insn.dst_reg));
+  const Value b = as_base_of(a, operand);
   const Place target = path.place_of(insn.dst_reg);
   const Place source = has_register_operand(insn) ? path.place_of(insn.src_reg) : kNowhere;
 
@@ -121,21 +129,22 @@ void run_arithmetic(Machine& machine, Path& path, const bpf_insn& insn) {
     if (source != kNowhere) path.mark_precise(a.is_scalar() ? target : source);
     result = a.is_scalar() ? move_pointer(machine, operation, b, a.number)
                            : move_pointer(machine, operation, a, b.number);
+    result.link = (a.is_scalar() ? a : b).link;
   }
   path.write(insn.dst_reg, result);
   path.flows.back() = {Flow::Kind::combine, target, source};
 }
 
-std::optional<Path> split_mask(const Kernel& kernel, Path& path, const bpf_insn& insn) {
+std::optional<Path> split_mask(const Machine& machine, Path& path, const bpf_insn& insn) {
   const bool wide = BPF_CLASS(insn.code) == BPF_ALU64;
-  if (!kernel.splits_masks || (!wide && BPF_CLASS(insn.code) != BPF_ALU) ||
+  if (!machine.kernel.splits_masks || (!wide && BPF_CLASS(insn.code) != BPF_ALU) ||
       (BPF_OP(insn.code) != BPF_AND && BPF_OP(insn.code) != BPF_OR)) {
     return std::nullopt;
   }
   Value& mask = path.read(insn.dst_reg);
   const bool is_mask = wide ? mask.number.whole.s == Interval<int64_t>(-1, 0)
                             : mask.number.low.s == Interval<int32_t>(-1, 0);
-  if (!mask.is_scalar() || !is_mask || !read_operand(path, insn).number.is_constant())
+  if (!mask.is_scalar() || !is_mask || !read_operand(machine, path, insn).number.is_constant())
     return std::nullopt;
   mask = Value::scalar(Scalar::constant(0));
   Path other = path;
@@ -175,7 +184,7 @@ std::optional<Path> run_branch(Machine& machine, Path& path, const bpf_insn& ins
   if (is_may_goto(insn)) return run_may_goto(machine.kernel, path, insn);
   const Comparison comparison{static_cast<unsigned>(BPF_OP(insn.code)),
                               BPF_CLASS(insn.code) == BPF_JMP};
-  const Value b = read_operand(path, insn);
+  const Value b = read_operand(machine, path, insn);
   const Value a = path.read(insn.dst_reg);
   const Place left = path.place_of(insn.dst_reg);
   const Place right = has_register_operand(insn) ? path.place_of(insn.src_reg) : left;

@@ -6,6 +6,7 @@
 struct task_struct {
   int pid;
   struct task_struct* real_parent;
+  struct task_struct* last_wakee;
   unsigned int in_execve : 1;
 } __attribute__((preserve_access_index));
 
@@ -23,6 +24,29 @@ INLINE int count_ancestors(const struct task_struct* task, int most) {
 
 SEC("tp_btf/sched_wakeup") int from_an_argument(const struct task_struct** arguments) {
   return count_ancestors(arguments[0], 20);
+}
+
+// 6.12 trusts one of these links more than the other.
+SEC("tp_btf/sched_wakeup") int either_link(const struct task_struct** arguments) {
+  const struct task_struct* task = arguments[0];
+#pragma nounroll
+  for (int i = 0; i < 30 && task; ++i) {
+    if (task->pid & 1) {
+      task = task->last_wakee;
+      if (task->pid == 0) break;
+    } else {
+      task = task->real_parent;
+    }
+  }
+  return 0;
+}
+
+// One load serves both links, so only the offset that was added says which it follows.
+SEC("tp_btf/sched_wakeup") int either_offset(const struct task_struct** arguments) {
+  const struct task_struct* task = arguments[0];
+#pragma nounroll
+  for (int i = 0; i < 30 && task; ++i) task = task->pid & 1 ? task->last_wakee : task->real_parent;
+  return task != NULL;
 }
 
 PROGRAM(if_a_field_exists) {
