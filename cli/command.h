@@ -45,6 +45,7 @@ Command lookup_command();
 Command patch_command();
 Command record_command();
 Command safepoints_command();
+Command symbolize_command();
 Command unwind_command();
 
 // Describes `commands`, which outlive it, as a man page or for the shell.

@@ -143,10 +143,11 @@ std::vector<const char*> arguments_of(int argc, char** argv) {
 }
 
 Exit run(const std::vector<const char*>& arguments) {
-  std::vector commands{compile_command(), lookup_command(), dump_command(),       check_command(),
-                       fix_command(),     budget_command(), diff_command(),       export_command(),
-                       unwind_command(),  record_command(), safepoints_command(), patch_command(),
-                       arch_command()};
+  std::vector commands{compile_command(),   lookup_command(),     dump_command(),
+                       check_command(),     fix_command(),        budget_command(),
+                       diff_command(),      export_command(),     unwind_command(),
+                       record_command(),    safepoints_command(), patch_command(),
+                       symbolize_command(), arch_command()};
   commands.push_back(manual_command(commands));
   std::string format = "text";
   unsigned threads = 0;

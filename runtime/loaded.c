@@ -13,6 +13,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "runtime/loaded.h"
 #include "runtime/unspool.h"
 
 struct identity {
@@ -20,32 +21,14 @@ struct identity {
   size_t size;  // zero if there is none
 };
 
-static size_t round_up(size_t size, size_t alignment) {
-  return (size + alignment - 1) / alignment * alignment;
-}
-
-static struct identity build_id_in(const char* notes, size_t size, size_t alignment) {
-  for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= size;) {
-    const ElfW(Nhdr)* note = (const ElfW(Nhdr)*)(notes + at);
-    if (note->n_namesz > size || note->n_descsz > size) break;
-    const size_t contents = round_up(at + sizeof *note + note->n_namesz, alignment);
-    if (contents + note->n_descsz > size) break;
-    if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == sizeof ELF_NOTE_GNU &&
-        memcmp(note + 1, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0)
-      return (struct identity){notes + contents, note->n_descsz};
-    at = round_up(contents + note->n_descsz, alignment);
-  }
-  return (struct identity){NULL, 0};
-}
-
 static struct identity build_id_of(const struct dl_phdr_info* binary) {
   struct identity found = {NULL, 0};
   for (size_t index = 0; index < binary->dlpi_phnum && found.size == 0; ++index) {
     const ElfW(Phdr)* segment = &binary->dlpi_phdr[index];
     if (segment->p_type != PT_NOTE) continue;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
-    const char* notes = (const char*)(binary->dlpi_addr + segment->p_vaddr);
-    found = build_id_in(notes, segment->p_memsz, segment->p_align == 8 ? 8 : 4);
+    const uint8_t* notes = (const uint8_t*)(binary->dlpi_addr + segment->p_vaddr);
+    found.bytes = notes + uwt_find_build_id(notes, segment->p_memsz, segment->p_align, &found.size);
   }
   return found;
 }

@@ -1,25 +1,14 @@
 // The public library: the return addresses on a stack.
 //
-// Nearly every frame of a 64-bit program needs only the stack pointer and the frame pointer, and
-// its rule fits in 32 bits. Each table caches such shortcuts by address. Beside each is the slot in
+// Each table of a 64-bit program caches its shortcuts by address. Beside each is the slot in
 // which the frame's caller was last found: with that guess, the processor can start on the caller
 // while the return address is still being loaded. Every element is one word that is checked before
 // use, so threads and signal handlers share the cache without a lock.
 #include "runtime/cursor.h"
-
-struct shortcut {
-  uint32_t address;
-  uint8_t fp_depth : 7;  // in words below the CFA, or zero if the frame pointer is unchanged
-  uint8_t from_fp : 1;   // the base is the frame pointer, not the stack pointer
-  uint8_t ra_depth;      // zero if the frame needs an ordinary step
-  union {
-    uint16_t offset;  // of the CFA from the base
-    uint16_t opcode;  // for that step
-  };
-};
+#include "runtime/shortcut.h"
 
 union cached {
-  struct shortcut shortcut;
+  struct uwt_shortcut shortcut;
   uint64_t word;  // zero in an empty slot
 };
 
@@ -32,33 +21,13 @@ static const struct uwt_opcode* opcodes_of(const struct uwt_table* table) {
   return (const struct uwt_opcode*)(uwt_arena_of(table).bytes + table->view.opcodes);
 }
 
-// How far below the CFA a move loads from, in words. Zero if it does anything else.
-static uint32_t depth_of(const struct uwt_move* move) {
-  const bool is_slot = move->load && move->base == UWT_CFA && move->addend == 0 &&
-                       move->index == 0 && move->offset < 0 && move->offset % WORD == 0;
-  return is_slot ? -(int64_t)move->offset / WORD : 0;
-}
-
-static struct shortcut make_shortcut(const struct uwt_table* table, uint32_t address) {
+static struct uwt_shortcut make_shortcut(const struct uwt_table* table, uint32_t address) {
   const struct uwt_opcode* op = uwt_lookup(table, address);
-  const struct shortcut ordinary = {address, .opcode = op - opcodes_of(table)};
-  if ((op->command != UWT_FROM_STACK && op->command != UWT_BY_MOVES) || op->base > UWT_FP ||
-      table->header->word_size != WORD) {
-    return ordinary;
-  }
+  struct uwt_shortcut shortcut = {address, .opcode = op - opcodes_of(table)};
   struct uwt_move moves[UWT_MAX_MOVES];
-  const unsigned count = uwt_moves_of(table, op, moves);
-  uint32_t ra_depth = 0;
-  uint32_t fp_depth = 0;
-  for (const struct uwt_move* move = moves; move < moves + count; ++move) {
-    if (move->target == UWT_SP || move->target == UWT_CFA) return ordinary;
-    if (move->target == UWT_PC) ra_depth = depth_of(move);
-    if (move->target == UWT_FP) fp_depth = depth_of(move);
-  }
-  const bool fits = op->offset >= (op->base == UWT_SP ? 1 : 0) && op->offset <= UINT16_MAX &&
-                    ra_depth <= UINT8_MAX && fp_depth <= INT8_MAX;
-  if (!fits || ra_depth == 0 || (fp_depth == 0 && (op->kept & 1U << UWT_FP) == 0)) return ordinary;
-  return (struct shortcut){address, fp_depth, op->base == UWT_FP, ra_depth, {op->offset}};
+  if (table->header->word_size == WORD)
+    uwt_shorten(op, moves, uwt_moves_of(table, op, moves), WORD, &shortcut);
+  return shortcut;
 }
 
 UWT_INLINE size_t slot_of(uint32_t address) {
@@ -98,7 +67,7 @@ UWT_INLINE uint64_t* take_shortcuts(struct uwt_cursor* cursor, struct uwt_memory
       slot = slot_of(address);
       POKE(cache->callers[callee], slot);
     }
-    const struct shortcut rule = cached.shortcut;
+    const struct uwt_shortcut rule = cached.shortcut;
     uint64_t cfa = sp + rule.offset;
     if (rule.from_fp) {
       cfa = fp + rule.offset;
@@ -129,7 +98,7 @@ static __attribute__((noinline)) uint64_t* hurry(struct uwt_cursor* cursor, uint
 
 static const struct uwt_opcode* find_opcode(const unspool_table* table, uint64_t address) {
   if (address > UINT32_MAX) return uwt_lookup(&table->table, address);
-  const struct shortcut rule = (union cached){.word = find_shortcut(table, address)}.shortcut;
+  const struct uwt_shortcut rule = (union cached){.word = find_shortcut(table, address)}.shortcut;
   return rule.ra_depth == 0 ? opcodes_of(&table->table) + rule.opcode
                             : uwt_lookup(&table->table, address);
 }

@@ -44,6 +44,7 @@ const std::vector<Room> kRooms{
     {"compiler",
      {"runtime", "formats", "formats/unwind", "emulator/check", "emulator/repair",
       "emulator/explain"}},
+    {"self", {"runtime", "formats/unwind", "compiler/opcode.h"}},
     {"loader", {"runtime", "runtime/bpf", "formats/elf", "formats/bpf", "compiler"}},
     {"verifier/model", {"formats/bpf", "verifier/operations.h"}},
     {"verifier", {"formats/elf", "formats/bpf", "compiler", "loader", "verifier/model"}},

@@ -3,6 +3,7 @@ project(twice C ASM)
 enable_testing()
 add_library(twice SHARED twice.S)
 set_target_properties(twice PROPERTIES LINKER_LANGUAGE C)
+install(TARGETS twice)
 
 find_package(unspool REQUIRED)
 unspool_add_sidecar(twice)

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/DenseMap.h>
 
+#include "formats/unwind/cfi_parser.h"
 #include "formats/unwind/eh_frame_hdr.h"
 #include "formats/unwind/gopclntab.h"
 
@@ -9,23 +10,14 @@ namespace unspool {
 namespace {
 
 using namespace llvm::dwarf;
+using Record = CfiParser::Record;
+using Fde = CfiParser::Fde;
 
 // A fault that costs many functions, so that the file is refused.
 class CorruptCie : public Error {
  public:
   CorruptCie(Source source, uint64_t offset, std::string_view cause)
       : Error(fmt::format("corrupt CIE at .{}+{:#x}: {}", name_of(source), offset, cause)) {}
-};
-
-struct Record {
-  ByteReader body;              // after the id; it ends where the record does
-  std::optional<uint64_t> cie;  // the offset that an FDE points to
-};
-
-struct Fde {
-  const Cie& cie;
-  Range range;
-  ByteReader rest;  // the augmentation data, then the instructions
 };
 
 class CfiSection final : public CfiSource {
@@ -57,8 +49,7 @@ class CfiSection final : public CfiSource {
     Fde fde = read_fde(record, *cies_.find(record.cie.value_or(0))->second);
     if (fde.range != entry.range)
       fail("its {} bytes run past the end of the code", fde.range.size());
-    if (fde.cie.has_augmentation_data) fde.rest.skip(fde.rest.uleb());
-    run_cfi_program(pointers(entry.range.begin), fde.rest, fde.cie, entry.range, sink);
+    parser().read_rows(fde, sink);
   }
 
   std::optional<Address> find_lsda(const Entry& entry) const override {
@@ -113,98 +104,12 @@ class CfiSection final : public CfiSource {
     return layout;
   }
 
+  CfiParser parser() const { return {pointers(), kind_, contents_}; }
   [[gnu::always_inline]] Record read_record(uint64_t offset) const {
-    ByteReader reader(contents_, offset);
-    uint64_t length = reader.u32();
-    const bool wide = length == DW_LENGTH_DWARF64;
-    if (wide) length = reader.u64();
-    if (length > reader.remaining()) fail("its length {:#x} passes the end of the section", length);
-    const uint64_t id_offset = reader.offset();
-    ByteReader body(contents_.first(id_offset + length), id_offset);
-    if (kind_ == Source::debug_frame) {
-      const uint64_t id = wide ? body.u64() : body.u32();
-      return {body, id == (wide ? DW64_CIE_ID : DW_CIE_ID) ? std::nullopt : std::optional(id)};
-    }
-    const uint64_t id = wide && has_wide_id(body) ? body.u64() : body.u32();
-    return {body, id == 0 ? std::nullopt : std::optional(id_offset - id)};
+    return parser().read_record(offset);
   }
-
-  // After a 64-bit length, binutils and libdw read a 64-bit id where the LSB and libunwind read a
-  // 32-bit one. What follows a 32-bit id, a version or an address, is never zero.
-  static bool has_wide_id(ByteReader body) {
-    return body.remaining() >= 8 && body.u64() >> 32 == 0;
-  }
-
   [[gnu::always_inline]] Fde read_fde(const Record& record, const Cie& cie) const {
-    ByteReader reader = record.body;
-    const PointerDecoder decoder = pointers();
-    Address begin = kind_ == Source::eh_frame ? decoder.read_pointer(reader, cie.address_encoding)
-                                              : decoder.read_number(reader, cie.address_encoding);
-    if (elf_.arch().has_thumb) begin &= ~Address{1};
-    return {cie, {begin, begin + decoder.read_number(reader, cie.address_encoding)}, reader};
-  }
-
-  Cie read_cie(ByteReader reader) const {
-    Cie cie;
-    cie.initial.row.source = kind_;
-    const uint8_t version = reader.u8();
-    if (version != 1 && version != 3 && version != 4) fail("unknown version {}", version);
-    std::string_view augmentation = reader.c_string();
-    if (augmentation.starts_with("eh")) {
-      augmentation.remove_prefix(2);
-      reader.skip(elf_.arch().word_size);
-    }
-    if (version == 4) {
-      const uint8_t address_size = reader.u8();
-      if (address_size != 4 && address_size != 8) fail("addresses of {} bytes", address_size);
-      if (reader.u8() != 0) fail("segmented addresses");
-      cie.address_encoding = address_size == 4 ? DW_EH_PE_udata4 : DW_EH_PE_udata8;
-    }
-    cie.code_alignment = reader.uleb();
-    cie.data_alignment = reader.sleb();
-    cie.return_column = version == 1 ? reader.u8() : reader.uleb();
-    read_augmentation(reader, augmentation, cie);
-    cie.instructions = ByteReader(reader).bytes(reader.remaining());
-    run_initial_instructions(pointers(), reader, cie);
-    return cie;
-  }
-
-  void read_augmentation(ByteReader& reader, std::string_view letters, Cie& cie) const {
-    cie.has_augmentation_data = letters.starts_with('z');
-    const uint64_t size = cie.has_augmentation_data ? reader.uleb() : 0;
-    ByteReader data = reader;
-    reader.skip(size);
-    for (const char letter : letters.substr(cie.has_augmentation_data ? 1 : 0)) {
-      if (letter == 'S') {
-        cie.initial.row.signal_frame = true;
-      } else if (letter == 'B') {
-        cie.initial.row.key = SigningKey::b;
-      } else if (letter == 'G') {
-        continue;  // stack tagging does not change where anything is
-      } else if (!cie.has_augmentation_data) {
-        fail("unknown augmentation \"{}\"", letters);
-      } else if (letter == 'R') {
-        cie.address_encoding = data.u8();
-        check_encoding(cie.address_encoding);
-      } else if (letter == 'L') {
-        cie.lsda_encoding = data.u8();
-      } else if (letter == 'P') {
-        const uint8_t encoding = cie.personality_encoding = data.u8();
-        cie.personality_field = data.offset();
-        if (encoding != DW_EH_PE_omit) pointers().read_pointer(data, encoding & ~DW_EH_PE_indirect);
-      } else if (letters.find('R', letters.find(letter)) != std::string_view::npos) {
-        fail("unknown augmentation \"{}\" hides the address encoding", letters);
-      } else {
-        break;  // 'z' gave the size, so the rest can be skipped
-      }
-    }
-    if (data.offset() > reader.offset()) fail("its augmentation data is cut short");
-  }
-
-  void check_encoding(uint8_t encoding) const {
-    const std::array<uint8_t, 16> zeros{};
-    ByteReader reader(zeros);
-    PointerDecoder{elf_, 0}.read_pointer(reader, encoding);
+    return parser().read_fde(record, cie);
   }
 
   // Throws CorruptCie if the fault is the CIE's, and Error if it is the pointer's.
@@ -219,7 +124,7 @@ class CfiSection final : public CfiSource {
       // CIEs that lie inside each other would have the same bytes run again and again.
       cie_bytes_ += record.body.remaining();
       if (cie_bytes_ > 4 * section_.bytes.size()) fail("it overlaps many others");
-      auto cie = std::make_unique<Cie>(read_cie(record.body));
+      auto cie = std::make_unique<Cie>(parser().read_cie(record.body));
       return *(cies_[offset] = std::move(cie));
     } catch (const Error& error) {
       if (surely_a_cie || offset == latest_cie_) throw CorruptCie(kind_, offset, error.what());

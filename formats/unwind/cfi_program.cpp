@@ -1,9 +1,8 @@
 #include "formats/unwind/cfi_program.h"
 
-#include <llvm/ADT/SmallVector.h>
-
 #include "formats/unwind/dwarf_expression.h"
 #include "formats/unwind/row_limit.h"
+#include "formats/unwind/small_stack.h"
 
 namespace unspool {
 namespace {
@@ -264,7 +263,7 @@ class Interpreter {
   RowSink sink_;
   RowLimit limit_;
   CfiState state_;
-  llvm::SmallVector<CfiState, 4> remembered_;
+  SmallStack<CfiState, 4> remembered_;
 };
 
 }  // namespace

@@ -1,7 +1,8 @@
 #include "formats/unwind/dwarf_expression.h"
 
-#include <llvm/ADT/SmallVector.h>
 #include <llvm/BinaryFormat/Dwarf.h>
+
+#include "formats/unwind/small_stack.h"
 
 namespace unspool {
 namespace {
@@ -238,7 +239,7 @@ class Reducer {
   Bytes expression_;
   ByteReader reader_;
   Address address_;
-  llvm::SmallVector<Term, 8> stack_;
+  SmallStack<Term, 8> stack_;
   bool depends_on_address_ = false;
 };
 

@@ -2,28 +2,19 @@
 
 #include <elf.h>
 
-#include "formats/unwind/dwarf_pointer.h"
+#include "formats/unwind/cfi_parser.h"
 
 namespace unspool {
 
 std::optional<EhFrameHdr> EhFrameHdr::find(const ElfFile& elf) try {
-  using namespace llvm::dwarf;
   const Segment* segment = elf.find_segment(PT_GNU_EH_FRAME);
   if (segment == nullptr) return std::nullopt;
   ByteReader reader(segment->bytes);
-  const auto [version, pointer_encoding, count_encoding, table_encoding] =
-      reader.read<std::array<uint8_t, 4>>();
-  if (version != 1) return std::nullopt;
-
-  // Here, DW_EH_PE_datarel counts from the start of this section.
-  const PointerDecoder pointers{elf, segment->range.begin, 0, {.data = segment->range.begin}};
+  const CfiIndexHead head = read_cfi_index_head(elf, segment->range.begin, reader);
   EhFrameHdr header;
   header.address_ = segment->range.begin;
-  header.eh_frame_ = pointers.read_pointer(reader, pointer_encoding);
-  // No unwinder searches a table in any other encoding, so no linker writes one.
-  if (count_encoding != DW_EH_PE_omit && table_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
-    header.table_ = reader.bytes(pointers.read_number(reader, count_encoding) * 8);
-  }
+  header.eh_frame_ = head.eh_frame;
+  header.table_ = reader.bytes(head.count * 8);
   return header;
 } catch (const Error&) {
   return std::nullopt;

@@ -22,6 +22,8 @@ TEST_P(CmakeProject, GetsASidecarAndATestThatNamesTheLineAndTheFix) {
       -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR={} -DCMAKE_C_COMPILER={}gcc &&
     cmake --build build && test -s build/libtwice.so.uwt && ctest --test-dir build --no-tests=error)",
       GetParam().name, GetParam().gnu));
+  EXPECT_EQ(must_run("DESTDIR=staged cmake --install build --prefix /opt >&2 && ls staged/opt/lib"),
+            "libtwice.so\nlibtwice.so.uwt\n");
 
   const Ran ran = run(R"(sed -i '/cfi_def_cfa_offset 16/d' examples/cmake/twice.S &&
     cmake --build build --clean-first && ctest --test-dir build --output-on-failure)");
@@ -51,9 +53,24 @@ TEST(Install, TheCmakeGateFailsAStaticLibraryUntilItIsPatched) {
 TEST(Install, PkgConfigGivesALibraryThatNeedsOnlyLibc) {
   install();
   must_run(R"(export PKG_CONFIG_PATH=$(dirname $(find $PWD/prefix -name unspool.pc))
-    gcc examples/crash-handler/crash.c $(pkg-config --cflags --libs unspool) -o crash)");
+    echo 'int main(void) { return unspool_open("", 0) != 0; }' |
+      gcc -include unspool.h -xc - $(pkg-config --cflags --libs unspool))");
   EXPECT_EQ(must_run("objdump -p $(find prefix -name libunspool.so) | awk '/NEEDED/ {print $2}'"),
             "libc.so.6\n");
+}
+
+TEST(Install, TheCrashHandlerBuildsFromThePackageAndItsLogGetsNamesAndLines) {
+  install();
+  for (const char* linking : {"", "-static"}) {
+    EXPECT_THAT(must_run(fmt::format(
+                    R"(export PKG_CONFIG_PATH=$(dirname $(find $PWD/prefix -name unspool.pc))
+    gcc -g {} examples/crash-handler/crash.c $(pkg-config --cflags --libs unspool-self) -o crash
+    ./crash 2>log; prefix/bin/unspool symbolize log)",
+                    linking)),
+                testing::MatchesRegex(
+                    "#0 [^\n]*/crash\\+0x[^\n]*\n    compare_badly at [^\n]*crash.c:[0-9]+\n"
+                    ".*    main at [^\n]*crash.c:[0-9]+\n.*\nroot\n"));
+  }
 }
 
 TEST(Install, TheDebianPackageNamesItsLibrariesAndPassesLintian) {

@@ -1,0 +1,126 @@
+#include <llvm/Support/Regex.h>
+
+#include <map>
+
+#include "cli/inputs.h"
+#include "cli/output.h"
+#include "walker/modules/symbolizer.h"
+
+namespace unspool::cli {
+namespace {
+
+struct Options {
+  std::string log;
+  std::vector<std::string> executables;
+  DebugSearch debug;
+};
+
+class NamedBinary {
+ public:
+  NamedBinary(const std::string& path, const DebugSearch& debug)
+      : binary_(in_context(path, [&] { return open_binary(open_input(path), debug); })),
+        symbolizer_(binary_, debug, {}) {}
+
+  std::string build_id() const { return to_hex(binary_.build_id()); }
+
+  // A line for each function at `address`, innermost first.
+  std::string describe(Address address) {
+    Place place;
+    symbolizer_.add_source(address, nullptr, place);
+    std::string text;
+    const auto add = [&](std::string_view function, SourcePosition at, std::string_view note) {
+      text += fmt::format("    {}{}", function.empty() ? "??" : printable(function), note);
+      text += at.file.empty() ? "\n" : fmt::format(" at {}:{}\n", printable(at.file), at.line);
+    };
+    for (const InlinedCall& call : place.inlined) add(call.function, call.inside, " (inlined)");
+    const Symbol* symbol = symbolizer_.symbol_at(address, std::nullopt);
+    add(symbol != nullptr ? symbolizer_.name_of(*symbol) : "", place.own_source(), "");
+    return text;
+  }
+
+ private:
+  Binary binary_;
+  Symbolizer symbolizer_;
+};
+
+class Binaries {
+ public:
+  explicit Binaries(const Options& options) : debug_(options.debug) {
+    for (const std::string& path : options.executables) {
+      auto binary = std::make_unique<NamedBinary>(path, debug_);
+      if (binary->build_id().empty()) fail("{}: it has no build id to match a module by", path);
+      given_[binary->build_id()] = std::move(binary);
+    }
+  }
+
+  // Throws the first time that a module is missing or of another build, and then gives null.
+  NamedBinary* find(const std::string& path, const std::string& build_id) {
+    if (given_.contains(build_id)) return given_[build_id].get();
+    const auto [found, is_new] = at_paths_.try_emplace({path, build_id});
+    if (!is_new) return found->second.get();
+    auto binary = std::make_unique<NamedBinary>(path, debug_);
+    if (binary->build_id() != build_id)
+      fail("{}: the log is of another build; give that one with --exe", path);
+    found->second = std::move(binary);
+    return found->second.get();
+  }
+
+ private:
+  DebugSearch debug_;
+  std::map<std::string, std::unique_ptr<NamedBinary>> given_;  // by build id
+  std::map<std::pair<std::string, std::string>, std::unique_ptr<NamedBinary>> at_paths_;
+};
+
+Exit run(const Options& options) {
+  const File log = in_context(options.log, [&] {
+    File file = map_file(options.log);
+    refuse_utf16(as_text(file.bytes));
+    return file;
+  });
+  const llvm::Regex frame(R"(#([0-9]+) (.+)\+(0x[0-9a-f]{1,16})( ([0-9a-f]+))?$)");
+  Binaries binaries(options);
+  Exit exit = Exit::ok;
+  bool has_frames = false;
+  for (std::string_view rest = as_text(log.bytes); !rest.empty();) {
+    const std::string_view line = take_line(rest);
+    print(printable(line) + "\n");
+    llvm::SmallVector<llvm::StringRef> parts;
+    if (!frame.match(trimmed(line), &parts)) continue;
+    has_frames = true;
+    // Every frame but the first has a return address, which may be past the call's line.
+    const Address address = *parse_hex(parts[3]) - (parts[1] == "0" ? 0 : 1);
+    try {
+      if (NamedBinary* binary = binaries.find(parts[2].str(), parts[5].str()))
+        print(binary->describe(address));
+    } catch (const Error& error) {
+      print_error(error.what());
+      exit = Exit::bad_input;
+    }
+  }
+  if (!has_frames) fail("{}: no line has the form `#N MODULE+0xADDRESS BUILD-ID`", options.log);
+  return exit;
+}
+
+}  // namespace
+
+Command symbolize_command() {
+  const auto options = std::make_shared<Options>();
+  return {
+      .name = "symbolize",
+      .summary = "Add names and source lines to the frames in a crash handler's log",
+      .example = "unspool symbolize crash.log",
+      .formats = {"text"},
+      .options = {{"LOG",
+                   &options->log,
+                   "Has lines of the form #N MODULE+0xADDRESS BUILD-ID",
+                   "",
+                   {},
+                   true},
+                  {"--exe", &options->executables,
+                   "A binary that stands for the module with its build id", "FILE"},
+                  debug_dir_option(options->debug)},
+      .run = [options](const std::string& /*format*/) { return run(*options); },
+  };
+}
+
+}  // namespace unspool::cli

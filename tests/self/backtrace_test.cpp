@@ -1,0 +1,125 @@
+#include "arch/host.h"
+#include "tests/support/tools.h"
+
+namespace unspool::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+constexpr const char* kOwnLibrary = UNSPOOL_BUILD_DIR "/self/libunspool-self.a";
+
+// With the C compiler, and no other library.
+void link(const std::string& gnu, const std::string& source, const std::string& library,
+          const std::string& output) {
+  must_run(fmt::format("{0}gcc -O1 -funwind-tables -I{1}/self -I{1}/runtime {2} {3} -o {4}", gnu,
+                       source_path(""), source, library, output));
+}
+
+class Backtrace : public OnTarget {};
+INSTANTIATE_TEST_SUITE_P(All, Backtrace, each_target(), target_name);
+
+TEST_P(Backtrace, AgreesWithGlibcAndSurvivesWhereThatCannot) {
+  const Target& target = GetParam();
+  std::string library = kOwnLibrary;
+  std::string runner;
+  if (&target.arch() != &kernel_arch()) {
+    must_run(fmt::format(
+        R"(cmake -S {0} -B cross -DUNSPOOL_BUILD={1} -DCMAKE_SYSTEM_NAME=Linux \
+          -DCMAKE_C_COMPILER={2}gcc -DCMAKE_CXX_COMPILER={2}g++ && cmake --build cross)",
+        source_path("self"), UNSPOOL_BUILD_DIR, target.gnu));
+    library = "cross/libunspool-self.a";
+    runner = fmt::format("{0} -L {1}.. -E LD_LIBRARY_PATH={1}", target.qemu, target.libraries);
+  }
+  for (const int frame : {200, 400}) {
+    link(target.gnu, source_path("corpus/self/plugin.c"),
+         fmt::format("-shared -fPIC -DFRAME={}", frame), fmt::format("{}.so", frame));
+  }
+  link(target.gnu, source_path("corpus/self/sampled.c"), library, "sampled");
+  link(target.gnu, source_path("corpus/self/hazards.c"), library, "hazards");
+  EXPECT_THAT(must_run(runner + " ./sampled 3000 ./200.so ./400.so"),
+              StartsWith("3000 points, 0 disagreements\n"));
+  EXPECT_EQ(must_run(runner + " ./hazards ./200.so ./400.so"), "done\n");
+}
+
+TEST(OwnBacktrace, CallsNothingThatASignalHandlerMayNot) {
+  write_file("exports", "{ global: unspool_backtrace; unspool_locate; local: *; };");
+  const std::string imports = must_run(fmt::format(
+      R"(gcc -shared -nostdlib -Wl,-u,unspool_backtrace,--gc-sections,--version-script=exports {} \
+      -o self.so && nm -D -u -j self.so)",
+      kOwnLibrary));
+  for (const llvm::StringRef name : llvm::split(llvm::StringRef(imports).trim(), '\n')) {
+    EXPECT_THAT(name.str(),
+                testing::MatchesRegex(
+                    "(__)?(mem|str)[a-z_]*|bcmp|_setjmp|_+longjmp(_chk)?|m(un)?map|lseek|syscall|"
+                    "getpid|getauxval|getcontext|_dl_find_object|"
+                    "__errno_location|__stack_chk_fail|_GLOBAL_OFFSET_TABLE_"));
+  }
+}
+
+// A library whose function has no CFI, and a program that says how a walk through it ends, before
+// and after it gives the sidecar that its argument names.
+class OwnSidecar : public testing::Test {
+ protected:
+  void SetUp() override {
+    build_library(1);
+    write_file("main.c", R"(
+      #include <stdio.h>
+      #include <unspool_self.h>
+      void hop(void (*)(void));
+      static void walk(void) {
+        uint64_t pcs[16];
+        unspool_end end;
+        unspool_backtrace(NULL, pcs, 16, &end);
+        puts(unspool_end_name(end));
+      }
+      int main(int count, char** arguments) {
+        const char* error;
+        hop(walk);
+        if (count > 1 && !unspool_use_sidecar(arguments[1], &error)) puts(error);
+        hop(walk);
+      })");
+    link("", "main.c", fmt::format("{} ./libhop.so", kOwnLibrary), "main");
+  }
+
+  static void build_library(int version) {
+    write_file("hop.c",
+               fmt::format("int hop(void (*next)(void)) {{ next(); return {}; }}", version));
+    must_run(R"(gcc -O1 -shared -fPIC -fno-asynchronous-unwind-tables -fno-unwind-tables hop.c \
+      -o libhop.so.1 && ln -sf libhop.so.1 libhop.so)");
+  }
+};
+
+TEST_F(OwnSidecar, IsFoundBesideTheFileUnlessItIsStaleOrDamaged) {
+  EXPECT_EQ(must_run("./main"), "no-rule\nno-rule\n");
+  EXPECT_EQ(must_run("unspool compile --repair libhop.so.1 >&2 && ./main"), "root\nroot\n");
+  build_library(2);
+  EXPECT_EQ(must_run("./main"), "no-rule\nno-rule\n");
+  EXPECT_EQ(must_run("unspool compile --repair libhop.so.1 >&2 && truncate -s -8 *.uwt && ./main"),
+            "no-rule\nno-rule\n");
+}
+
+TEST_F(OwnSidecar, CanBeGivenAfterAWalk) {
+  EXPECT_EQ(must_run("unspool compile --repair libhop.so.1 -o given >&2 && ./main given"),
+            "no-rule\nroot\n");
+  EXPECT_EQ(must_run("./main main.c"), "no-rule\nnot a sidecar\nno-rule\n");
+  build_library(2);
+  EXPECT_EQ(must_run("./main given"), "no-rule\nno-rule\n");
+}
+
+TEST(Symbolize, RefusesAnotherBuildAndTakesTheRightOneFromElsewhere) {
+  const std::string example = source_path("examples/crash-handler/crash.c");
+  link("", "-g " + example, kOwnLibrary, "crash");
+  must_run("./crash 2>log; mv crash kept");
+  link("", "-O0 " + example, kOwnLibrary, "crash");
+  const Ran stale = run("unspool symbolize log");
+  EXPECT_EQ(stale.exit, 2);
+  EXPECT_THAT(stale.err, HasSubstr("crash: the log is of another build"));
+  EXPECT_THAT(stale.out, testing::Not(HasSubstr("compare_badly")));
+  EXPECT_THAT(must_run("sed -i 's/^/app[7]: /; s/$/\\r/' log && unspool symbolize log --exe kept"),
+              HasSubstr("\n    compare_badly at " + example));
+  EXPECT_THAT(run("unspool symbolize " + example).err, HasSubstr("no line has the form"));
+}
+
+}  // namespace
+}  // namespace unspool::test
