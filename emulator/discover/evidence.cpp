@@ -16,11 +16,11 @@ bool is_refuted(const FunctionSet& set, bool is_whole, const Function& function)
   if (root.link != kNoRegister)
     return is_whole && !set.called.contains(root.start.address) &&
            !set.is_called_through(root.start.address, root.link);
-  if (root.basis != Root::Basis::entry || set.is_entered(root.start.address)) return false;
+  if (root.basis != Root::Basis::entry || set.called.contains(root.start.address)) return false;
   // What saves registers above its CFA, and never returns, was entered with a frame.
-  const bool fills_callers_frame = function.summary.saves_there && !function.returns;
-  return function.rises_above_entry || fills_callers_frame ||
-         (function.is_contradicted && !function.is_named);
+  if (function.summary.saves_there && !function.returns) return true;
+  return !set.is_entered(root.start.address) &&
+         (function.rises_above_entry || (function.is_contradicted && !function.is_named));
 }
 
 void add_doubts(const FunctionSet& set, bool is_whole, Function& function) {

@@ -133,9 +133,10 @@ TEST(FalseAlarm, AVectorStoreThatOnlySomePathMakesLosesASave) {
   EXPECT_THAT(findings_in("x86_64", R"(
     f:    .cfi_startproc
           push %rbx; .cfi_def_cfa_offset 16; .cfi_offset %rbx, -16
-          test $32, %al; jz here
-          movups %xmm0, -8(%rsp); movups %xmm1, -12(%rsp)
-    here: pop %rbx; .cfi_def_cfa_offset 8; .cfi_restore %rbx
+          test $32, %al; jz 1f
+          movups %xmm0, -8(%rsp)
+    here: movups %xmm1, -12(%rsp)
+    1:    pop %rbx; .cfi_def_cfa_offset 8; .cfi_restore %rbx
           ret
           .cfi_endproc)"),
               ElementsAre("lost-value at here"));
@@ -173,6 +174,17 @@ TEST(FalseAlarm, AStoreNearAddressZeroEndsItsPath) {
           ret
           .cfi_endproc)"),
               IsEmpty());
+}
+
+TEST(FalseAlarm, WhatSavesAboveItsEntryWasJumpedToWithAFrame) {
+  EXPECT_THAT(findings_in("aarch64", R"(
+    f:    .cfi_startproc; b rest; .cfi_endproc
+    rest: .cfi_startproc
+          add x29, sp, #16; .cfi_def_cfa x29, 16
+    here: str x28, [sp, #8]
+          brk #0
+          .cfi_endproc)"),
+              ElementsAre("unknown-entry-state at here"));
 }
 
 }  // namespace
