@@ -40,6 +40,8 @@ list(TRANSFORM headers PREPEND -idirafter)
 target_compile_options(unspool_self PRIVATE ${headers} -O2 -fno-plt -fno-sanitize=all
   -fasynchronous-unwind-tables -ffunction-sections -fdata-sections -U_GLIBCXX_ASSERTIONS
   $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -Wno-psabi -Wno-narrowing>
+  # A vector load waits for the narrower stores before it.
+  $<$<COMPILE_LANGUAGE:CXX>:-fno-tree-slp-vectorize>
   # Elsewhere than in a system header, clang refuses `try` even in a template that nothing uses.
   $<$<COMPILE_LANG_AND_ID:CXX,Clang>:--system-header-prefix=base/>)
 target_compile_definitions(unspool_self PRIVATE NDEBUG LLVM_DISABLE_ABI_BREAKING_CHECKS_ENFORCING=1)

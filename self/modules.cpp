@@ -74,11 +74,15 @@ bool Module::is_loaded() const {
                     ByteReader(image.id.view().last(from_end)).u32());
 }
 
-Module Modules::find(uintptr_t address) {
+void Modules::find(uintptr_t address, Module& module) {
   if (const Listed* guess = region_hint(address); guess != nullptr && guess->is_current) {
-    const Module module = place(guess->build, *guess->build.image.fixed_bias);
-    if (module.contains(address)) return module;
+    module = place(guess->build, *guess->build.image.fixed_bias);
+    if (module.contains(address)) return;
   }
+  module = find_unguessed(address);
+}
+
+[[gnu::noinline]] Module Modules::find_unguessed(uintptr_t address) {
   for (const Module& module : std::span(checked_.data(), std::min(count_, checked_.size()))) {
     if (module.contains(address)) return module;
   }
@@ -88,7 +92,7 @@ Module Modules::find(uintptr_t address) {
   return module;
 }
 
-[[gnu::noinline]] Module Modules::ask_loader(uintptr_t address) {
+Module Modules::ask_loader(uintptr_t address) {
   dl_find_object object;
   if (_dl_find_object(pointer_to(address), &object) != 0) return {};
   const auto module_of = [&](const Build& build) {

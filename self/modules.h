@@ -36,10 +36,11 @@ class Modules {
  public:
   Modules() {}  // NOLINT(modernize-use-equals-default): the arrays are left unset
 
-  // It lasts until the next call.
-  Module find(uintptr_t address);
+  // `module` lasts until the next call. To return it would take a copy, which stalls.
+  void find(uintptr_t address, Module& module);
 
  private:
+  Module find_unguessed(uintptr_t address);
   Module ask_loader(uintptr_t address);
 
   size_t count_ = 0;

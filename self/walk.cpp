@@ -103,7 +103,7 @@ class Walker {
 
   void enter_frame() {
     stack_.move_to(regs_.values[UWT_SP]);
-    if (!module_.contains(row_address())) module_ = modules_.find(row_address());
+    if (!module_.contains(row_address())) modules_.find(row_address(), module_);
   }
 
   // Leaves this frame, and then its callers for as long as all is as usual. It writes the PC of
