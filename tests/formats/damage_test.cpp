@@ -57,13 +57,14 @@ TEST(Damage, TypesThatLeadNowhereOrToThemselves) {
   const size_t first_type = section + sizeof(btf_header);
   ASSERT_EQ(BTF_INFO_KIND(ByteReader(bytes_of(object), first_type).read<btf_type>().info),
             BTF_KIND_PTR);
+  // A newer libbpf finds the second itself.
   for (const auto& [target, cause] :
-       {std::pair(1U, "defined by itself"), {1U << 20, "does not exist"}}) {
+       {std::pair(1U, "defined by itself"), {1U << 20, "does not exist|invalid referenced type"}}) {
     const btf_type constant{0, BTF_KIND_CONST << 24, {target}};
     const std::string damaged =
         std::string(object).replace(first_type, sizeof constant, raw(constant));
     EXPECT_THAT([&] { read_bpf_object(file_in_memory(damaged)); },
-                testing::ThrowsMessage<Error>(HasSubstr(cause)));
+                testing::ThrowsMessage<Error>(testing::ContainsRegex(cause)));
   }
 }
 

@@ -39,8 +39,10 @@ std::vector<ReadelfRow> readelf_rows(const Target& target, const std::string& pa
                                      const std::string& section) {
   const Arch& arch = target.arch();
   const std::string all = must_run(fmt::format("readelf -wN -wF '{}'", path));
-  const StringRef text =
-      StringRef(all).split("Contents of the " + section).second.split("Contents of the").first;
+  const StringRef text = StringRef(all)
+                             .split("Contents of the " + section + " ")
+                             .second.split("Contents of the")
+                             .first;
   std::vector<ReadelfRow> rows;
   std::map<std::string, CieInfo> cies;
   CieInfo* cie = nullptr;
