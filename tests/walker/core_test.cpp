@@ -150,9 +150,12 @@ TEST(Core, AnotherBuildIsRefusedUntilTheRightOneIsGiven) {
 TEST(Core, FramePointersServeOnlyWhereThereIsNoTable) {
   for (const char* arch : {"x86_64", "aarch64"}) {
     write_file("chain.c", R"(
+      void abort(void);
       void inner(void) { volatile char room[40]; room[0] = 0; abort(); }
       void outer(void) { volatile char room[40]; inner(); room[0] = 0; })");
-    write_file("main.c", "int main(void) { volatile char room[72]; outer(); room[0] = 0; }");
+    write_file(
+        "main.c",
+        "void outer(void); int main(void) { volatile char room[72]; outer(); room[0] = 0; }");
     must_run(
         fmt::format("{0}gcc -w -c -fno-asynchronous-unwind-tables -fno-unwind-tables chain.c && "
                     "{0}gcc -w -static main.c chain.o -o chain",

@@ -86,6 +86,7 @@ TEST_F(FrameNames, OfKernelFramesAndThreadsArePerfs) {
     #include <pthread.h>
     #include <sys/prctl.h>
     #include <time.h>
+    #include <unistd.h>
     void* reader(void* unused) {
       static char bytes[1 << 16];
       prctl(PR_SET_NAME, "the reader");

@@ -71,6 +71,7 @@ TEST(NewThread, HasNoCallerWhileItIsStillInClone) {
 
 TEST(SmashedStack, GetsNoFrameAndIsNotBlamedOnRows) {
   write_file("smash.c", R"(
+    #include <stdio.h>
     #include <string.h>
     int* volatile nowhere;
     __attribute__((noinline)) void crash(void) { *nowhere = 0; }
