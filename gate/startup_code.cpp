@@ -51,6 +51,8 @@ class StartupSearch {
     if (const std::optional<Address> entry = binary_.entry_point()) {
       const CodeAddress start = past_nop(binary_.arch().code_address(*entry));
       if (may_be_helper(start)) add(start, kLargestThunk);
+      if (const CheckedFunction* function = function_at(start.address))
+        add_jump_to_main({function->range.end, start.mode});
     }
     for (const Address pointer : binary_.initialisers()) {
       if (const CodeAddress start = binary_.arch().code_address(pointer); may_be_helper(start))
@@ -112,6 +114,15 @@ class StartupSearch {
       if (may_be_helper(callee, largest_callee) && (is_near || called->verdict == Verdict::no_cfi))
         add(callee, std::min(largest_callee, kLargestHelper));
     }
+  }
+
+  // In a program that is not position-independent, glibc has one just after the entry point.
+  void add_jump_to_main(CodeAddress start) {
+    const Located jump = Cursor(decoder_, binary_, start).next();
+    const Range range{start.address, jump.end()};
+    if (jump->flow == Flow::jump && may_be_helper(start) &&
+        function_at(start.address)->range == range)
+      found_.insert(range);
   }
 
   std::vector<CodeAddress> helpers_in(int64_t address_tag, int64_t size_tag,

@@ -7,6 +7,7 @@
 #include <linux/perf_event.h>
 #include <signal.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -67,12 +68,28 @@ static void put_mapping(uint64_t start, uint64_t size, uint64_t offset, const ch
   put(PERF_RECORD_MMAP, &mapping, sizeof mapping);
 }
 
+// A newer qemu has a vDSO. perf would keep a copy of it; ours leaves out the section headers, which
+// may not be mapped.
+static const char* copy_vdso(const ElfW(Ehdr) * image, size_t size) {
+  ElfW(Ehdr) header = *image;
+  header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
+  const char* path = "./emulated.so";
+  FILE* file = fopen(path, "w");
+  if (file == NULL) abort();
+  fwrite(&header, sizeof header, 1, file);
+  fwrite(image + 1, size - sizeof header, 1, file);
+  fclose(file);
+  return path;
+}
+
 static int put_object(struct dl_phdr_info* object, size_t size, void* unused) {
   const char* path = *object->dlpi_name ? object->dlpi_name : (const char*)getauxval(AT_EXECFN);
   for (const ElfW(Phdr)* each = object->dlpi_phdr; each < object->dlpi_phdr + object->dlpi_phnum;
        ++each) {
-    if (each->p_type == PT_LOAD && (each->p_flags & PF_X))
-      put_mapping(object->dlpi_addr + each->p_vaddr, each->p_memsz, each->p_offset, path);
+    if (each->p_type != PT_LOAD || !(each->p_flags & PF_X)) continue;
+    const uintptr_t start = object->dlpi_addr + each->p_vaddr;
+    if (start == getauxval(AT_SYSINFO_EHDR)) path = copy_vdso((void*)start, each->p_filesz);
+    put_mapping(start, each->p_memsz, each->p_offset, path);
   }
   return 0;
 }

@@ -17,6 +17,13 @@ std::vector<RangedRow> rows_of(const RowSource& source, const Entry& entry) {
   return rows;
 }
 
+// On arm, a library may have a stray FDE in .eh_frame, and all the rest in .debug_frame.
+const RowSource& main_source(const Binary& binary) {
+  return *std::ranges::max(binary.sources(), {}, [](const RowSource* source) {
+    return source->kind() == Source::exidx ? 0 : source->entries().size();
+  });
+}
+
 // Where an FDE has the first byte of a CFA offset or of a save slot's, as gcc writes them.
 std::vector<size_t> operands_in(const Arch& arch, const RowSource& source, const Entry& entry) {
   ByteReader length(source.contents(), entry.offset);
@@ -51,7 +58,7 @@ class Libraries : public OnTarget {
   static std::map<Address, Verdict> verdicts_of(const Binary& binary) {
     std::map<Address, Verdict> verdicts;
     for (const Fault& fault : check(binary).faults) {
-      if (fault.verdict() > Verdict::unproven || fault.source != binary.sources()[0]->kind())
+      if (fault.verdict() > Verdict::unproven || fault.source != main_source(binary).kind())
         continue;
       Verdict& verdict = verdicts.try_emplace(fault.function.begin, fault.verdict()).first->second;
       verdict = std::min(verdict, fault.verdict());
@@ -71,7 +78,7 @@ TEST_P(Libraries, NearlyEveryCompiledFunctionIsDecided) {
 TEST_P(Libraries, AMutatedFunctionIsNeverProved) {
   const Arch& arch = GetParam().arch();
   const Binary original(map_file(compiled_library()));
-  const RowSource& source = *original.sources()[0];
+  const RowSource& source = main_source(original);
   std::string bytes = read_file(compiled_library());
   const size_t section = source.contents().data() - original.elf().file().bytes.data();
   std::mt19937 random(3);
@@ -89,7 +96,7 @@ TEST_P(Libraries, AMutatedFunctionIsNeverProved) {
   for (const Entry& entry : source.entries()) {
     const auto same = [](const RangedRow& a, const RangedRow& b) { return a.row == b.row; };
     if (before.contains(entry.range.begin) ||
-        std::ranges::equal(rows_of(source, entry), rows_of(*mutant.sources()[0], entry), same))
+        std::ranges::equal(rows_of(source, entry), rows_of(main_source(mutant), entry), same))
       continue;
     ++mutated;
     const auto verdict = after.find(entry.range.begin);
@@ -120,8 +127,8 @@ TEST_P(Libraries, RepairRecoversTheRowsOfALibraryWithoutThem) {
   size_t total = 0;
   size_t same = 0;
   size_t contradicted = 0;
-  for (const Entry& entry : original.sources()[0]->entries()) {
-    for (const auto& [range, row] : rows_of(*original.sources()[0], entry)) {
+  for (const Entry& entry : main_source(original).entries()) {
+    for (const auto& [range, row] : rows_of(main_source(original), entry)) {
       // Assembly starts a row before the padding that aligns its code, and padding never runs.
       const Address address =
           range.begin +

@@ -35,7 +35,10 @@ TEST_P(Fiber, EndsAtTheRootWithTheFunctionThatItBeganIn) {
     })");
   must_run(GetParam().gnu + "gcc -O1 -static -funwind-tables fiber.c -o fiber");
   crash_under_qemu(GetParam(), "./fiber");
-  EXPECT_EQ(first_stack().chain_in("fiber"), "crash fiber");
+  // A newer glibc for aarch64 really calls the fiber's function.
+  EXPECT_THAT(first_stack().chain_in("fiber"),
+              testing::MatchesRegex(GetParam().name == "aarch64" ? "crash fiber( __startcontext)?"
+                                                                 : "crash fiber"));
   EXPECT_EQ(first_stack().end, "root");
 }
 
