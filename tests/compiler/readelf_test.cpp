@@ -30,9 +30,13 @@ std::string difference(const Sidecar& sidecar, Address address, const ReadelfRow
 
 void expect_agreement(const Target& target, const std::string& path, const std::string& section,
                       const std::string& input) {
-  const std::vector<ReadelfRow> rows = readelf_rows(target, path, section);
-  ASSERT_GT(rows.size(), 10);
   const Binary binary(map_file(input));
+  std::vector<ReadelfRow> rows = readelf_rows(target, path, section);
+  // A linker that drops a function leaves its FDE in .debug_frame, at address zero.
+  std::erase_if(rows, [&](const ReadelfRow& row) {
+    return section == ".debug_frame" && binary.code_at(row.range.begin).empty();
+  });
+  ASSERT_GT(rows.size(), 10);
   for (const bool all_registers : {false, true}) {
     const Sidecar sidecar = compile(binary, {all_registers}).sidecar;
     std::vector<std::string> differences;

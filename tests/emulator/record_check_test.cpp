@@ -109,7 +109,8 @@ TEST(Record, ABadOneFailsTheGateInEveryOutputUntilItIsInTheBaseline) {
   EXPECT_EQ(run("unspool check changed --baseline known").exit, 1);
 
   add_to_fields(path, {find_record(path, 1).blob}, 1);
-  EXPECT_THAT(findings_of("changed"), finds("^__LLVM_StackMaps wrong corrupt-stack-map: .*version 4"));
+  EXPECT_THAT(findings_of("changed"),
+              finds("^__LLVM_StackMaps wrong corrupt-stack-map: .*version 4"));
 }
 
 TEST(Record, RootsOfAWeakFunctionThatWasReplacedAreWrong) {
