@@ -139,7 +139,7 @@ TEST(Store, ReusesOnlyASoundSidecarMadeTheSameWay) {
   EXPECT_EQ(reused(""), true);
   EXPECT_EQ(reused("--registers all"), false);
   EXPECT_EQ(reused("--repair"), false);
-  must_run("printf x | dd bs=1 seek=200 conv=notrunc of=" + text_at(first[1], "output"));
+  must_run("printf damage | dd bs=1 seek=200 conv=notrunc of=" + text_at(first[1], "output"));
   EXPECT_EQ(reused(""), false);
   EXPECT_EQ(reused(""), true);
 }
