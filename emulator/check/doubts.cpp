@@ -10,10 +10,9 @@ void downgrade(std::vector<Finding>& findings, Cause cause) {
 }
 
 // A program whose return goes astray crashes. More likely a callee has done something that
-// we do not know, and then the states between the two are not certain.
+// we do not know, and then no state after a call is certain, unless a good return vouches for it.
 void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings) {
   const Graph& graph = fixed_point.graph();
-  const std::vector<bool> goes_astray = blocks_leading_to(graph, fixed_point.endings().unbalanced);
   const std::vector<bool> returns = blocks_leading_to(graph, fixed_point.endings().balanced);
   std::vector<bool> follows_call(graph.nodes().size());
   for (const uint32_t block : graph.order()) {
@@ -36,7 +35,7 @@ void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings
          index < graph.nodes().size() && finding.range.contains(graph.nodes()[index].address);
          ++index) {
       const Node& node = graph.nodes()[index];
-      if (!follows_call[index] || !goes_astray[node.block] || returns[node.block]) continue;
+      if (!follows_call[index] || returns[node.block]) continue;
       if (node.address == finding.range.begin) {
         finding.cause = Cause::callee_pops;
       } else {

@@ -187,5 +187,18 @@ TEST(FalseAlarm, WhatSavesAboveItsEntryWasJumpedToWithAFrame) {
               ElementsAre("unknown-entry-state at here"));
 }
 
+TEST(FalseAlarm, APathThatNeverReturnsSharesTheDoubtAboutACallee) {
+  EXPECT_THAT(findings_in("i386", R"(
+    f:    .cfi_startproc
+          sub $12, %esp; .cfi_def_cfa_offset 16
+          call *%ecx
+          test %eax, %eax; .cfi_def_cfa_offset 4
+          jz 1f
+          ret
+    1:    ud2
+          .cfi_endproc)"),
+              testing::Not(testing::Contains(testing::StartsWith("wrong"))));
+}
+
 }  // namespace
 }  // namespace unspool::test
