@@ -1,6 +1,7 @@
 #include "patcher/patch.h"
 
 #include <filesystem>
+#include <set>
 
 #include "base/output_file.h"
 #include "cli/inputs.h"
@@ -25,19 +26,31 @@ unsigned mode_of_copy(const std::string& path) {
   return std::to_underlying((mode & perms::all) | perms::owner_write);
 }
 
-// In a copy of a system, an absolute link leads to the files of the system that we run on.
-bool is_within_inputs(const Options& options, const std::filesystem::path& path) {
-  std::error_code ignored;
-  const std::filesystem::path real = std::filesystem::canonical(path, ignored);
-  return std::ranges::any_of(options.inputs, [&](const std::string& input) {
-    const std::filesystem::path named = std::filesystem::canonical(input, ignored);
-    return !named.empty() && std::ranges::mismatch(named, real).in1 == named.end();
-  });
-}
+// The paths that were named, with every link resolved. In a copy of a system, an absolute link
+// leads out of them, to the files of the system that we run on.
+class NamedPaths {
+ public:
+  explicit NamedPaths(const std::vector<std::string>& inputs) {
+    std::error_code ignored;
+    for (const std::string& input : inputs)
+      paths_.insert(std::filesystem::canonical(input, ignored));
+  }
+
+  bool contain(const std::string& file) const {
+    std::error_code ignored;
+    std::filesystem::path prefix;
+    for (const std::filesystem::path& part : std::filesystem::canonical(file, ignored)) {
+      prefix /= part;
+      if (paths_.contains(prefix)) return true;
+    }
+    return false;
+  }
+
+ private:
+  std::set<std::filesystem::path> paths_;
+};
 
 Outcome patch_one(const Options& options, const File& file, const std::string& format) {
-  if (options.in_place && !is_within_inputs(options, file.path))
-    throw NotABinary("is a link that leads out of the directory; name it to patch it");
   std::optional<OutputFile> output;
   if (!options.in_place) output.emplace(options.output, Output::binary, mode_of_copy(file.path));
   const Patched patched =
@@ -59,9 +72,13 @@ Exit run(const Options& options, const std::string& format) {
       (options.inputs.size() > 1 || std::filesystem::is_directory(options.inputs[0], ignored))) {
     fail("-o names one output; for several inputs or a directory, use --in-place");
   }
-  return for_each_input(options.inputs,
-                        [&](const File& file) { return patch_one(options, file, format); },
-                        {.opens_packages = false});
+  const NamedPaths named(options.inputs);
+  const auto work = [&](const File& file) {
+    if (options.in_place && !named.contain(file.path))
+      throw NotABinary("is a link that leads out of the directory; name it to patch it");
+    return patch_one(options, file, format);
+  };
+  return for_each_input(options.inputs, work, {.opens_packages = false});
 }
 
 }  // namespace

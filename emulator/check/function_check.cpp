@@ -218,10 +218,11 @@ Function FunctionCheck::analyse_from(const State& initial, const Root& root) {
     look_closer(initial, function);
   if (root.basis != Basis::block) try_insisting(initial, function);
   describe(function);
-  if (is_speculation) function.looks_like_code = looks_like_code();
-  if (is_speculation)
+  if (is_speculation) {
+    function.looks_like_code = looks_like_code();
     function.is_plausible =
         function.looks_like_code && is_plausible() && !is_denied_by_rows(image_, function);
+  }
   if (root.basis == Basis::block) function.is_plausible = looks_like_code();
   if (function.is_plausible) finish(function);
   return function;

@@ -5,115 +5,18 @@
 // Each opcode is sorted by that name when it is first met. The few dozen mnemonics that move
 // values, the stack or the PC are modelled here, and x86_unmodelled.cpp has the rest.
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/ADT/StringMap.h>
 
 #include "emulator/decode/x86_bytes.h"
+#include "emulator/decode/x86_forms.h"
 #include "emulator/decode/x86_unmodelled.h"
 
 namespace unspool {
 namespace {
 
 using Op = Effect::Op;
+using Form = X86Form;
 using Kind = X86Operand::Kind;
 using enum X86Registers::Number;
-
-enum class Form : uint8_t {
-  unmodelled,
-  prefix,
-  // Flow.
-  jump,
-  jump_if,
-  jump_on_counter,
-  loop,
-  transaction,
-  call,
-  ret,
-  trap,
-  leave_program,
-  system_call,
-  interrupt,
-  // The stack.
-  push,
-  pop,
-  push_other,
-  pop_other,
-  push_all,
-  pop_all,
-  enter,
-  leave,
-  // Moves.
-  nop,
-  move,
-  zero_extend,
-  sign_extend,
-  widen_accumulator,
-  address,
-  exchange,
-  exchange_add,
-  select,
-  // Arithmetic.
-  compare,
-  add,
-  subtract,
-  increment,
-  decrement,
-  bit_and,
-  bit_or,
-  bit_xor,
-  shift_left,
-  shift_other,
-};
-
-Form form_of(std::string_view mnemonic) {
-  using enum Form;
-  static const llvm::StringMap<Form> forms = [] {
-    llvm::StringMap<Form> table;
-    const auto list = [&](Form form, std::initializer_list<const char*> mnemonics) {
-      for (const char* each : mnemonics) table[each] = form;
-    };
-    list(jump, {"JMP", "JMP_", "JMPABS"});
-    list(jump_if, {"JCC_"});
-    list(jump_on_counter, {"JCXZ", "JECXZ", "JRCXZ"});
-    list(loop, {"LOOP", "LOOPE", "LOOPNE"});
-    list(transaction, {"XBEGIN_"});
-    list(call, {"CALL"});
-    list(ret, {"RET", "RETI"});
-    list(trap, {"TRAP", "UD", "HLT"});
-    list(leave_program, {"FARJMP", "FARCALL", "LRET", "LRETI", "IRET", "SYSRET", "SYSEXIT", "UIRET",
-                         "ERETS", "ERETU", "RSM"});
-    list(system_call, {"SYSCALL"});
-    list(interrupt, {"INT", "SYSENTER"});
-    list(push, {"PUSH", "PUSHP"});
-    list(pop, {"POP", "POPP"});
-    list(push_other, {"PUSHF", "PUSHCS", "PUSHDS", "PUSHES", "PUSHFS", "PUSHGS", "PUSHSS"});
-    list(pop_other, {"POPF", "POPDS", "POPES", "POPFS", "POPGS", "POPSS"});
-    list(push_all, {"PUSHA"});
-    list(pop_all, {"POPA"});
-    list(enter, {"ENTER"});
-    list(leave, {"LEAVE"});
-    list(nop, {"NOOP", "NOOPW", "NOOPL", "NOOPQ"});
-    list(move, {"MOV"});
-    list(zero_extend, {"MOVZX"});
-    list(sign_extend, {"MOVSX"});
-    list(widen_accumulator, {"CDQE"});
-    list(address, {"LEA"});
-    list(exchange, {"XCHG"});
-    list(exchange_add, {"XADD"});
-    list(select, {"CMOV"});
-    list(compare, {"CMP"});
-    list(add, {"ADD"});
-    list(subtract, {"SUB"});
-    list(increment, {"INC"});
-    list(decrement, {"DEC"});
-    list(bit_and, {"AND"});
-    list(bit_or, {"OR"});
-    list(bit_xor, {"XOR"});
-    list(shift_left, {"SHL"});
-    list(shift_other, {"SHR", "SAR", "ROL", "ROR"});
-    return table;
-  }();
-  return forms.lookup(mnemonic);
-}
 
 struct Opcode {
   bool is_known = false;
@@ -160,7 +63,7 @@ class Modelling {
     const bool is_absolute = x86_.decoded.name.starts_with("JMPABS");
     const bool is_relative = x86_[0].is(Kind::immediate) && !is_absolute;
     if (is_relative && x86_[0].immediate == kUnrelocatedBranch && draft_.size > sizeof(int32_t)) {
-      draft_.emit({Effect::Op::data, value_});
+      draft_.emit({Op::data, value_});
       draft_.branch_to(flow, value_);
       draft_.condition = condition;
     } else if (is_relative) {
@@ -491,7 +394,7 @@ class X86Lifter final : public Lifter {
       digits.getAsInteger(10, number);
       return number;
     };
-    return {true, name.ends_with("_PREFIX") ? Form::prefix : form_of(mnemonic),
+    return {true, name.ends_with("_PREFIX") ? Form::prefix : x86_form_of(mnemonic),
             number_in(name.drop_front(mnemonic.size()).take_while(llvm::isDigit)),
             number_in(name.substr(name.find_last_not_of("0123456789") + 1)),
             x86_writes_of(llvm_, instruction.decoded, mnemonic,

@@ -59,6 +59,8 @@ class GapSearch {
     return {std::ranges::lower_bound(hints_, CodeAddress{at}), hints_.end()};
   }
 
+  bool has_hint(CodeAddress start) const { return std::ranges::binary_search(hints_, start); }
+
   Address next_hint_after(Address at) const {
     return hints_from(at + 1).empty() ? gap_.end : hints_from(at + 1)[0].address;
   }
@@ -134,8 +136,7 @@ class GapSearch {
   // elsewhere is Thumb code only if it leads to a function.
   bool is_misread_word(const Function& function, Range first) const {
     const CodeAddress start = function.root.start;
-    if (start.mode != Mode::alternate || first.size() > 4 || first.end % 4 != 0 ||
-        std::ranges::binary_search(hints_, start))
+    if (start.mode != Mode::alternate || first.size() > 4 || first.end % 4 != 0 || has_hint(start))
       return false;
     return function.reached.size() > 1 ||
            std::ranges::any_of(function.tail_calls, [&](CodeAddress callee) {
@@ -147,14 +148,12 @@ class GapSearch {
   bool attempt(CodeAddress start) {
     if (budget_ <= 0 || is_in_other_mode(image_.program, start)) return false;
     // Go's table names every function, so any other gap is the rest of one.
-    if (!image_.follows_c_abi(start.address) && !std::ranges::binary_search(hints_, start))
-      return false;
+    if (!image_.follows_c_abi(start.address) && !has_hint(start)) return false;
     Function result = analyser_.analyse(
         {start, Root::Basis::speculation, std::min<size_t>(budget_, kLargestSpeculation)});
     budget_ -= static_cast<int64_t>(result.work);
     if (!result.is_plausible) {
-      if (result.looks_like_code && std::ranges::binary_search(hints_, start))
-        failures_.push_back(std::move(result));
+      if (result.looks_like_code && has_hint(start)) failures_.push_back(std::move(result));
       return false;
     }
     // A function does not run on into code that is known already.

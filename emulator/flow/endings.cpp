@@ -129,18 +129,14 @@ bool leaves_with_frame(Workspace& work, const Exit& exit) {
          work.callees.is_stub(exit.target) && !work.callees.at(exit.target).never_returns;
 }
 
-bool starts_in_frame(Workspace& work, Address address) {
-  const RangedRow* stated = work.rows.at(address);
-  return stated != nullptr && !stated->row.calls_only && !work.image.arch.is_entry_row(stated->row);
-}
-
 // Code that runs off its end goes on only if neither padding nor a cold part follows, and only
 // where it leads can show whether it is a function. A call that ends it most likely does not
 // return.
 void add_tail_call(Workspace& work, const Exit& exit, bool is_at_end, Endings& endings) {
   const bool runs_off = is_at_end && exit.kind != Edge::Kind::taken;
-  const bool goes_on = !is_at_end || !(work.image.starts_with_padding(exit.target.address) ||
-                                       (runs_off && starts_in_frame(work, exit.target.address)));
+  const bool goes_on =
+      !is_at_end || !(work.image.starts_with_padding(exit.target.address) ||
+                      (runs_off && work.graph.is_stated_inside_frame(exit.target.address)));
   if (!runs_off) endings.balanced.push_back(exit.block);
   if (goes_on) endings.tail_calls.push_back(exit.target);
   if (runs_off && (!goes_on || exit.kind != Edge::Kind::next)) return;

@@ -176,9 +176,12 @@ void Graph::reach(CodeAddress target) {
       target.address == home().range.end)
     return;
   if (callees_.is_stub(target)) return;
-  const RangedRow* stated = rows_.at(target.address);
-  if (stated != nullptr && !stated->row.calls_only && !image_.arch.is_entry_row(stated->row))
-    follow(target);
+  if (is_stated_inside_frame(target.address)) follow(target);
+}
+
+bool Graph::is_stated_inside_frame(Address address) const {
+  const RangedRow* stated = rows_.at(address);
+  return stated != nullptr && !stated->row.calls_only && !image_.arch.is_entry_row(stated->row);
 }
 
 Address Graph::resume_address(const Node& call) const {

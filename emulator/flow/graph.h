@@ -148,6 +148,9 @@ class Graph {
   const Region* region_of(Address address) const;
   const Region& region_of_block(uint32_t block) const { return *region_of(last_of(block).address); }
 
+  // Whether the row there holds between calls, and is not that of a function's entry.
+  bool is_stated_inside_frame(Address address) const;
+
   // The call that a block ends with, but for nops, or null.
   const Node* final_call(uint32_t block) const;
 

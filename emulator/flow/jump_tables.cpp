@@ -85,12 +85,12 @@ JumpTables::Guess JumpTables::weigh_guess(const Node& jump, CodeAddress target,
   const Region region = explored != nullptr ? *explored : image_.region_at(target.address);
   if (!starts_instruction(region, target)) return Guess::beyond_table;
   // Where no FDE bounds a function, the size of its symbol still says whose code this is.
-  if (const Symbol* owner = explored == nullptr && !region.extent
-                                ? image_.program.function_at(target.address)
-                                : nullptr;
-      owner != nullptr && owner->range.contains(target.address) &&
-      !owner->range.contains(jump.address))
-    return Guess::beyond_table;
+  if (explored == nullptr && !region.extent) {
+    const Symbol* owner = image_.program.function_at(target.address);
+    if (owner != nullptr && owner->range.contains(target.address) &&
+        !owner->range.contains(jump.address))
+      return Guess::beyond_table;
+  }
   // Where literals lie among the code, a table that is read too far may point at some.
   if (image_.arch.has_literal_pools && runs_into_data(target)) return Guess::unused;
   const RangedRow* stated = rows_.at(target.address);
