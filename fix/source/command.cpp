@@ -71,6 +71,24 @@ std::vector<std::string> words_of(const llvm::json::Object& record) {
   return {tokens.begin(), tokens.end()};
 }
 
+// LLVM's parser recurses as deep as its input goes.
+void require_shallow(std::string_view json) {
+  constexpr int64_t kMostLevels = 64;
+  int64_t depth = 0;
+  bool is_in_string = false;
+  for (size_t i = 0; i < json.size(); ++i) {
+    if (json[i] == '"') {
+      is_in_string = !is_in_string;
+    } else if (is_in_string) {
+      if (json[i] == '\\') ++i;
+    } else if (json[i] == '[' || json[i] == '{') {
+      if (++depth > kMostLevels) fail("it nests more than {} deep", kMostLevels);
+    } else if (json[i] == ']' || json[i] == '}') {
+      --depth;
+    }
+  }
+}
+
 }  // namespace
 
 std::string canonical_path(const std::string& path) {
@@ -161,6 +179,7 @@ CompileDatabase::CompileDatabase(const std::string& build_directory)
                 : fs::path(build_directory) / "compile_commands.json") {
   in_context(path_, [&] {
     const File file = map_file(path_);
+    require_shallow(as_text(file.bytes));
     llvm::Expected<llvm::json::Value> json = llvm::json::parse(as_text(file.bytes));
     if (!json) fail("{}", toString(json.takeError()));
     if (json->getAsArray() == nullptr) fail("it is not a list of commands");

@@ -114,6 +114,14 @@ TEST(Fix, TakesTheBuildsCommandAndWritesNoneOfItsFiles) {
   EXPECT_EQ(must_run("ls build"), "compile_commands.json\n");
 }
 
+TEST(Fix, RefusesCommandsThatNestWithoutEnd) {
+  write_file("a.s", "");
+  write_file("deep.json", R"(["\"]", )" + std::string(1 << 20, '['));
+  EXPECT_THAT(run("unspool fix a.s -p deep.json").err, HasSubstr("deep.json: it nests more than"));
+  write_file("flat.json", R"([{"file": "a.s", "note": "\")" + std::string(99, '[') + R"("}])");
+  must_run("unspool fix a.s -p flat.json");
+}
+
 TEST(Fix, SaysWhatItCannotEdit) {
   write_file("a.asm", "f: ret\n");
   write_file("b.c", R"(void f(void) { __asm__("push %rax; nop; pop %rax"); })");
