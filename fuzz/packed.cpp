@@ -2,8 +2,6 @@
 
 #include <llvm/ADT/StringExtras.h>
 
-#include "fuzz/elf_builder.h"
-
 namespace unspool::fuzz {
 namespace {
 
@@ -66,7 +64,7 @@ std::string pack(const ElfFile& elf, const std::vector<std::string_view>& names)
   return packed;
 }
 
-File unpack(Bytes packed) {
+ElfPlan unpack_plan(Bytes packed) {
   const uint8_t first = ByteReader(packed).u8();
   ElfPlan plan{all_archs()[(first & ~kFixedAddresses) % all_archs().size()]};
   plan.position_independent = (first & kFixedAddresses) == 0;
@@ -85,7 +83,7 @@ File unpack(Bytes packed) {
       plan.sections.back().contents = part.substr(5).str();
     }
   }
-  return file_in_memory(build_elf(plan));
+  return plan;
 }
 
 }  // namespace unspool::fuzz

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "formats/elf/binary.h"
+#include "fuzz/elf_builder.h"
 
 namespace unspool::fuzz {
 
@@ -11,6 +12,7 @@ namespace unspool::fuzz {
 std::string pack(const ElfFile& elf, const std::vector<std::string_view>& names);
 
 // Makes an ELF file of any bytes at all.
-File unpack(Bytes packed);
+ElfPlan unpack_plan(Bytes packed);
+inline File unpack(Bytes packed) { return file_in_memory(build_elf(unpack_plan(packed))); }
 
 }  // namespace unspool::fuzz

@@ -7,6 +7,7 @@
 #include "formats/decompress.h"
 #include "formats/process/jit_dump.h"
 #include "formats/process/kallsyms.h"
+#include "formats/process/perf_map.h"
 #include "fuzz/elf_builder.h"
 #include "fuzz/process_files.h"
 #include "fuzz/target.h"
@@ -78,6 +79,12 @@ void run_jit_dump(Bytes input) {
   }
 }
 
+void run_perf_map(Bytes input) {
+  const PerfMap map(file_in_memory(as_text(input)));
+  const PerfMap::Function* found = map.find(kJitCode);
+  require(found == nullptr || found->range.contains(kJitCode), "a function holds its address");
+}
+
 void run_kallsyms(Bytes input) {
   const File file = file_in_memory(as_text(input));
   for (Kallsyms symbols : {Kallsyms(file), Kallsyms::of_any_order(file)})
@@ -110,6 +117,10 @@ Seeds jit_dump_seeds(const File& sample) {
   return is_chosen(sample) ? Seeds{raw(header) + raw(load) + raw(move)} : Seeds();
 }
 
+Seeds perf_map_seeds(const File& sample) {
+  return is_chosen(sample) ? Seeds{"ff0 20 JS:*f a.js:1\n0x1000 8 g\r\n1004 10"} : Seeds();
+}
+
 Seeds kallsyms_seeds(const File& sample) {
   return is_chosen(sample) ? Seeds{"ff00 T _text\nff80 d data\nfe00 t probe\t[driver]\n"} : Seeds();
 }
@@ -132,6 +143,7 @@ std::vector<Target> stack_targets() {
           {"core", run_core, core_seeds},
           {"layout", run_layout, layout_seeds},
           {"jitdump", run_jit_dump, jit_dump_seeds},
+          {"perf-map", run_perf_map, perf_map_seeds},
           {"kallsyms", run_kallsyms, kallsyms_seeds},
           {"compressed", run_compressed, compressed_seeds}};
 }

@@ -75,7 +75,7 @@ void run_assembly(Bytes input) {
 }
 
 Seeds assembly_seeds(const File& sample) {
-  return sample.path.ends_with(".S") ? whole(sample) : Seeds();
+  return sample.path.ends_with(".S") || sample.path.ends_with(".s") ? whole(sample) : Seeds();
 }
 
 }  // namespace
