@@ -44,6 +44,17 @@ TEST(Processes, TheLatestMappingOfEachAddressWins) {
   }
 }
 
+TEST(Processes, A32BitVdsoIsNotHeldToTheIdOfPerfsOwn) {
+  must_run("mkdir root && cp " + target("arm").libraries + "/libdl.so.2 'root/[vdso32]'");
+  ModuleOptions options;
+  options.search.sysroot = scratch("root");
+  Modules modules(options);
+  const perf::Description description{find_arch("aarch64"), "6.12", {{"[vdso]", {1, 2, 3, 4}}}, {}};
+  Processes processes(modules, description, [](uint64_t) { return WallTime(); });
+  processes.apply({{}, 1, 1, Mapped{{0x1000, 0x2000}, 0, true, "[vdso]"}});
+  EXPECT_NE(processes.space(1).find(0x1000)->module->elf(target("arm").arch()), nullptr);
+}
+
 TEST(PerfMap, TheLastLineForAnAddressWins) {
   const std::string_view text = "10 10 first one\r\nnonsense\n0X18 10 second\n40 8 cut\n50";
   const PerfMap map({"", bytes_of(text), nullptr});

@@ -66,11 +66,8 @@ Bytes Processes::recorded_id(std::string_view path) const {
 Module& Processes::module_of(const perf::Event& event, const Mapped& mapped) {
   if (mapped.path == "[vdso]") {
     const bool is_low = mapped.range.end <= uint64_t{1} << 32;
-    return modules_.custom(mapped.path, is_low ? "32" : "64", [this](const Arch& arch) {
-      // perf files its own vDSO as "[vdso]", whatever the processes had.
-      const bool has_own_name = arch.word_size == 4 && !recorded_id("[vdso32]").empty();
-      return find_vdso(arch, recorded_id(has_own_name ? "[vdso32]" : "[vdso]"));
-    });
+    return modules_.custom(mapped.path, is_low ? "32" : "64",
+                           [this](const Arch& arch) { return find_vdso(arch); });
   }
   Identity identity{.mapped_by = clock_(event.time.value_or(0)),
                     .recording_began = recording_began};
@@ -81,7 +78,7 @@ Module& Processes::module_of(const perf::Event& event, const Mapped& mapped) {
   return modules_.of(event.pid, mapped, std::move(identity));
 }
 
-FoundFile Processes::find_vdso(const Arch& arch, Bytes build_id) const {
+FoundFile Processes::find_vdso(const Arch& arch) const {
   if (host_runs(arch)) {
     const Bytes perfs_own = recorded_id("[vdso]");
     const std::string& release = description_.kernel_release;
@@ -90,7 +87,19 @@ FoundFile Processes::find_vdso(const Arch& arch, Bytes build_id) const {
                           : is_same_build(perfs_own, ElfFile(open_input("[vdso]")).build_id());
     if (is_this_kernel) return {host_vdso(arch)};
   }
-  return modules_.search().find({"[vdso]", {.build_id = {build_id.begin(), build_id.end()}}}, arch);
+  const auto find = [&](const char* name) {
+    const Bytes id = recorded_id(name);
+    return modules_.search().find({name, {.build_id = {id.begin(), id.end()}}}, arch);
+  };
+  if (arch.word_size == 4 && !recorded_id("[vdso32]").empty()) return find("[vdso32]");
+  try {
+    return find("[vdso]");
+  } catch (const Error&) {
+    if (description_.kernel == nullptr || description_.kernel->word_size == arch.word_size) throw;
+  }
+  // perf files its own vDSO as "[vdso]", whatever the processes had, so that id is another's.
+  return in_context("perf saved no 32-bit one, so a copy named [vdso32] is needed",
+                    [&] { return find("[vdso32]"); });
 }
 
 }  // namespace unspool

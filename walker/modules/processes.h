@@ -38,7 +38,7 @@ class Processes {
  private:
   void follow_names(const perf::Event& event);
   Module& module_of(const perf::Event& event, const Mapped& mapped);
-  FoundFile find_vdso(const Arch& arch, Bytes build_id) const;
+  FoundFile find_vdso(const Arch& arch) const;
   Bytes recorded_id(std::string_view path) const;
 
   Modules& modules_;
