@@ -1,3 +1,6 @@
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/StringExtras.h>
+
 #include <filesystem>
 
 #include "tests/support/tools.h"
@@ -7,8 +10,10 @@ namespace {
 
 std::vector<std::string> pages() {
   std::vector<std::string> found{"README.md"};
-  for (const auto& entry : std::filesystem::directory_iterator(source_path("docs")))
-    found.push_back("docs/" + entry.path().filename().string());
+  for (const auto& entry : std::filesystem::directory_iterator(source_path("docs"))) {
+    if (entry.path().extension() == ".md")
+      found.push_back("docs/" + entry.path().filename().string());
+  }
   std::ranges::sort(found);
   return found;
 }
@@ -44,6 +49,50 @@ TEST_P(Page, RunsAsWritten) {
     bash -ex page.sh)",
                                   UNSPOOL_BUILD_DIR, source_path("scripts")));
   EXPECT_EQ(ran.exit, 0) << ran.err;
+}
+
+// A page without its fenced blocks.
+std::string prose_of(const std::filesystem::path& path) {
+  const std::string page = read_file(path);
+  std::string prose;
+  bool in_block = false;
+  for (const llvm::StringRef part : llvm::split(page, "```")) {
+    if (!in_block) prose += part;
+    in_block = !in_block;
+  }
+  return prose;
+}
+
+// The names by which links reach a page's headings, as GitHub makes them.
+std::vector<std::string> anchors_of(const std::string& page) {
+  std::vector<std::string> anchors;
+  for (const llvm::StringRef line : llvm::split(page, '\n')) {
+    if (!line.starts_with("##")) continue;
+    std::string& anchor = anchors.emplace_back();
+    for (const char c : line.ltrim("# ")) {
+      if (c == ' ') anchor += '-';
+      if (llvm::isAlnum(c) || c == '-' || c == '_') anchor += llvm::toLower(c);
+    }
+  }
+  return anchors;
+}
+
+TEST_P(Page, LinksToWhatExists) {
+  const std::filesystem::path path = source_path(GetParam());
+  const std::string prose = prose_of(path);
+  for (const llvm::StringRef link : llvm::drop_begin(llvm::split(prose, "]("))) {
+    const auto [file, anchor] = link.split(')').first.split('#');
+    if (file.contains("://")) continue;
+    const std::filesystem::path target = file.empty() ? path : path.parent_path() / file.str();
+    ASSERT_TRUE(std::filesystem::exists(target)) << target;
+    if (anchor.empty()) continue;
+    EXPECT_THAT(anchors_of(prose_of(target)), testing::Contains(anchor.str())) << target;
+  }
+}
+
+TEST(Chart, ShowsTheFiguresOfItsPage) {
+  EXPECT_EQ(must_run(source_path("bench/chart")),
+            read_file(source_path("docs/pictures/performance.svg")));
 }
 
 }  // namespace
