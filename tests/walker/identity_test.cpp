@@ -50,6 +50,29 @@ TEST_F(RecordedFile, WithoutABuildIdIsRefusedOnceReplacedOrOverwritten) {
   }
 }
 
+TEST_F(RecordedFile, ThatStacksOnlyPassThroughMayBeLinkedElsewhere) {
+  write_file("through.c", "void through(void (*next)(void)) { next(); }");
+  write_file("main.c", R"(
+    void through(void (*next)(void));
+    void spin(void) { for (volatile int i = 0; i < 50000000; ++i) {} }
+    int main(void) { through(spin); })");
+  must_run(R"(gcc -shared -fPIC -nostartfiles through.c -o through.so && touch -d yesterday through.so
+              gcc main.c $PWD/through.so -o program)");
+  record("./program");
+  must_run("ln through.so link.so");
+  const Unwound unwound = unwind("perf.data");
+  EXPECT_GT(count_in(unwound, "through"), 0);
+  EXPECT_THAT(unwound.messages, Not(HasSubstr("warning")));
+}
+
+TEST_F(RecordedFile, WithoutABuildIdIsDoubtedOnceOverwrittenByAnOlderOne) {
+  build_twins();
+  must_run("touch -d yesterday two; cp one program");
+  record("./program");
+  must_run("cp -p two program");
+  EXPECT_THAT(unwind("perf.data").messages, HasSubstr("it was changed after it was mapped"));
+}
+
 TEST_F(RecordedFile, WithoutABuildIdMayBeACopyThatTheUserNames) {
   build_twins();
   must_run("cp one program");

@@ -91,8 +91,7 @@ bool has_own_proc() {
 std::optional<Stamp> stamp_of(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return Stamp(status.st_size, WallTime(std::chrono::seconds(status.st_mtim.tv_sec) +
-                                        std::chrono::nanoseconds(status.st_mtim.tv_nsec)));
+  return Stamp(status.st_size, wall_time(status.st_mtim));
 }
 
 std::optional<ReachablePath> reach(const std::string& root, const std::string& path) {

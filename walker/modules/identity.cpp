@@ -15,10 +15,6 @@ namespace {
 
 using Verdict = FileMatch::Verdict;
 
-WallTime wall_time(const timespec& time) {
-  return WallTime(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
-}
-
 // Overlay filesystems and btrfs give stat() another device than they give perf. Theirs have the
 // major number 0, as all do that have no disk of their own.
 bool may_be_on_device(const struct stat& status, const Inode& inode) {
@@ -74,6 +70,15 @@ FileMatch compare_build_ids(const Identity& identity, const ElfFile& elf, int de
   return is_same_inode ? compare_close_times(identity, wall_time(status.st_mtim)) : FileMatch();
 }
 
+// `cp -p` sets the time of writing back, and leaves only the time of the last change. But a new or
+// deleted link moves that too, and perf links each library into its cache when it first samples it.
+// So it says nothing of a file that had no samples, and which a stack enters only by an address that
+// has to follow a call.
+bool may_hide_a_write(const Identity& identity, const ElfFile& elf, const struct stat& status) {
+  const bool had_no_samples = identity.sampled_files_have_ids && !elf.build_id().empty();
+  return !had_no_samples && status.st_nlink > 0 && wall_time(status.st_ctim) > *identity.mapped_by;
+}
+
 // Nothing if the page settles nothing. Stripping leaves all of this as it is.
 std::optional<FileMatch> compare_first_page(Bytes page, const ElfFile& elf) {
   const std::optional<FirstPage> dumped = read_first_page(page);
@@ -89,6 +94,10 @@ std::optional<FileMatch> compare_first_page(Bytes page, const ElfFile& elf) {
 }
 
 }  // namespace
+
+WallTime wall_time(const timespec& time) {
+  return WallTime(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
+}
 
 FileMatch compare(const Identity& identity, const ElfFile& elf, int descriptor) {
   struct stat status{};
@@ -106,8 +115,7 @@ FileMatch compare(const Identity& identity, const ElfFile& elf, int descriptor) 
     return {identity.inode ? Verdict::different : Verdict::doubtful,
             "it was written after it was mapped, and no build id was recorded"};
   }
-  // `cp -p` sets the time of writing back. Deleting a file also counts as a change.
-  if (identity.inode && status.st_nlink > 0 && wall_time(status.st_ctim) > *identity.mapped_by)
+  if (identity.inode && may_hide_a_write(identity, elf, status))
     return {Verdict::doubtful, "it was changed after it was mapped, and no build id was recorded"};
   return identity.inode ? compare_close_times(identity, wall_time(status.st_mtim))
                         : FileMatch{Verdict::unrefuted};

@@ -13,6 +13,7 @@
 namespace unspool {
 
 using WallTime = std::chrono::sys_time<std::chrono::nanoseconds>;
+WallTime wall_time(const timespec& time);
 
 // What is known of the file that was mapped. Any part may be missing.
 struct Identity {
@@ -22,6 +23,7 @@ struct Identity {
   std::optional<Inode> inode{};
   std::optional<WallTime> mapped_by{};  // it was mapped no later than this
   std::optional<WallTime> recording_began{};
+  bool sampled_files_have_ids = false;  // in the recording, if they have any
 };
 
 struct FileMatch {

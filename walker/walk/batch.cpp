@@ -33,8 +33,7 @@ void BatchWalker::walk_one(const Snapshot& snapshot, Result& result) {
   stack = {thread.pid,  thread.tid,        thread.time,
            thread.arch, UWT_NO_USER_STATE, std::move(stack.frames)};
   stack.frames.clear();
-  trail.steps.clear();
-  trail = {std::move(trail.steps)};
+  trail.clear();
   if (thread.arch == nullptr) return;
   const bool has_registers = thread.pc && thread.known.contains(kSp) && thread.values[kSp] != 0;
   const bool has_only_chain =

@@ -293,8 +293,7 @@ Rule rule_of(const Arch& arch, Site& site, bool after_call, Tracking tracking) {
 void walk_stack(const Snapshot& snapshot, LayoutStepper* managed, size_t tracked_frames,
                 Stack& stack, Trail& trail) {
   stack.frames.clear();
-  trail.steps.clear();
-  trail = {std::move(trail.steps)};
+  trail.clear();
   stack.shortfall = Shortfall::unknown;
   stack.end =
       snapshot.walked.empty() ? UWT_OK : retrace(snapshot, managed, tracked_frames, stack, trail);

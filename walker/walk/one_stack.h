@@ -50,6 +50,12 @@ struct Trail {
   Site* planted = nullptr;          // what it led to instead, if that made it the root
   size_t retraced = 0;              // how many of the steps were the kernel's
   bool resumes_after_call = false;  // whether the last of those arrived at a return address
+
+  // Keeps the room for steps.
+  void clear() {
+    steps.clear();
+    *this = {std::move(steps)};
+  }
 };
 
 // The rule that a walk follows at a site: the stated one, unless the site is doubted.
