@@ -53,8 +53,8 @@ class Cache {
     Lowered rule;
   };
 
-  // Each frame waits for this, so it is no multiplication.
-  static uint32_t hash(uint32_t pc) { return pc ^ pc >> 10; }
+  // Each frame waits for this, and calls are spread well enough as they are.
+  static uint32_t hash(uint32_t pc) { return pc / kThisArch.instruction_alignment; }
   CacheEntry at(size_t slot) const { return {entries_[slot].load(std::memory_order_acquire)}; }
   CacheEntry search(uintptr_t pc, uint32_t key) const;
   std::optional<uint16_t> keep(const Lowered& rule);

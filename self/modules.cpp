@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "self/load_count.h"
 #include "self/sidecars.h"
 
 namespace unspool::self {
@@ -11,6 +12,7 @@ struct Listed {
   std::atomic<bool> is_current;  // set once the rest is
   Build build;
   uwt_table installed;
+  mutable std::atomic<uint64_t> last_seen;  // see sighting()
 };
 
 constexpr size_t kMostBuilds = 1024;
@@ -38,7 +40,25 @@ std::span<Listed> all_listed() {
 Module place(const Build& build, uintptr_t bias) {
   const Range code = build.image.code;
   return {&build, bias, static_cast<uintptr_t>(bias + code.begin),
-          static_cast<uintptr_t>(code.size())};
+          static_cast<uintptr_t>(code.size()), build.first_key};
+}
+
+// A module's place and the count of loads so far, as one word that is not zero.
+std::optional<uint64_t> sighting(const Module& module) {
+  constexpr unsigned kPageBits = 36;
+  const uint64_t page = module.start / kPage;
+  const uint64_t loads = load_count().value_or(0);
+  if (loads == 0 || page >> kPageBits != 0 || loads >> (64 - kPageBits) != 0) return std::nullopt;
+  return loads << kPageBits | page;
+}
+
+// For an address at which the loader has some module. It counts each before it lists it.
+bool is_still_there(const Listed& known, const Module& module) {
+  const std::optional<uint64_t> now = sighting(module);
+  if (now && known.last_seen == *now) return true;
+  if (!module.is_loaded()) return false;
+  if (now) known.last_seen = *now;
+  return true;
 }
 
 // Two threads may both list a build, which only wastes room.
@@ -102,7 +122,7 @@ Module Modules::ask_loader(uintptr_t address) {
   auto& guess = hint(by_start, address_of(object.dlfo_map_start) / kPage);
   const Listed* found = guess;
   if (found == nullptr || !found->is_current || !module_of(found->build).contains(address) ||
-      !module_of(found->build).is_loaded()) {
+      !is_still_there(*found, module_of(found->build))) {
     const std::optional<Image> image = Image::read(object);
     if (!image) return {};
     found = list(*image, object);

@@ -3,7 +3,8 @@
 // glibc's _dl_find_object() says where a module is, but not which it is: dlopen() often puts one
 // where another has just been, with the same size and even the same link map. So what is known of a
 // module belongs to its build, wherever that is loaded, and is never changed or freed. A walk that
-// enters a module which could have been replaced first looks at the build id there.
+// enters a module which could have been replaced first looks at the build id there, unless nothing
+// has been loaded since the last look.
 #pragma once
 
 #include "runtime/table.h"
@@ -22,10 +23,11 @@ struct Module {
   uintptr_t bias;
   uintptr_t start;  // of its code
   uintptr_t size;
+  uint32_t first_key;  // the build's, or zero
 
   bool contains(uintptr_t address) const { return address - start < size; }
-  bool is_cached() const { return build != nullptr && build->first_key != 0; }
-  uint32_t key_of(uintptr_t address) const { return build->first_key + (address - start); }
+  bool is_cached() const { return first_key != 0; }
+  uint32_t key_of(uintptr_t address) const { return first_key + (address - start); }
 
   // Whether the same build is still there.
   bool is_loaded() const;

@@ -52,7 +52,8 @@ struct Frame {
   uintptr_t sp;
   uintptr_t fp;  // zero if unknown
 
-  uintptr_t cfa(CacheEntry rule) const { return choose(rule.from_fp(), fp, sp) + rule.offset(); }
+  uintptr_t base(CacheEntry rule) const { return choose(rule.from_fp(), fp, sp); }
+  uintptr_t cfa(CacheEntry rule) const { return base(rule) + rule.offset(); }
 };
 
 class Walker {
@@ -75,7 +76,8 @@ class Walker {
       if (entry.key() != key) {
         status = leave_and_remember(key);
       } else if (!entry.is_shortcut()) {
-        status = leave_by(cache.rule_of(entry));
+        const Lowered& rule = cache.rule_of(entry);
+        status = rule.opcode.command == UWT_END ? UWT_ROOT : leave_by(rule);
       } else {
         status = take_shortcuts(entry, next, limit);
       }
@@ -133,26 +135,29 @@ class Walker {
 
   // All that it reads is between the first stack pointer, less kDeepestSlot, and a checked CFA.
   [[gnu::noinline]] uint64_t* hurry(Frame& result, CacheEntry rule, uint64_t* next,
-                                    const uint64_t* limit) const {
+                                    const uint64_t* limit) {
     const uintptr_t pc_mask =
         kThisArch.signs_return_addresses ? regs_.pc_mask : kThisArch.code_address_mask;
-    const uintptr_t first_return = module_.start + 1;
-    const uintptr_t code_size = module_.size;
-    const uint32_t first_key = module_.key_of(module_.start);
     const uintptr_t top = stack_.own().low + stack_.own().size;
     const uint32_t mask = cache.mask();
     Frame frame = result;
-    for (uintptr_t cfa = frame.cfa(rule);; *next++ = frame.pc) {
-      frame.pc = Stack::read_own(cfa - rule.ra_depth() * kWord) & pc_mask;
+    uintptr_t base = frame.base(rule);
+    for (uintptr_t cfa = base + rule.offset();; *next++ = frame.pc) {
+      UWT_OPAQUE(base);  // so that the load adds for itself, and does not wait for `cfa`
+      frame.pc = Stack::read_own(base + rule.offset() - rule.ra_depth() * kWord) & pc_mask;
       frame.fp =
           choose(rule.fp_depth() != 0, Stack::read_own(cfa - rule.fp_depth() * kWord), frame.fp);
       frame.sp = cfa;
       rule = cache.first_for(frame.pc, mask);
-      const uintptr_t offset = frame.pc - first_return;
-      if (UWT_RARELY(next == limit) || UWT_RARELY(offset >= code_size)) break;
-      const uint32_t key = first_key + offset;
+      if (UWT_RARELY(next == limit)) break;
+      if (UWT_RARELY(!module_.contains(frame.pc - 1))) {
+        modules_.find(frame.pc - 1, module_);
+        if (!module_.is_cached()) break;
+      }
+      const uint32_t key = module_.key_of(frame.pc - 1);
       if (UWT_RARELY(rule.key() != key)) rule = cache.find(frame.pc, key);
-      cfa = frame.cfa(rule);
+      base = frame.base(rule);
+      cfa = base + rule.offset();
       if (UWT_RARELY(cfa <= frame.sp)) break;
       if (UWT_RARELY(!rule.is_shortcut()) || UWT_RARELY(cfa >= top)) break;
     }

@@ -1,6 +1,6 @@
 // speed PLUGIN: times unspool_backtrace() and libunwind's unw_backtrace() on the same varied
-// stacks. Prints pairs of medians, in nanoseconds: warm; warm through a plug-in; the first walk of
-// a process; and its second, on another stack.
+// stacks. Prints pairs of means of the middle half, in nanoseconds: warm; warm through a plug-in;
+// the first walk of a process; and its second, on another stack.
 #define UNW_LOCAL_ONLY
 #include <dlfcn.h>
 #include <libunwind.h>
@@ -48,9 +48,12 @@ static double time_stack(unsigned number, bool in_plugin) {
 
 static int by_time(const void* a, const void* b) { return *(double*)a < *(double*)b ? -1 : 1; }
 
-static double median(double* times, size_t count) {
+// A median would be a multiple of the clock's tick, which can be 10 ns.
+static double midmean(double* times, size_t count) {
   qsort(times, count, sizeof *times, by_time);
-  return times[count / 2];
+  double sum = 0;
+  for (size_t i = 0; i < count / 2; ++i) sum += times[count / 4 + i];
+  return sum / (count / 2);
 }
 
 // Less what reading the clock takes.
@@ -62,7 +65,7 @@ static void time_warm(bool in_plugin) {
     }
   }
   for (way = OURS; way <= THEIRS; ++way)
-    printf("%f\n", median(times[way], STACKS) - median(times[NEITHER], STACKS));
+    printf("%f\n", midmean(times[way], STACKS) - midmean(times[NEITHER], STACKS));
 }
 
 int main(int count, char** arguments) {
@@ -84,5 +87,5 @@ int main(int count, char** arguments) {
   }
   time_warm(false);
   time_warm(true);
-  for (int i = 0; i < 4; ++i) printf("%f\n", median(cold[i], PROCESSES));
+  for (int i = 0; i < 4; ++i) printf("%f\n", midmean(cold[i], PROCESSES));
 }

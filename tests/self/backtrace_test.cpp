@@ -44,10 +44,10 @@ TEST_P(Backtrace, AgreesWithGlibcAndSurvivesWhereThatCannot) {
 
 TEST(OwnBacktrace, CallsNothingThatASignalHandlerMayNot) {
   write_file("exports", "{ global: unspool_backtrace; unspool_locate; local: *; };");
-  const std::string imports = must_run(fmt::format(
-      R"(gcc -shared -nostdlib -Wl,-u,unspool_backtrace,--gc-sections,--version-script=exports {} \
-      -o self.so && nm -D -u -j self.so)",
-      kOwnLibrary));
+  must_run(fmt::format("objcopy -R .init_array {} without_constructor.a", kOwnLibrary));
+  const std::string imports = must_run(
+      R"(gcc -shared -nostdlib -Wl,-u,unspool_backtrace,--gc-sections,--version-script=exports \
+      without_constructor.a -o self.so && nm -D -u -j self.so)");
   for (const llvm::StringRef name : llvm::split(llvm::StringRef(imports).trim(), '\n')) {
     EXPECT_THAT(name.str(),
                 testing::MatchesRegex(
@@ -55,6 +55,38 @@ TEST(OwnBacktrace, CallsNothingThatASignalHandlerMayNot) {
                     "getpid|getauxval|getcontext|_dl_find_object|"
                     "__errno_location|__stack_chk_fail|_GLOBAL_OFFSET_TABLE_"));
   }
+}
+
+TEST(OwnBacktrace, MakesNoSystemCallOnceWarmEvenInAPlugin) {
+  write_file("warm.c", R"(
+    #include <dlfcn.h>
+    #include <linux/filter.h>
+    #include <linux/seccomp.h>
+    #include <sys/prctl.h>
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    #include <unspool_self.h>
+    static unspool_end end;
+    static void walk(unsigned long unused) { unspool_backtrace(0, (uint64_t[16]){0}, 16, &end); }
+    static void forbid_system_calls(void) {
+      struct sock_filter only_exit[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit, 0, 1),
+                                        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+                                        BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS)};
+      prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+      if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, only_exit})) _exit(2);
+    }
+    int main(void) {
+      void (*enter)(void (*)(unsigned long), long) = dlsym(dlopen("./200.so", RTLD_NOW), "enter");
+      for (volatile int round = 0; round < 4; ++round) {
+        if (round == 3) forbid_system_calls();
+        enter(walk, 0);
+      }
+      syscall(SYS_exit, end != UNSPOOL_ROOT);
+    })");
+  link("", source_path("corpus/self/plugin.c"), "-shared -fPIC -DFRAME=200", "200.so");
+  link("", "warm.c", kOwnLibrary, "warm");
+  EXPECT_EQ(run("./warm").exit, 0);
 }
 
 // A library whose function has no CFI, and a program that says how a walk through it ends, before
