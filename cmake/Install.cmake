@@ -24,13 +24,15 @@ file(RELATIVE_PATH prefix_from_pkgconfig "/${CMAKE_INSTALL_LIBDIR}/pkgconfig" "/
 configure_file(cmake/unspool.pc.in "${generated}/unspool.pc" @ONLY)
 
 set(bpf_dir "${CMAKE_INSTALL_DATADIR}/unspool/bpf")
-install(TARGETS unspool unspool_runtime unspool_shared)
-install(FILES runtime/unspool.h TYPE INCLUDE)
+configure_file(cmake/unspool-bpf.pc.in "${generated}/unspool-bpf.pc" @ONLY)
+install(TARGETS unspool unspool_runtime unspool_shared unspool_bpf_library)
+install(FILES runtime/unspool.h loader/c/unspool_bpf.h TYPE INCLUDE)
 install(FILES "${UNSPOOL_BPF_OBJECT}" DESTINATION "${bpf_dir}")
 install(FILES runtime/format.h runtime/lookup.h runtime/registers.h runtime/step.h
   DESTINATION "${bpf_dir}/runtime")
 install(DIRECTORY runtime/bpf DESTINATION "${bpf_dir}/runtime")
-install(FILES "${generated}/unspool.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+install(FILES "${generated}/unspool.pc" "${generated}/unspool-bpf.pc"
+  DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 install(FILES "${generated}/unspool-config.cmake" "${generated}/unspool-config-version.cmake"
   DESTINATION "${package_dir}")
 install(FILES "${generated}/unspool.1.gz" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")

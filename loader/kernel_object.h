@@ -24,6 +24,8 @@ class KernelObject {
  public:
   explicit KernelObject(Bytes object_file) : object_(open_with_libbpf(object_file)) {}
 
+  bpf_object* get() const { return object_.get(); }
+
   // Throws if there is none of that name. A map can be changed until the object is loaded.
   bpf_map* map(const char* name) const;
 

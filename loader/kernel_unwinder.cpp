@@ -1,11 +1,6 @@
 #include "loader/kernel_unwinder.h"
 
 #include <bpf/bpf.h>
-#include <sys/stat.h>
-
-#include <atomic>
-#include <chrono>
-#include <thread>
 
 namespace unspool {
 namespace {
@@ -15,22 +10,15 @@ constexpr uint32_t kStacksPerCpu = 256 << 10;
 constexpr uint32_t kCopiesPerCpu = 1 << 20;
 constexpr uint32_t kLargestRing = 128 << 20;
 
-uwt_config config_for(uint64_t arena_limit) {
-  constexpr ino_t kFirstPidNamespace = 0xeffffffc;
-  struct stat own{};
-  const bool is_nested = stat("/proc/self/ns/pid", &own) == 0 && own.st_ino != kFirstPidNamespace;
-  return {arena_limit, 0, is_nested ? own.st_ino : 0, process_record(kernel_arch(), kernel_arch())};
+uwt_maps* open_maps(const KernelObject& object, uint64_t arena_limit) {
+  if (arena_limit > kMaxArenaLimit) fail("an eBPF map cannot hold {} bytes of tables", arena_limit);
+  uwt_maps* maps = uwt_open_maps(object.get(), arena_limit);
+  check_bpf(maps != nullptr ? 0 : -errno, "configure the unwinder");
+  return maps;
 }
 
-LoadReport configure_and_load(KernelObject& object, const char* program, uint64_t arena_limit) {
-  if (arena_limit > kMaxArenaLimit) fail("an eBPF map cannot hold {} bytes of tables", arena_limit);
-  const uwt_config config = config_for(arena_limit);
+LoadReport load(KernelObject& object, const char* program, uwt_maps* maps) {
   const int cpus = libbpf_num_possible_cpus();
-  check_bpf(cpus, "count the CPUs");
-  check_bpf(bpf_map__set_initial_value(object.map(".rodata"), &config, sizeof config),
-            "configure the unwinder");
-  bpf_map__set_value_size(object.map("arena"), arena_limit + UWT_ARENA_SLACK);
-  bpf_map__set_max_entries(object.map("workspaces"), cpus);
   for (const auto& [name, share] :
        {std::pair("stacks", kStacksPerCpu), {"copies", kCopiesPerCpu}}) {
     bpf_map* ring = object.map(name);
@@ -39,19 +27,18 @@ LoadReport configure_and_load(KernelObject& object, const char* program, uint64_
   }
   LoadReport report = object.load(program);
   if (!report.loaded) fail("the kernel refused the unwinder: {}", report.complaint);
+  check_bpf(uwt_share_maps(maps), "map the unwinder's tables into memory");
   return report;
 }
 
-std::span<const uwt_workspace> as_workspaces(Bytes bytes) {
-  return {reinterpret_cast<const uwt_workspace*>(bytes.data()),
-          bytes.size() / sizeof(uwt_workspace)};
+// Returns what is not an error.
+int check_room(int result, std::string_view action) {
+  if (result == -ENOSPC) fail("the eBPF map for tables is full");
+  check_bpf(result, action);
+  return result;
 }
 
 }  // namespace
-
-uint64_t monotonic_nanoseconds() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 KernelUnwinder::Ring::Ring(const bpf_map* map) {
   const auto deliver = [](void* visit, void* record, size_t size) {
@@ -68,12 +55,14 @@ void KernelUnwinder::Ring::drain(RecordVisitor visit) {
 }
 
 KernelUnwinder::KernelUnwinder(Trigger trigger, uint64_t arena_limit)
-    : report_(configure_and_load(object_, trigger == Trigger::request ? "on_request" : "on_sample",
-                                 arena_limit)),
-      arena_(object_.share("arena")),
-      workspaces_(as_workspaces(object_.share("workspaces"))),
+    : maps_(open_maps(object_, arena_limit), uwt_close_maps),
+      report_(load(object_, trigger == Trigger::request ? "on_request" : "on_sample", maps_.get())),
       stacks_(object_.map("stacks")),
       copies_(object_.map("copies")) {}
+
+uint32_t KernelUnwinder::add(Bytes table) {
+  return check_room(uwt_add_table(maps_.get(), table.data(), table.size()), "add a table");
+}
 
 // The least of tables: one page with no entries, so that a search ends at id 0 without moving.
 uwt_mapping KernelUnwinder::mapping_with_rule(Range range, Lowered rule) {
@@ -81,8 +70,7 @@ uwt_mapping KernelUnwinder::mapping_with_rule(Range range, Lowered rule) {
   std::string table(sizeof(uint64_t), '\0');
   table += as_text(bytes_of(rule.words()));
   auto known = lone_rules_.find(table);
-  if (known == lone_rules_.end())
-    known = lone_rules_.emplace(table, arena_.add(bytes_of(table))).first;
+  if (known == lone_rules_.end()) known = lone_rules_.emplace(table, add(bytes_of(table))).first;
   uwt_view view{};
   view.pages = view.keys = view.tails = known->second;
   view.opcodes = known->second + sizeof(uint64_t);
@@ -98,65 +86,25 @@ void KernelUnwinder::set_process(uint32_t pid, const Arch& arch, std::vector<uwt
     fail("process {} has code in more than {} places", pid, +UWT_MAX_MAPPINGS);
   }
   std::ranges::sort(mappings, {}, &uwt_mapping::start);
-  const auto old = processes_.find(pid);
-  if (old != processes_.end() && old->second.image == image &&
-      as_text(bytes_of(list_of(old->second.generation))) == as_text(bytes_of(mappings)))
-    return;
-  uwt_process process = process_record(arch, kernel_arch());
-  process.image = image;
-  if (arch.signs_return_addresses && !mappings.empty())
-    process.pc_mask = uwt_mask_up_to(mappings.back().start + mappings.back().size - 1);
-  publish(pid, process, mappings);
+  const uwt_program program{arch.elf_machine, arch.word_size, image};
+  check_room(uwt_set_process(maps_.get(), pid, program, mappings.data(), mappings.size()),
+             "add a process to the unwinder");
 }
 
-void KernelUnwinder::start_generation(uint32_t pid) {
-  publish(pid, processes_.at(pid), list_of(processes_.at(pid).generation));
-}
-
-void KernelUnwinder::publish(uint32_t pid, uwt_process process,
-                             std::span<const uwt_mapping> mappings) {
-  if (++generation_ == 0) ++generation_;
-  process.generation = generation_;
-  process.mappings = arena_.add(bytes_of(mappings));
-  process.mapping_count = mappings.size();
-  const int result =
-      bpf_map_update_elem(bpf_map__fd(object_.map("processes")), &pid, &process, BPF_ANY);
-  if (result < 0) arena_.remove(process.mappings);
-  check_bpf(result, "add a process to the unwinder");
-  withdraw_list(pid);
-  processes_[pid] = process;
-  lists_[generation_] = arena_.array_at<const uwt_mapping>(process.mappings, mappings.size());
-}
-
-void KernelUnwinder::forget_process(uint32_t pid) {
-  if (!processes_.contains(pid)) return;
-  bpf_map_delete_elem(bpf_map__fd(object_.map("processes")), &pid);
-  withdraw_list(pid);
-}
-
-void KernelUnwinder::withdraw_list(uint32_t pid) {
-  if (const auto old = processes_.extract(pid))
-    withdrawn_.push_back({monotonic_nanoseconds(), old.mapped().mappings, old.mapped().generation});
-}
-
-void KernelUnwinder::remove_table(uint32_t offset) {
-  withdrawn_.push_back({monotonic_nanoseconds(), offset});
-}
-
-void KernelUnwinder::reclaim(uint64_t time) {
-  for (; !withdrawn_.empty() && withdrawn_.front().time < time; withdrawn_.pop_front()) {
-    arena_.remove(withdrawn_.front().offset);
-    lists_.erase(withdrawn_.front().generation);
-  }
+void KernelUnwinder::start_generation(uint32_t pid, const Arch& arch) {
+  const std::span<const uwt_mapping> list = list_of(uwt_generation_of(maps_.get(), pid));
+  forget_process(pid);
+  set_process(pid, arch, {list.begin(), list.end()});
 }
 
 std::span<const uwt_mapping> KernelUnwinder::list_of(uint32_t generation) const {
-  const auto found = lists_.find(generation);
-  return found == lists_.end() ? std::span<const uwt_mapping>() : found->second;
+  size_t count = 0;
+  const uwt_mapping* first = uwt_mappings_of(maps_.get(), generation, &count);
+  return {first, count};
 }
 
-const uwt_opcode* KernelUnwinder::rule_at(uint32_t generation, uint64_t address) const {
-  const std::span<const uwt_mapping> list = list_of(generation);
+const uwt_opcode* KernelUnwinder::rule_at(std::span<const uwt_mapping> list,
+                                          uint64_t address) const {
   const auto next = std::ranges::upper_bound(list, address, {}, &uwt_mapping::start);
   return next == list.begin() ? nullptr : rule_in(next[-1], address);
 }
@@ -164,23 +112,9 @@ const uwt_opcode* KernelUnwinder::rule_at(uint32_t generation, uint64_t address)
 const uwt_opcode* KernelUnwinder::rule_in(const uwt_mapping& mapping, uint64_t address) const {
   const uwt_opcode* rule = nullptr;
   if (address - mapping.start < mapping.size)
-    uwt_find_opcode(arena_.view(), &mapping.view, address - mapping.span_start, &rule);
+    uwt_find_opcode({uwt_arena_bytes(maps_.get()), kMaxArenaLimit}, &mapping.view,
+                    address - mapping.span_start, &rule);
   return rule;
-}
-
-// The first round waits for the samples that had begun. A ring buffer is read only as far as its
-// first unfinished record, so the second waits for any that got in ahead of those.
-uint64_t KernelUnwinder::settle() const {
-  constexpr uint64_t kLongestStoreDelay = 5000;  // before another CPU sees that a sample has begun
-  const uint64_t time = monotonic_nanoseconds() - kLongestStoreDelay;
-  for (int round = 0; round < 2; ++round) {
-    for (const volatile uwt_workspace& work : workspaces_) {
-      for (const uint64_t turns = work.turns; turns % 2 != 0 && work.turns == turns;)
-        std::this_thread::yield();
-    }
-    std::atomic_thread_fence(std::memory_order_acquire);
-  }
-  return time;
 }
 
 void KernelUnwinder::drain(StackVisitor visit) {
@@ -193,12 +127,6 @@ void KernelUnwinder::drain(StackVisitor visit) {
 
 void KernelUnwinder::drain_copies(FunctionRef<void(const uwt_copy&)> visit) {
   copies_.drain([&](Bytes record) { visit(*reinterpret_cast<const uwt_copy*>(record.data())); });
-}
-
-uint64_t KernelUnwinder::lost_samples() const {
-  uint64_t lost = 0;
-  for (const volatile uwt_workspace& work : workspaces_) lost += work.lost_samples;
-  return lost;
 }
 
 }  // namespace unspool

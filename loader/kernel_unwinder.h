@@ -1,7 +1,7 @@
 // Our eBPF unwinder in the running kernel, and the tables and processes that it knows.
 #pragma once
 
-#include <deque>
+#include <map>
 
 #include "compiler/opcode.h"
 #include "loader/deployment.h"
@@ -10,8 +10,9 @@
 namespace unspool {
 
 // The clock of the unwinder's stacks.
-uint64_t monotonic_nanoseconds();
+inline uint64_t monotonic_nanoseconds() { return uwt_now(); }
 
+// loader/c/maps.h with exceptions, and the ring buffers of runtime/bpf/unwinder.bpf.c.
 // One thread may read samples while another changes tables and processes.
 class KernelUnwinder {
  public:
@@ -26,7 +27,7 @@ class KernelUnwinder {
   const KernelObject& object() const { return object_; }
 
   // Returns the offset to give mappings_of(). Throws if there is no room, as do the next two.
-  uint32_t add_table(const Sidecar& sidecar) { return arena_.add(sidecar.bytes()); }
+  uint32_t add_table(const Sidecar& sidecar) { return add(sidecar.bytes()); }
 
   // Code that has one rule throughout, which is UWT_CONFIRMED.
   uwt_mapping mapping_with_rule(Range range, Lowered rule);
@@ -34,26 +35,27 @@ class KernelUnwinder {
   // Says, or says anew, what a process has mapped, while it runs the program that has that `image`.
   void set_process(uint32_t pid, const Arch& arch, std::vector<uwt_mapping> mappings,
                    uint64_t image = 0);
-  void start_generation(uint32_t pid);  // drops its cached rules
-  void forget_process(uint32_t pid);
+  void start_generation(uint32_t pid, const Arch& arch);  // drops its cached rules
+  void forget_process(uint32_t pid) { uwt_forget_process(maps_.get(), pid); }
 
   // Those of a table that was added, to be changed before any process has it.
   std::span<uwt_opcode> opcodes_of(const Sidecar& sidecar, uint32_t offset) const {
-    return arena_.array_at<uwt_opcode>(offset + sidecar.table().view.opcodes,
-                                       sidecar.opcodes().size());
+    uint8_t* first = uwt_arena_bytes(maps_.get()) + offset + sidecar.table().view.opcodes;
+    return {reinterpret_cast<uwt_opcode*>(first), sidecar.opcodes().size()};
   }
-  void remove_table(uint32_t offset);  // that no process has any more
+  void remove_table(uint32_t offset) { uwt_remove_table(maps_.get(), offset); }
 
-  // The rule that a stack of that generation found at `address`, or null.
-  const uwt_opcode* rule_at(uint32_t generation, uint64_t address) const;
+  // What a stack of that generation was walked with, and the rule that it found there, or null.
+  std::span<const uwt_mapping> list_of(uint32_t generation) const;
+  const uwt_opcode* rule_at(std::span<const uwt_mapping> list, uint64_t address) const;
   const uwt_opcode* rule_in(const uwt_mapping& mapping, uint64_t address) const;
 
   // Reuses the room of what was removed or replaced before `time`. Every stack taken by then has to
   // be finished with.
-  void reclaim(uint64_t time);
+  void reclaim(uint64_t time) { uwt_reclaim(maps_.get(), time); }
 
   // Returns a time by which every sample that was begun has reached the ring buffers.
-  uint64_t settle() const;
+  uint64_t settle() const { return uwt_settle(maps_.get()); }
 
   // Visits the stacks that are waiting, each with the kernel's frames.
   using StackVisitor = FunctionRef<void(const uwt_stack&, std::span<const uint64_t> kernel_pcs)>;
@@ -66,7 +68,7 @@ class KernelUnwinder {
   int stacks_descriptor() const { return bpf_map__fd(object_.map("stacks")); }
   int copies_descriptor() const { return bpf_map__fd(object_.map("copies")); }
 
-  uint64_t lost_samples() const;
+  uint64_t lost_samples() const { return uwt_lost_samples(maps_.get()); }
 
  private:
   using RecordVisitor = FunctionRef<void(Bytes)>;
@@ -81,28 +83,14 @@ class KernelUnwinder {
     std::unique_ptr<ring_buffer, decltype(&ring_buffer__free)> ring_{nullptr, ring_buffer__free};
   };
 
-  // A table, or the list of mappings of a generation.
-  struct Withdrawn {
-    uint64_t time;
-    uint32_t offset;
-    uint32_t generation = 0;
-  };
-
-  std::span<const uwt_mapping> list_of(uint32_t generation) const;
-  void withdraw_list(uint32_t pid);
-  void publish(uint32_t pid, uwt_process process, std::span<const uwt_mapping> mappings);
+  uint32_t add(Bytes table);
 
   KernelObject object_{unwinder_object_file().bytes};
+  std::unique_ptr<uwt_maps, decltype(&uwt_close_maps)> maps_;
   LoadReport report_;
-  Arena arena_;
-  std::span<const uwt_workspace> workspaces_;  // the kernel writes these, so read them as volatile
   Ring stacks_;
   Ring copies_;
-  std::unordered_map<uint32_t, uwt_process> processes_;
-  std::unordered_map<uint32_t, std::span<const uwt_mapping>> lists_;  // by generation
-  std::map<std::string, uint32_t> lone_rules_;                        // offsets, by their bytes
-  std::deque<Withdrawn> withdrawn_;
-  uint32_t generation_ = 0;
+  std::map<std::string, uint32_t> lone_rules_;  // offsets, by their bytes
 };
 
 }  // namespace unspool

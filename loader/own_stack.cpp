@@ -52,7 +52,7 @@ Link link_at(unsigned depth) {
 
 KernelUnwinder unwinder_for_self(std::span<const OwnModule> modules, uint64_t spare_bytes) {
   uint64_t bytes = kRoomForMappings + spare_bytes;
-  for (const OwnModule& module : modules) bytes += Arena::bytes_for(module.sidecar);
+  for (const OwnModule& module : modules) bytes += arena_bytes_for(module.sidecar);
   KernelUnwinder unwinder(KernelUnwinder::Trigger::request, bytes);
   std::vector<uwt_mapping> mappings;
   for (const OwnModule& module : modules) {

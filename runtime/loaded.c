@@ -33,28 +33,33 @@ static struct identity build_id_of(const struct dl_phdr_info* binary) {
   return found;
 }
 
-static bool hash_file(const char* path, XXH128_canonical_t* hash) {
-  const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return false;
+bool uwt_hash_file(int descriptor, uint8_t* hash) {
   struct stat status;
   const size_t size = fstat(descriptor, &status) == 0 ? (size_t)status.st_size : 0;
   void* bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  close(descriptor);
   if (bytes == MAP_FAILED) return false;
-  XXH128_canonicalFromHash(hash, XXH3_128bits(bytes, size));
+  XXH128_canonicalFromHash((XXH128_canonical_t*)hash, XXH3_128bits(bytes, size));
   munmap(bytes, size);
   return true;
+}
+
+static bool hash_file(const char* path, uint8_t* hash) {
+  const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return false;
+  const bool is_hashed = uwt_hash_file(descriptor, hash);
+  close(descriptor);
+  return is_hashed;
 }
 
 // Returns null, or why the table is not that binary's.
 static const char* find_mismatch(const unspool_table* table, const struct dl_phdr_info* binary) {
   struct identity actual = build_id_of(binary);
-  XXH128_canonical_t hash;
+  uint8_t hash[UWT_FILE_HASH_SIZE];
   if (actual.size == 0) {
     const bool is_program = binary->dlpi_name == NULL || binary->dlpi_name[0] == '\0';
-    if (!hash_file(is_program ? "/proc/self/exe" : binary->dlpi_name, &hash))
+    if (!hash_file(is_program ? "/proc/self/exe" : binary->dlpi_name, hash))
       return "the binary has no build id, and its file cannot be read";
-    actual = (struct identity){hash.digest, sizeof hash.digest};
+    actual = (struct identity){hash, sizeof hash};
   }
   size_t size;
   const uint8_t* expected = unspool_build_id(table, &size);

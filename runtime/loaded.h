@@ -1,8 +1,14 @@
-// The build id in a loaded PT_NOTE segment.
+// What a sidecar knows its binary by: the build id in a PT_NOTE segment, or else a hash of the
+// file.
 #pragma once
 
 #include <elf.h>
+#include <stdbool.h>
 #include <string.h>
+
+enum { UWT_FILE_HASH_SIZE = 16 };
+
+bool uwt_hash_file(int descriptor, uint8_t* hash);
 
 static inline size_t uwt_round_up(size_t size, size_t alignment) {
   return (size + alignment - 1) / alignment * alignment;

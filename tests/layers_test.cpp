@@ -45,7 +45,8 @@ const std::vector<Room> kRooms{
      {"runtime", "formats", "formats/unwind", "emulator/check", "emulator/repair",
       "emulator/explain"}},
     {"self", {"runtime", "formats/unwind", "compiler/opcode.h"}},
-    {"loader", {"runtime", "runtime/bpf", "formats/elf", "formats/bpf", "compiler"}},
+    {"loader/c", {"runtime", "runtime/bpf"}},
+    {"loader", {"runtime", "runtime/bpf", "formats/elf", "formats/bpf", "compiler", "loader/c"}},
     {"verifier/model", {"formats/bpf", "verifier/operations.h"}},
     {"verifier", {"formats/elf", "formats/bpf", "compiler", "loader", "verifier/model"}},
     {"walker", {"runtime"}},
@@ -57,8 +58,8 @@ const std::vector<Room> kRooms{
     {"walker/managed", {"walker", "walker/step"}},
     {"walker/walk", {"formats/process", "walker/modules", "walker/step", "walker/managed"}},
     {"walker/live",
-     {"runtime/bpf", "formats/unwind", "formats/elf", "formats/process", "compiler", "loader",
-      "walker", "walker/modules", "walker/walk"}},
+     {"runtime/bpf", "formats/unwind", "formats/elf", "formats/process", "compiler", "loader/c",
+      "loader", "walker", "walker/modules", "walker/walk"}},
     {"walker/replay", {"formats/process", "walker/modules", "walker/managed", "walker/walk"}},
     {"report", {}},
     {"report/budget", {"loader", "verifier"}},
@@ -80,8 +81,10 @@ const std::vector<Room> kRooms{
       "report", "patcher"}},
 };
 
-// These two are C, and stand alone.
-bool is_runtime(const std::string& folder) { return folder.starts_with("runtime"); }
+// These are C, and stand alone.
+bool is_runtime(const std::string& folder) {
+  return folder.starts_with("runtime") || folder == "loader/c";
+}
 
 std::vector<fs::path> sources_in(const std::string& folder) {
   std::vector<fs::path> sources;

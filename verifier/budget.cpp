@@ -37,7 +37,7 @@ bool lacks_rows(const Program& program) {
 
 Budget budget_for(const Sidecar& sidecar, const Binary* binary, const Kernel& kernel) {
   constexpr uint64_t kPageSize = 4096;
-  const uint64_t bytes = Arena::bytes_for(sidecar);
+  const uint64_t bytes = arena_bytes_for(sidecar);
   FrameCosts costs = measure_frame_costs(sidecar);
   const BpfObject object = unwinder_object(bytes);
   const BpfProgram& program = object.program("on_sample");

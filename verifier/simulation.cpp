@@ -13,14 +13,15 @@ std::span<uint8_t> memory_of(T& object) {
 }  // namespace
 
 SimulatedProcess::SimulatedProcess(const Sidecar& sidecar)
-    : arena(Arena::bytes_for(sidecar) + UWT_ARENA_SLACK),
-      object(unwinder_object(Arena::bytes_for(sidecar))),
+    : arena(arena_bytes_for(sidecar) + UWT_ARENA_SLACK),
+      object(unwinder_object(arena_bytes_for(sidecar))),
       record(process_record(sidecar.arch(), sidecar.arch())) {
-  Arena filling(arena);
-  const std::vector<uwt_mapping> mappings = mappings_of(sidecar, filling.add(sidecar.bytes()), 0);
+  const std::vector<uwt_mapping> mappings = mappings_of(sidecar, 0, 0);
   if (mappings.size() > UWT_MAX_MAPPINGS)
     fail("its code is in more than {} places", +UWT_MAX_MAPPINGS);
-  record.mappings = filling.add(bytes_of(mappings));
+  record.mappings = arena_bytes_of_table(sidecar);
+  std::ranges::copy(sidecar.bytes(), arena.begin());
+  std::ranges::copy(bytes_of(mappings), &arena[record.mappings]);
   record.mapping_count = mappings.size();
   record.generation = 1;
 }

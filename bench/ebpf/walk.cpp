@@ -92,7 +92,7 @@ void run() {
     const double cold = nanoseconds_per_run(ours.object(),
                                             [&] {
                                               drain();
-                                              ours.start_generation(getpid());
+                                              ours.start_generation(getpid(), kernel_arch());
                                               ours.reclaim(monotonic_nanoseconds());
                                             }) /
                         frames;

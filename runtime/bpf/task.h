@@ -10,7 +10,7 @@
 
 #include "runtime/bpf/unwinder.h"
 
-const volatile struct uwt_config config = {.arena_limit = 4096, .native = {.word_size = 8}};
+const volatile struct uwt_config uwt_config = {.arena_limit = 4096, .native = {.word_size = 8}};
 
 // libbpf ignores what follows three underscores, so these do not clash with a vmlinux.h.
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -47,7 +47,7 @@ UWT_INLINE uint32_t uwt_kernel_int(const void* address) {
 }
 
 UWT_INLINE uint64_t uwt_kernel_word(const void* address) {
-  if (config.native.word_size == 4) return uwt_kernel_int(address);
+  if (uwt_config.native.word_size == 4) return uwt_kernel_int(address);
   uint64_t value;
   bpf_probe_read_kernel(&value, sizeof value, address);
   return value;
@@ -71,21 +71,22 @@ __noinline uint32_t uwt_number_in_namespace(uint64_t task_address) {
   const struct task_struct___uwt* task = (void*)task_address;
   const struct pid___uwt* pid = (void*)uwt_kernel_word(&task->thread_pid);
   const uint32_t innermost = uwt_kernel_int(&pid->level);
-  const uint64_t word = config.native.word_size;
+  const uint64_t word = uwt_config.native.word_size;
   const uint8_t* number = (const void*)&pid->numbers;  // a word for it, and one for its namespace
 #pragma nounroll
   for (uint32_t level = 0; level < MOST_LEVELS; ++level, number += 2 * word) {
     if (level > innermost) break;
     UWT_OPAQUE(level);  // or the two tests become one, which the verifier cannot bound
     const struct pid_namespace___uwt* space = (void*)uwt_kernel_word(number + word);
-    if (uwt_kernel_int(&space->ns.inum) == config.namespace_inode) return uwt_kernel_int(number);
+    if (uwt_kernel_int(&space->ns.inum) == uwt_config.namespace_inode)
+      return uwt_kernel_int(number);
   }
   return 0;
 }
 
 // The process in the high half, and the thread in the low one.
 UWT_INLINE uint64_t uwt_current_ids(void) {
-  if (config.namespace_inode == 0) return bpf_get_current_pid_tgid();
+  if (uwt_config.namespace_inode == 0) return bpf_get_current_pid_tgid();
   const struct task_struct___uwt* task = (void*)bpf_get_current_task();
   const uint64_t process = uwt_number_in_namespace(uwt_kernel_word(&task->group_leader));
   return process << 32 | uwt_number_in_namespace((uint64_t)task);

@@ -98,10 +98,10 @@ UWT_INLINE uint64_t choose_wakeup(struct copier* copier, const struct uwt_worksp
 }
 
 UWT_INLINE bool read_unknown_process(struct uwt_workspace* work) {
-  const struct uwt_process* native = (const void*)&config.native;
+  const struct uwt_process* native = (const void*)&uwt_config.native;
   UWT_OPAQUE(native);  // or the compiler would use the values that the loader replaces
-  return config.native.word_size == 4 ? uwt_read_user_registers(work, native, 4)
-                                      : uwt_read_user_registers(work, native, 8);
+  return uwt_config.native.word_size == 4 ? uwt_read_user_registers(work, native, 4)
+                                          : uwt_read_user_registers(work, native, 8);
 }
 
 // Returns the end of the copy.
@@ -177,17 +177,13 @@ UWT_INLINE bool is_finished(struct uwt_workspace* work) {
 UWT_INLINE int sample(void* context, bool adds_kernel_frames) {
   struct uwt_workspace* work = uwt_workspace();
   if (!work) return 0;
-  volatile uint64_t* turns = &work->turns;
-  *turns |= 1;
+  uwt_begin_turn(work);
   uwt_walk_current(work);
   if (!is_finished(work)) hand_over();
 
-  uint64_t depth = work->stack.depth;
-  UWT_OPAQUE(depth);
-  if (depth > UWT_MAX_FRAMES) depth = 0;
-  uint64_t size = offsetof(struct uwt_stack, pcs) + depth * sizeof(uint64_t);
+  uint64_t size = uwt_stack_size(&work->stack);
   if (adds_kernel_frames) {
-    const long added = bpf_get_stack(context, &work->stack.pcs[depth],
+    const long added = bpf_get_stack(context, (uint8_t*)&work->stack + size,
                                      UWT_MAX_KERNEL_FRAMES * sizeof(uint64_t), 0);
     if (added > 0) size += added;
   }
@@ -195,7 +191,7 @@ UWT_INLINE int sample(void* context, bool adds_kernel_frames) {
   if (size > sizeof work->stack ||
       bpf_ringbuf_output(&stacks, &work->stack, size, wakeup_if_filling(&stacks)))
     ++work->lost_samples;
-  ++*turns;
+  uwt_end_turn(work);
   return 0;
 }
 

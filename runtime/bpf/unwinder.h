@@ -2,6 +2,13 @@
 // What the eBPF unwinder and its loader share. docs/ebpf.md explains how to load it.
 #pragma once
 
+// The kernel spells these three otherwise than the compiler's own headers, which would clash.
+#ifdef __VMLINUX_H__
+#define int64_t uwt_int64_t
+#define uint64_t uwt_uint64_t
+#define wchar_t uwt_wchar_t
+#endif
+
 #include "runtime/lookup.h"
 #include "runtime/registers.h"
 

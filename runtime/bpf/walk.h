@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Walks the user stack of the current thread, for any eBPF program that includes this:
 //
-//   struct uwt_workspace* work = uwt_workspace();
-//   if (work) uwt_walk_current(work);  // and then send work->stack anywhere
+//   const struct uwt_stack* stack = uwt_user_stack();
+//   if (stack) bpf_ringbuf_output(&your_ring, (void*)stack, uwt_stack_size(stack), 0);
+//
+// unspool_bpf.h loads the maps that this brings.
 //
 // What makes an unwinder slow is helper calls, so a frame normally makes none: rules come from a
 // cache, tables are read in place from one large map value, and the stack is read a page at a time.
@@ -271,7 +273,12 @@ UWT_INLINE struct uwt_workspace* uwt_workspace(void) {
   return bpf_map_lookup_elem(&workspaces, &cpu);
 }
 
-// Fills in work->stack and work->image. It leaves in work->regs the frame that it could not leave.
+// The loader reuses no table while a turn lasts that began before the table was withdrawn.
+UWT_INLINE void uwt_begin_turn(volatile struct uwt_workspace* work) { work->turns |= 1; }
+UWT_INLINE void uwt_end_turn(volatile struct uwt_workspace* work) { ++work->turns; }
+
+// Fills in work->stack and work->image, within a turn. It leaves in work->regs the frame that it
+// could not leave.
 UWT_INLINE void uwt_walk_current(struct uwt_workspace* work) {
   // The time comes first: the loader may reuse whatever it had withdrawn by then.
   work->stack.time = bpf_ktime_get_ns();
@@ -289,10 +296,29 @@ UWT_INLINE void uwt_walk_current(struct uwt_workspace* work) {
   work->stack.end = UWT_NO_MODULE;
   if (!process || !tables || (process->image != 0 && process->image != work->image.id)) return;
   work->stack.generation = process->generation;
-  const struct uwt_walk walk = {work, {tables, config.arena_limit}};
+  const struct uwt_walk walk = {work, {tables, uwt_config.arena_limit}};
   if (process->word_size == 4) {
     uwt_walk_stack(&walk, process, 4);
   } else {
     uwt_walk_stack(&walk, process, 8);
   }
+}
+
+// The stack of the current thread, until the next walk on this CPU. Null only if the object was
+// loaded without room for this CPU.
+UWT_INLINE const struct uwt_stack* uwt_user_stack(void) {
+  struct uwt_workspace* work = uwt_workspace();
+  if (!work) return NULL;
+  uwt_begin_turn(work);
+  uwt_walk_current(work);
+  uwt_end_turn(work);
+  return &work->stack;
+}
+
+// Its bytes up to the last frame, with a bound that the verifier can see.
+UWT_INLINE uint64_t uwt_stack_size(const struct uwt_stack* stack) {
+  uint64_t depth = stack->depth;
+  UWT_OPAQUE(depth);
+  if (depth > UWT_MAX_FRAMES) depth = 0;
+  return offsetof(struct uwt_stack, pcs) + depth * sizeof *stack->pcs;
 }

@@ -77,6 +77,20 @@ TEST_F(InKernel, ThePerfEventProgramLoadsWithTheLargestArena) {
   EXPECT_TRUE(KernelUnwinder(KernelUnwinder::Trigger::perf_event, kMaxArenaLimit).report().loaded);
 }
 
+TEST_F(InKernel, TheRoomOfRemovedTablesIsJoinedAndReusedOnlyOnceReclaimed) {
+  const Sidecar& sidecar = modules_.back().sidecar;
+  const uint64_t size = arena_bytes_of_table(sidecar);
+  KernelUnwinder unwinder(KernelUnwinder::Trigger::request, 3 * size);
+  for (uint64_t offset = 0; offset < 3 * size; offset += size)
+    EXPECT_EQ(unwinder.add_table(sidecar), offset);
+  for (const uint64_t offset : {size, 2 * size}) unwinder.remove_table(offset);
+  EXPECT_THROW(unwinder.add_table(sidecar), Error);
+  unwinder.reclaim(UINT64_MAX);
+  const size_t more_than_one_table = size / sizeof(uwt_mapping) + 1;
+  unwinder.set_process(1, sidecar.arch(), std::vector<uwt_mapping>(more_than_one_table));
+  EXPECT_THROW(unwinder.add_table(sidecar), Error);
+}
+
 // The first stack of a program that has got as far as `depth` frames, or none within five seconds.
 std::vector<uint64_t> sample_child(std::string path, const Sidecar& sidecar, unsigned depth) {
   KernelUnwinder unwinder(KernelUnwinder::Trigger::perf_event, 1 << 20);

@@ -273,15 +273,5 @@ TEST_F(Live, SaysWhyASetuidProgramHasNoSamples) {
               HasSubstr("live was not sampled, nor what it started"));
 }
 
-TEST(Arena, ReusesAndJoinsTheRoomOfWhatIsRemoved) {
-  std::vector<uint8_t> value(96 + UWT_ARENA_SLACK);
-  Arena arena(value);
-  const std::vector<uint8_t> third(32);
-  const std::array offsets{arena.add(third), arena.add(third), arena.add(third)};
-  EXPECT_THROW(arena.add(third), Error);
-  for (const int index : {0, 2, 1}) arena.remove(offsets.at(index));
-  EXPECT_EQ(arena.add(std::vector<uint8_t>(96)), 0);
-}
-
 }  // namespace
 }  // namespace unspool::test

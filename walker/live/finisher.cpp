@@ -155,9 +155,10 @@ void Finisher::add_snapshots(Pending& pending, std::vector<Snapshot>& snapshots)
   }
   pending.walked.clear();
   pending.walked.reserve(depth);
+  const std::span<const uwt_mapping> list = unwinder_.list_of(begun.generation);
   bool after_call = false;
   for (const uint64_t pc : std::span(begun.pcs).first(depth)) {
-    const uwt_opcode* rule = unwinder_.rule_at(begun.generation, pc - (after_call ? 1 : 0));
+    const uwt_opcode* rule = unwinder_.rule_at(list, pc - (after_call ? 1 : 0));
     pending.walked.push_back({pc, rule});
     after_call = rule == nullptr || rule->command != UWT_SIGNAL;
   }

@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "loader/c/code_file.h"
 
 namespace unspool {
 namespace {
@@ -21,26 +22,16 @@ std::shared_ptr<const std::string> read_text(const std::string& path) {
   return std::make_shared<std::string>(buffer ? (*buffer)->getBuffer() : "");
 }
 
-// "BEGIN-END r-xp OFFSET MAJOR:MINOR INODE PATH". Nothing unless it is code.
+// Nothing unless it is code.
 std::optional<Mapped> parse_mapping(llvm::StringRef line) {
-  const auto next = [&](char separator) {
-    const auto [field, rest] = line.split(separator);
-    line = rest;
-    return field;
-  };
-  const auto number = [&](char separator, unsigned radix) {
-    uint64_t value = 0;
-    return next(separator).getAsInteger(radix, value) ? 0 : value;
-  };
-  Mapped mapped{{number('-', 16), number(' ', 16)}};
-  if (!next(' ').contains('x')) return std::nullopt;
-  mapped.file_offset = number(' ', 16);
-  const Inode inode{static_cast<uint32_t>(number(':', 16)), static_cast<uint32_t>(number(' ', 16)),
-                    number(' ', 10), 0};
-  if (inode.number != 0) mapped.inode = inode;
-  mapped.path = line.ltrim(' ');
-  // The kernel's own page of system calls is in every process, and in no event.
-  return mapped.path == "[vsyscall]" ? std::nullopt : std::optional(mapped);
+  const std::string text = line.str();
+  uwt_mapped parsed{};
+  if (!uwt_parse_mapped(text.c_str(), &parsed)) return std::nullopt;
+  Mapped mapped{{parsed.start, parsed.end}};
+  mapped.file_offset = parsed.file_offset;
+  if (parsed.inode != 0) mapped.inode = Inode{parsed.major, parsed.minor, parsed.inode, 0};
+  mapped.path = line.substr(parsed.path - text.c_str());
+  return mapped;
 }
 
 }  // namespace
