@@ -14,6 +14,12 @@ struct uwt_stepper {
   unsigned word_size;
 };
 
+// Passed by value from memory, clang 14 copies it a byte at a time, and the verifier loses the
+// pointer.
+UWT_INLINE struct uwt_arena uwt_arena_at(const struct uwt_arena* arena) {
+  return (struct uwt_arena){arena->bytes, arena->limit};
+}
+
 UWT_INLINE uint64_t uwt_add(struct uwt_stepper stepper, uint64_t base, int64_t offset) {
   return stepper.word_size == 4 ? (uint32_t)(base + offset) : base + offset;
 }
@@ -141,7 +147,8 @@ UWT_INLINE enum uwt_status uwt_execute(struct uwt_stepper stepper, const struct 
   if (op->command == UWT_UNSUPPORTED) return UWT_UNSUPPORTED_RULE;
 
   const void* list;
-  if (!uwt_reach(*arena, *moves + (uint64_t)uwt_first_move(op) * sizeof(struct uwt_move), &list)) {
+  if (!uwt_reach(uwt_arena_at(arena),
+                 *moves + (uint64_t)uwt_first_move(op) * sizeof(struct uwt_move), &list)) {
     return UWT_NO_RULE;
   }
   enum uwt_status status = uwt_begin_moves(stepper, op, regs, pending);

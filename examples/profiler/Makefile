@@ -1,3 +1,4 @@
+CLANG ?= clang
 FLAGS := -O2 -g -Wall $(shell pkg-config --cflags unspool-bpf)
 
 all: profiler profiler.bpf.o
@@ -7,5 +8,5 @@ profiler: profiler.c sample.h
 
 # Debian keeps <asm/types.h> in a folder for each architecture.
 profiler.bpf.o: profiler.bpf.c sample.h
-	clang --target=bpf -mcpu=v3 -ffreestanding $(FLAGS) \
+	$(CLANG) --target=bpf -mcpu=v3 -ffreestanding $(FLAGS) \
 	  -idirafter /usr/include/$(shell cc -print-multiarch) -c $< -o $@

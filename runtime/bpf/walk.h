@@ -94,11 +94,11 @@ static __noinline bool uwt_find_mapping(const struct uwt_walk* walk, uint64_t ad
   for (unsigned step = 0; step < UWT_MAPPING_BITS && *count > 1; ++step) {
     const uint32_t half = *count / 2;
     const uint64_t middle = *first + half * sizeof work->mapping;
-    if (!uwt_reach(walk->arena, middle, &item)) return false;
+    if (!uwt_reach(uwt_arena_at(&walk->arena), middle, &item)) return false;
     if (((const struct uwt_mapping*)item)->start <= address) *first = middle;
     *count -= half;
   }
-  if (*count == 0 || !uwt_reach(walk->arena, *first, &item)) return false;
+  if (*count == 0 || !uwt_reach(uwt_arena_at(&walk->arena), *first, &item)) return false;
   work->mapping = *(const struct uwt_mapping*)item;
   return address - work->mapping.start < work->mapping.size;
 }
@@ -142,7 +142,8 @@ static __noinline long uwt_fill_slot(const struct uwt_walk* walk, uint64_t addre
   }
   const struct uwt_view* view = &work->mapping.view;
   const struct uwt_opcode* opcode;
-  if (!uwt_find_opcode(walk->arena, view, address - work->mapping.span_start, &opcode)) {
+  if (!uwt_find_opcode(uwt_arena_at(&walk->arena), view, address - work->mapping.span_start,
+                       &opcode)) {
     return uwt_stop(work, UWT_NO_RULE);
   }
   __builtin_memcpy(__builtin_assume_aligned(&rule->opcode, 8), __builtin_assume_aligned(opcode, 8),

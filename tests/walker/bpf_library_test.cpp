@@ -14,10 +14,12 @@ namespace {
 
 using testing::HasSubstr;
 
+// With the system's own clang if there is one, which may be much older than ours.
 void build_example() {
   must_run("cmake --install " UNSPOOL_BUILD_DIR R"( --prefix $PWD/first && mv first prefix &&
     cp prefix/share/doc/unspool/examples/profiler/* . &&
-    PKG_CONFIG_PATH=$(dirname $(find $PWD/prefix -name unspool.pc)) make CFLAGS=-Werror)");
+    PKG_CONFIG_PATH=$(dirname $(find $PWD/prefix -name unspool.pc)) \
+    make CFLAGS=-Werror CLANG=$(ls /usr/bin/clang 2>/dev/null || echo clang))");
 }
 
 // The second has no build id.
