@@ -23,6 +23,10 @@ class NamedBinary {
 
   std::string build_id() const { return to_hex(binary_.build_id()); }
 
+  bool has_trampoline_at(Address address) const {
+    return binary_.arch().find_trampoline(binary_.elf().bytes_at(address)) != nullptr;
+  }
+
   // A line for each function at `address`, innermost first.
   std::string describe(Address address) {
     Place place;
@@ -81,17 +85,21 @@ Exit run(const Options& options) {
   Binaries binaries(options);
   Exit exit = Exit::ok;
   bool has_frames = false;
+  bool is_trampoline = false;
   for (std::string_view rest = as_text(log.bytes); !rest.empty();) {
     const std::string_view line = take_line(rest);
     print(printable(line) + "\n");
     llvm::SmallVector<llvm::StringRef> parts;
     if (!frame.match(trimmed(line), &parts)) continue;
     has_frames = true;
-    // Every frame but the first has a return address, which may be past the call's line.
-    const Address address = *parse_hex(parts[3]) - (parts[1] == "0" ? 0 : 1);
+    const Address address = *parse_hex(parts[3]);
+    const bool was_interrupted = std::exchange(is_trampoline, false) || parts[1] == "0";
     try {
-      if (NamedBinary* binary = binaries.find(parts[2].str(), parts[5].str()))
-        print(binary->describe(address));
+      NamedBinary* binary = binaries.find(parts[2].str(), parts[5].str());
+      if (binary == nullptr) continue;
+      is_trampoline = binary->has_trampoline_at(address);
+      // Any other frame has the address after a call, which may be past the call's line.
+      print(binary->describe(was_interrupted || is_trampoline ? address : address - 1));
     } catch (const Error& error) {
       print_error(error.what());
       exit = Exit::bad_input;

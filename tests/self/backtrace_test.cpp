@@ -153,5 +153,22 @@ TEST(Symbolize, RefusesAnotherBuildAndTakesTheRightOneFromElsewhere) {
   EXPECT_THAT(run("unspool symbolize " + example).err, HasSubstr("no line has the form"));
 }
 
+TEST(Symbolize, AnInterruptedFrameIsNamedByItsOwnInstruction) {
+  const std::string path = assemble(target("aarch64"), R"(
+    .macro function name; .type \name, %function; .size \name, 8; \name:
+    .endm
+    function before;      nop; bl before
+    function interrupted; nop; bl before
+    function restorer;    mov x8, #139; svc #0)",
+                                    "-Wl,--build-id=0x1234");
+  const Binary binary(map_file(path));
+  std::string log;
+  int number = 0;
+  for (const char* name : {"before", "restorer", "interrupted", "interrupted"})
+    log += fmt::format("#{} {}+{:#x} 1234\n", number++, path, address_of(binary, name));
+  EXPECT_EQ(must_run("unspool symbolize " + write_file("log", log) + " | grep -v '#' | xargs"),
+            "before restorer interrupted before\n");
+}
+
 }  // namespace
 }  // namespace unspool::test
