@@ -40,15 +40,30 @@ class RepairedRows final : public RowSource {
   std::vector<Stored> rows_;
 };
 
+Row outermost_row() {
+  Row row;
+  row.ra = Location::undefined();
+  row.source = Source::repaired;
+  return row;
+}
+
+// Whether the code in `range` is a call, or the like, after which the thread ends.
+bool leads_to_thread_exit(const Image& image, Range range) {
+  constexpr uint64_t kLongestCall = 4;
+  const std::string_view code = as_text(image.program.code_at(range.begin));
+  return std::ranges::any_of(image.arch.thread_exits, [&](std::string_view exit) {
+    return code.substr(0, std::min(range.size(), kLongestCall) + exit.size()).contains(exit);
+  });
+}
+
 // Rows that come from what the code is for, rather than from what it does to the stack.
 std::vector<RangedRow> special_rows(const Image& image, const Discovery& found, Range scope) {
   StatedRows stated(image.extents);
   std::vector<RangedRow> rows;
   for (const Range range : found.outermost) {
-    Row row;
-    row.ra = Location::undefined();
     const RangedRow* own = stated.at(range.begin);
-    if (!range.empty() && (own == nullptr || own->row.calls_only)) rows.push_back({range, row});
+    if (!range.empty() && (own == nullptr || own->row.calls_only))
+      rows.push_back({range, outermost_row()});
   }
 
   for (const Finding& finding : found.findings) {
@@ -135,6 +150,9 @@ Repairs repair(const Program& program, Range scope) {
     if (!each.row.is_complete()) {
       stated.trim(each.range.begin);
       const RangedRow* own = stated.at(each.range.begin);
+      // The child of clone keeps no return address, as it has no caller.
+      if (own == nullptr && leads_to_thread_exit(image, each.range))
+        add(each.range, outermost_row());
       if (own == nullptr || own->row.calls_only) continue;
     }
     add(each.range, std::move(each.row));

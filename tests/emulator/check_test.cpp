@@ -183,5 +183,18 @@ TEST(Repair, TheEntryPointIsOutermostAndASignalTrampolineGetsTheKernelsLayout) {
   EXPECT_EQ(text_at(unspool_json("lookup " + path + " leaf").at(0), "kind"), "none");
 }
 
+TEST(Repair, TheChildOfCloneIsOutermostUnlessItKeepsItsReturnAddress) {
+  const std::string path = assemble(target("arm"), R"(
+    .globl child, quit
+    .type child, %function; .type quit, %function
+    child:   mov r0, r3
+    calls:   blx r2; mov r7, #1; svc #0
+    quit:    push {r7, lr}
+    cleans:  blx r2; mov r7, #1; svc #0)");
+  const auto rows = unspool_json("lookup --repair " + path + " calls cleans");
+  EXPECT_EQ(text_at(rows.at(0), "kind"), "end");
+  EXPECT_THAT(text_at(rows.at(1), "kind"), testing::Not(testing::AnyOf("end", "none")));
+}
+
 }  // namespace
 }  // namespace unspool::test
