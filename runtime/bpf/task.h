@@ -31,11 +31,15 @@ struct pid___uwt {
   unsigned level;
   struct upid___uwt numbers[1];
 };
+struct thread_struct___uwt {
+  unsigned vl[1];  // only on arm64: the bytes in an SVE vector
+};
 struct task_struct___uwt {
   struct mm_struct___uwt* mm;
   struct task_struct___uwt* group_leader;
   struct pid___uwt* thread_pid;
   uint64_t self_exec_id;
+  struct thread_struct___uwt thread;
 };
 #pragma clang attribute pop
 
@@ -62,6 +66,15 @@ UWT_INLINE bool uwt_read_image(struct uwt_image* image) {
   image->stack_top = uwt_kernel_word(&memory->start_stack);
   image->id = image->stack_top + (uwt_kernel_word(&task->self_exec_id) << 48);
   return true;
+}
+
+// As in struct uwt_registers. Each thread may choose its own.
+UWT_INLINE uint64_t uwt_sve_granules(void) {
+  enum { FIELD_EXISTS = 2 };
+  const struct task_struct___uwt* task = 0;
+  if (!__builtin_preserve_field_info(task->thread.vl, FIELD_EXISTS)) return 0;
+  task = (void*)bpf_get_current_task();
+  return uwt_kernel_int(&task->thread.vl) / 8;
 }
 
 // A task has a number in its own PID namespace and in each one around that, outermost first. The

@@ -58,7 +58,7 @@ struct uwt_process {
   uint16_t kernel_registers_size;
   uint16_t pc_offset;
   uint16_t register_offsets[UWT_REGISTERS];
-  uint16_t vector_granules;  // as in struct uwt_registers
+  uint16_t vector_granules;  // as in struct uwt_registers; on arm64 the walk asks the kernel
   uint64_t image;            // unless zero, the record holds only while uwt_image.id is this
 };
 

@@ -238,7 +238,7 @@ UWT_INLINE bool uwt_read_user_registers(struct uwt_workspace* work,
   work->regs.pc_mask = process->pc_mask;
   if (word_size == 8) work->regs.pc_mask |= uwt_mask_up_to(work->regs.values[UWT_SP]);
   work->regs.pc = uwt_kernel_register(work, process->pc_offset, word_size) & work->regs.pc_mask;
-  work->regs.vector_granules = process->vector_granules;
+  work->regs.vector_granules = uwt_sve_granules() ?: process->vector_granules;
   work->regs.after_call = 0;
   work->first_sp = work->regs.values[UWT_SP];
   return work->first_sp != 0;
