@@ -50,6 +50,7 @@ TEST(BpfLibrary, TheExampleBuildsFromThePackageAndFollowsPlugInsAndTheVdso) {
   const Ran ran = run(R"sh(
     whole() { awk '/^#/ { sub(/\+.*/, "", $2); sub(/.*\//, "", $2); line = line " " $2; next }
       { if (line ~ /^phases root/) print line; line = $1 " " $3 }' log; }
+    touch log
     ./profiler store ./phases ./one.so ./two.so >log &
     for plugin in one.so two.so; do
       until whole | grep -q "vdso.* $plugin" || ! kill -0 $!; do sleep 0.1; done
