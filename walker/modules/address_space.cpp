@@ -6,6 +6,8 @@
 
 #include <atomic>
 
+#include "base/carve.h"
+
 namespace unspool {
 
 void AddressSpace::map(const Mapped& mapped, Module& module) {
@@ -18,13 +20,8 @@ void AddressSpace::map(const Mapped& mapped, Module& module) {
 }
 
 void AddressSpace::unmap(Range range) {
-  while (overlaps(range)) {
-    const Mapping old = mappings_.extract(mappings_.upper_bound(range.begin)).mapped();
-    for (const Range rest :
-         {Range{old.range.begin, range.begin}, Range{range.end, old.range.end}}) {
-      if (!rest.empty()) mappings_[rest.end] = {rest, old.origin, old.module};
-    }
-  }
+  carve(mappings_, range, std::mem_fn(&Mapping::range),
+        [](const Mapping& whole, Range part) { return Mapping{part, whole.origin, whole.module}; });
 }
 
 bool AddressSpace::overlaps(Range range) const {

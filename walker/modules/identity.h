@@ -15,6 +15,8 @@ namespace unspool {
 using WallTime = std::chrono::sys_time<std::chrono::nanoseconds>;
 WallTime wall_time(const timespec& time);
 
+constexpr std::chrono::milliseconds kLongestTick{10};  // by which a file's time may lag
+
 // What is known of the file that was mapped. Any part may be missing.
 struct Identity {
   std::vector<uint8_t> build_id{};

@@ -56,7 +56,6 @@ class Replay {
 
   // No earlier than the true time: the recording was last written after its last sample.
   WallTime wall_time_of(uint64_t time, int descriptor) const {
-    constexpr std::chrono::milliseconds kLongestTick{10};  // by which a file's time may lag
     const uint64_t last = description_.last_sample_time;
     const bool is_timed = time != 0 && time < last;
     return last_written(descriptor) + kLongestTick -
