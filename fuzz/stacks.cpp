@@ -81,7 +81,7 @@ void run_jit_dump(Bytes input) {
 
 void run_perf_map(Bytes input) {
   const PerfMap map(file_in_memory(as_text(input)));
-  const PerfMap::Function* found = map.find(kJitCode);
+  const PerfMap::Function* found = map.find(kJitCode, 0).function;
   require(found == nullptr || found->range.contains(kJitCode), "a function holds its address");
 }
 

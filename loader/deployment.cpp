@@ -7,13 +7,22 @@ asm(R"(.pushsection .rodata
      unwinder_object_begin:
        .incbin ")" UNSPOOL_BPF_OBJECT R"("
      unwinder_object_end:
+       .balign 8
+     starter_object_begin:
+       .incbin ")" UNSPOOL_BPF_STARTER R"("
+     starter_object_end:
        .popsection)");
 extern "C" const uint8_t unwinder_object_begin[], unwinder_object_end[];
+extern "C" const uint8_t starter_object_begin[], starter_object_end[];
 
 namespace unspool {
 
 File unwinder_object_file() {
   return {"unwinder.bpf.o", {&unwinder_object_begin[0], &unwinder_object_end[0]}, nullptr};
+}
+
+File starter_object_file() {
+  return {"starter.bpf.o", {&starter_object_begin[0], &starter_object_end[0]}, nullptr};
 }
 
 BpfObject unwinder_object(uint64_t arena_limit) {

@@ -8,8 +8,9 @@
 
 namespace unspool {
 
-// The object that is built into this program.
+// The objects that are built into this program.
 File unwinder_object_file();
+File starter_object_file();
 
 // The unwinder, configured for an arena that holds `arena_limit` bytes.
 BpfObject unwinder_object(uint64_t arena_limit);

@@ -25,4 +25,6 @@ endfunction()
 
 set(UNSPOOL_BPF_OBJECT "${PROJECT_BINARY_DIR}/unwinder.bpf.o" CACHE INTERNAL "")
 unspool_bpf_object("${UNSPOOL_BPF_OBJECT}" "${CMAKE_CURRENT_SOURCE_DIR}/bpf/unwinder.bpf.c")
-add_custom_target(unspool_bpf DEPENDS "${UNSPOOL_BPF_OBJECT}")
+set(UNSPOOL_BPF_STARTER "${CMAKE_CURRENT_BINARY_DIR}/starter.bpf.o" CACHE INTERNAL "")
+unspool_bpf_object("${UNSPOOL_BPF_STARTER}" "${CMAKE_CURRENT_SOURCE_DIR}/bpf/starter.bpf.c")
+add_custom_target(unspool_bpf DEPENDS "${UNSPOOL_BPF_OBJECT}" "${UNSPOOL_BPF_STARTER}")

@@ -70,15 +70,21 @@ __attribute__((noinline)) void* untouched(void* unused) {
   return buffer[sizeof buffer - 1] ? unused : NULL;
 }
 
+// push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret
+static const char framed[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+
+static char* map_for_code(FILE** perf_map) {
+  char path[64];
+  snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+  *perf_map = fopen(path, "w");
+  return mmap(NULL, 4096, PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 // Runs two functions in turn. Each is named in the perf map before it runs, or as Java does, at
 // exit.
 __attribute__((noinline)) void generate(int names_at_exit) {
-  // push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret
-  static const char framed[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
-  char* code = mmap(NULL, 4096, PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  char path[64];
-  snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
-  FILE* map = fopen(path, "w");
+  FILE* map;
+  char* code = map_for_code(&map);
   const clock_t half = until / 2;
   for (int i = 1; i <= 2; ++i, code += 64) {
     memcpy(code, framed, sizeof framed);
@@ -88,6 +94,24 @@ __attribute__((noinline)) void generate(int names_at_exit) {
     ((void (*)(void (*)(void)))code)(spin);
   }
   fclose(map);
+}
+
+// Runs two functions in turn at one address, with a pause before the naming of each. The first is
+// called from `first`, and the second from `second`.
+__attribute__((noipa)) int first(void (*code)(void (*)(void))) { return code(spin), 1; }
+__attribute__((noipa)) int second(void (*code)(void (*)(void))) { return code(spin), 2; }
+__attribute__((noinline)) void regenerate(void) {
+  FILE* map;
+  char* code = map_for_code(&map);
+  memcpy(code, framed, sizeof framed);
+  const clock_t half = until / 2;
+  for (int i = 1; i <= 2; ++i) {
+    usleep(20000);
+    fprintf(map, "%lx 8 generated_%d\n", (unsigned long)code, i);
+    fflush(map);
+    until = half * i;
+    (i == 1 ? first : second)((void (*)(void (*)(void)))code);
+  }
 }
 
 static void* worker(void* name) {
@@ -130,6 +154,7 @@ int main(int count, char** arguments) {
   if (!strcmp(kind, "recursion")) recurse(1500);
   if (!strcmp(kind, "jit")) generate(0);
   if (!strcmp(kind, "java")) generate(1);
+  if (!strcmp(kind, "reuse")) regenerate();
   if (!strcmp(kind, "memfd")) run_from_memory(arguments);
   if (!strcmp(kind, "untouched")) {
     pthread_t thread;

@@ -278,9 +278,8 @@ UWT_INLINE struct uwt_workspace* uwt_workspace(void) {
 UWT_INLINE void uwt_begin_turn(volatile struct uwt_workspace* work) { work->turns |= 1; }
 UWT_INLINE void uwt_end_turn(volatile struct uwt_workspace* work) { ++work->turns; }
 
-// Fills in work->stack and work->image, within a turn. It leaves in work->regs the frame that it
-// could not leave.
-UWT_INLINE void uwt_walk_current(struct uwt_workspace* work) {
+// Starts work->stack, with no frames, and fills in work->image. False if there is no user stack.
+UWT_INLINE bool uwt_begin_stack(struct uwt_workspace* work) {
   // The time comes first: the loader may reuse whatever it had withdrawn by then.
   work->stack.time = bpf_ktime_get_ns();
   const uint64_t ids = uwt_current_ids();
@@ -289,12 +288,16 @@ UWT_INLINE void uwt_walk_current(struct uwt_workspace* work) {
   work->stack.generation = 0;
   work->stack.depth = 0;
   work->stack.end = UWT_NO_USER_STATE;
-  if (!uwt_read_image(&work->image)) return;
+  if (!uwt_read_image(&work->image)) return false;
+  work->stack.end = UWT_NO_MODULE;
+  return true;
+}
 
+// Adds the frames, within a turn. It leaves in work->regs the frame that it could not leave.
+UWT_INLINE void uwt_walk_current(struct uwt_workspace* work) {
   const uint32_t zero = 0;
   const struct uwt_process* process = bpf_map_lookup_elem(&processes, &work->stack.pid);
   const uint8_t* tables = bpf_map_lookup_elem(&arena, &zero);
-  work->stack.end = UWT_NO_MODULE;
   if (!process || !tables || (process->image != 0 && process->image != work->image.id)) return;
   work->stack.generation = process->generation;
   const struct uwt_walk walk = {work, {tables, uwt_config.arena_limit}};
@@ -311,7 +314,7 @@ UWT_INLINE const struct uwt_stack* uwt_user_stack(void) {
   struct uwt_workspace* work = uwt_workspace();
   if (!work) return NULL;
   uwt_begin_turn(work);
-  uwt_walk_current(work);
+  if (uwt_begin_stack(work)) uwt_walk_current(work);
   uwt_end_turn(work);
   return &work->stack;
 }

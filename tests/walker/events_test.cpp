@@ -55,13 +55,28 @@ TEST(Processes, A32BitVdsoIsNotHeldToTheIdOfPerfsOwn) {
   EXPECT_NE(processes.space(1).find(0x1000)->module->elf(target("arm").arch()), nullptr);
 }
 
+TEST(PerfMap, WithAHistoryAFunctionLastsUntilItsAddressIsReused) {
+  const std::string text = "10 10 one\n18 10 two\n10 20 six\n";
+  const std::array<PerfMap::Growth, 3> history{{{10, 100}, {20, 200}, {30, 300}}};
+  const PerfMap map({"", bytes_of(text), nullptr}, history);
+  const auto at = [&](Address address, uint64_t time) {
+    const auto [function, lifetime] = map.find(address, time);
+    return std::pair(function->name, lifetime);
+  };
+  using testing::Pair;
+  EXPECT_THAT(at(0x18, 50), Pair("one", Range{0, 200}));
+  EXPECT_THAT(at(0x18, 200), Pair("two", Range{200, 300}));
+  EXPECT_THAT(at(0x18, 300), Pair("six", Range{300, kEveryAddress.end}));
+  EXPECT_THAT(at(0x20, 150), Pair("two", Range{0, 300}));
+}
+
 TEST(PerfMap, TheLastLineForAnAddressWins) {
   const std::string_view text = "10 10 first one\r\nnonsense\n0X18 10 second\n40 8 cut\n50";
   const PerfMap map({"", bytes_of(text), nullptr});
-  EXPECT_EQ(map.find(0x10), nullptr);
-  EXPECT_EQ(map.find(0x27)->name, "second");
-  EXPECT_EQ(map.find(0x28), nullptr);
-  EXPECT_EQ(map.find(0x40)->name, "cut");
+  EXPECT_EQ(map.find(0x10, 0).function, nullptr);
+  EXPECT_EQ(map.find(0x27, 0).function->name, "second");
+  EXPECT_EQ(map.find(0x28, 0).function, nullptr);
+  EXPECT_EQ(map.find(0x40, 0).function->name, "cut");
 }
 
 }  // namespace

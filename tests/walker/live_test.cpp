@@ -88,6 +88,33 @@ TEST_F(Live, NamesGeneratedCodeFromAMapThatGrowsOrComesAtExit) {
   }
 }
 
+TEST_F(Live, AReusedAddressKeepsItsOldNameInEarlierSamples) {
+  const Unwound unwound = record("./live reuse 600");
+  must_run(fmt::format("rm /tmp/perf-{}.map", unwound.stacks.at(0).pid));
+  std::set<std::string> callers;
+  for (const SeenStack& stack : unwound.stacks) {
+    const auto spin = std::ranges::find(stack.frames, "spin", &SeenFrame::function);
+    if (stack.frames.end() - spin > 2) callers.insert(spin[1].function + " " + spin[2].function);
+  }
+  EXPECT_THAT(callers, testing::ElementsAre("generated_1 first", "generated_2 second"));
+}
+
+TEST_F(Live, AnEntryPointThatIsWrittenInCIsTheRoot) {
+  write_file("bare.c", R"(
+    #include <time.h>
+    #include <unistd.h>
+    __attribute__((noinline)) void spin(void) {
+      while (clock() < CLOCKS_PER_SEC) {
+        for (volatile int i = 0; i < 100000; ++i) {}
+      }
+    }
+    __attribute__((force_align_arg_pointer)) void _start(void) { spin(); _exit(0); })");
+  must_run("gcc -O2 -nostartfiles bare.c -o bare");
+  const Unwound unwound = record("./bare");
+  EXPECT_THAT(chains_through(unwound, "spin", "bare"), is_only("spin _start"));
+  EXPECT_LT(copies(unwound), unwound.stacks.size() * 3 / 4);
+}
+
 // The smaller frame's rule finds, in the larger one, the return address that the smaller one left.
 TEST_F(Live, FollowsPluginsThatTakeTurnsAtOneAddress) {
   write_file("plugin.c", R"(

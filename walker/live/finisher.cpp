@@ -9,6 +9,7 @@ namespace unspool {
 namespace {
 
 constexpr size_t kBatchSize = 128;
+constexpr uint64_t kCopiesBeforeLoading = 32;  // a shorter recording never needs the unwinder
 constexpr size_t kModulesForFreeingPlaces = 256;
 constexpr uint64_t kSettlingNanoseconds = 10 * std::nano::den;
 constexpr uint64_t kSweepNanoseconds = std::nano::den / 4;
@@ -55,24 +56,31 @@ std::vector<Memory::Region> regions_of(const BegunStack& stack, uint64_t lowest)
 
 }  // namespace
 
-Finisher::Finisher(KernelUnwinder& unwinder, Modules& modules, KernelNames& kernel, uint64_t period,
+Finisher::Finisher(StagedUnwinder& stages, Modules& modules, KernelNames& kernel, uint64_t period,
                    RecordSink sink)
-    : unwinder_(unwinder),
+    : stages_(stages),
       modules_(modules),
       kernel_(kernel),
       period_(period),
       sink_(sink),
-      publisher_(unwinder),
       outbox_(places_, sink.add),
       live_modules_(modules,
                     [this](const Module& module) {
-                      has_lost_tables_ |= publisher_.forget(module);
+                      has_lost_tables_ |= publisher_ && publisher_->forget(module);
                       places_.forget_originals();
                     }),
       spaces_(modules, description_, wall_time_of) {}
 
+void Finisher::find_unwinder() try {
+  if (unwinder_ != nullptr || copies_.copied() + batch_.size() < kCopiesBeforeLoading) return;
+  unwinder_ = stages_.advance();
+  if (unwinder_ != nullptr) publisher_.emplace(*unwinder_);
+} catch (const Error& error) {
+  unwinder_problem_ = error.what();
+}
+
 void Finisher::end_program(uint32_t pid) {
-  unwinder_.forget_process(pid);
+  if (unwinder_ != nullptr) unwinder_->forget_process(pid);
   outbox_.end_program(pid, live_modules_.latest_names(pid));
   live_modules_.end_program(pid);
   walker_.forget(pid);
@@ -101,7 +109,7 @@ void Finisher::apply(const Change& change) {
       std::ranges::any_of(batch_, [&](auto& each) { return each.begun->pid == event.pid; }))
     flush();
   if (mapped != nullptr && is_jit_dump(mapped->path))
-    return live_modules_.add_jit_dump(event.pid, *change.names);
+    return live_modules_.add_jit_dump(event.pid, *change.jit_dump);
   if (changes_code && mapped == nullptr) end_program(event.pid);
   if (changes_code) processes_[event.pid].published.reset();
   Module* module = mapped != nullptr ? live_modules_.module_of(change) : nullptr;
@@ -155,10 +163,11 @@ void Finisher::add_snapshots(Pending& pending, std::vector<Snapshot>& snapshots)
   }
   pending.walked.clear();
   pending.walked.reserve(depth);
-  const std::span<const uwt_mapping> list = unwinder_.list_of(begun.generation);
+  const std::span<const uwt_mapping> list =
+      depth > 0 ? unwinder_->list_of(begun.generation) : std::span<const uwt_mapping>();
   bool after_call = false;
   for (const uint64_t pc : std::span(begun.pcs).first(depth)) {
-    const uwt_opcode* rule = unwinder_.rule_at(list, pc - (after_call ? 1 : 0));
+    const uwt_opcode* rule = unwinder_->rule_at(list, pc - (after_call ? 1 : 0));
     pending.walked.push_back({pc, rule});
     after_call = rule == nullptr || rule->command != UWT_SIGNAL;
   }
@@ -178,10 +187,12 @@ bool Finisher::walk_batch() {
   }
   // Plain tables go to the kernel at once, and repairs follow.
   const auto publish_tables = [&] {
+    find_unwinder();
+    if (!publisher_) return;
     for (size_t index = 0; index < snapshots.size(); ++index) {
       const BegunStack& begun = *owners[index]->begun;
       if (!begun.handover) continue;
-      publisher_.add_tables(*snapshots[index].thread.arch, walker_.trail_of(index));
+      publisher_->add_tables(*snapshots[index].thread.arch, walker_.trail_of(index));
       processes_[begun.pid].image = begun.handover->image;
     }
     publish_batch();
@@ -209,11 +220,13 @@ bool Finisher::walk_batch() {
 void Finisher::flush() {
   constexpr int kMostAttempts = 4;
   if (batch_.empty()) return;
+  kernel_.prepare({});
+  find_unwinder();
   for (int attempt = 1; !walk_batch() && attempt < kMostAttempts; ++attempt)
     live_modules_.refresh();
   for (const Pending& pending : batch_) {
-    if (pending.begun->handover || pending.stack.end != UWT_ROOT)
-      publisher_.learn(pending.stack, *pending.trail);
+    if (publisher_ && (pending.begun->handover || pending.stack.end != UWT_ROOT))
+      publisher_->learn(pending.stack, *pending.trail);
   }
   publish_batch();
   for (Pending& pending : batch_) send(pending);
@@ -238,13 +251,13 @@ void Finisher::send(Pending& pending) {
 }
 
 void Finisher::publish(uint32_t pid, Process& process) {
-  if (process.image == 0 || process.published == publisher_.version()) return;
+  if (process.image == 0 || process.published == publisher_->version()) return;
   std::optional<AddressSpace> settled;
   if (!process.reused.empty()) settled = spaces_.space(pid);
   for (const auto& [range, time] : process.reused) settled->unmap(range);
-  publisher_.publish(pid, process.image, *process.arch, settled ? *settled : spaces_.space(pid),
-                     walker_.has_layout(pid));
-  process.published = publisher_.version();
+  publisher_->publish(pid, process.image, *process.arch, settled ? *settled : spaces_.space(pid),
+                      walker_.has_layout(pid));
+  process.published = publisher_->version();
 }
 
 void Finisher::publish_batch() {
@@ -295,7 +308,7 @@ std::chrono::nanoseconds Finisher::play(std::span<const Round> rounds) {
   const uint64_t time = rounds.back().time;
   publish_all();
   // The tables of a module that was reopened are in use until that has been published.
-  unwinder_.reclaim(std::min(time, last_sweep_));
+  if (unwinder_ != nullptr) unwinder_->reclaim(std::min(time, last_sweep_));
   if (time - last_sweep_ > kSweepNanoseconds) sweep(time);
   return std::min(kLongestPause, kPauseForEachByteOfNames * static_cast<int64_t>(reread));
 }
@@ -316,6 +329,7 @@ void Finisher::finish() {
         "setgid, unreadable or has capabilities; attach to it with -p, as root",
         name));
   }
+  if (!unwinder_problem_.empty()) modules_.warn("every stack was copied: " + unwinder_problem_);
   if (!kernel_.problem().empty())
     modules_.warn("kernel frames have no names: /proc/kallsyms shows addresses only to root");
 }

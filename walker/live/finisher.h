@@ -1,6 +1,7 @@
 // Finishes and names the stacks that the kernel has begun, as `unwind` does a recording's.
 #pragma once
 
+#include "loader/staged_unwinder.h"
 #include "walker/live/live_modules.h"
 #include "walker/live/outbox.h"
 #include "walker/live/publisher.h"
@@ -13,7 +14,7 @@ namespace unspool {
 
 class Finisher {
  public:
-  Finisher(KernelUnwinder& unwinder, Modules& modules, KernelNames& kernel, uint64_t period,
+  Finisher(StagedUnwinder& stages, Modules& modules, KernelNames& kernel, uint64_t period,
            RecordSink sink);
 
   // Returns how long to wait before the next, so that rereading a JIT's names stays cheap.
@@ -45,6 +46,7 @@ class Finisher {
     const Trail* trail = nullptr;
   };
 
+  void find_unwinder();
   void apply(const Change& change);
   void note_reuse(const perf::Event& event, const Mapped& mapped, const Module& module);
   void end_program(uint32_t pid);
@@ -60,12 +62,13 @@ class Finisher {
 
   const SampledEvent event_{"cpu-clock", true};
   const perf::Description description_;
-  KernelUnwinder& unwinder_;
+  StagedUnwinder& stages_;
+  KernelUnwinder* unwinder_ = nullptr;  // once it has loaded; so too `publisher_`
   Modules& modules_;
   KernelNames& kernel_;
   uint64_t period_;
   RecordSink sink_;
-  Publisher publisher_;
+  std::optional<Publisher> publisher_;
   LastingPlaces places_;
   Outbox outbox_;
   LiveModules live_modules_;
@@ -76,8 +79,9 @@ class Finisher {
   std::vector<Pending> batch_;
   std::vector<Frame> kernel_frames_;
   std::set<std::string> unsampled_;  // the names of programs at which the kernel stopped sampling
-  bool has_lost_tables_ = false;     // that some process may still have in the kernel
-  size_t freed_modules_ = 0;         // since places were last freed
+  std::string unwinder_problem_;
+  bool has_lost_tables_ = false;  // that some process may still have in the kernel
+  size_t freed_modules_ = 0;      // since places were last freed
   uint64_t last_sweep_ = 0;
   CopyCount copies_;
 };

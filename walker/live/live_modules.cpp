@@ -9,7 +9,6 @@ constexpr size_t kMostIdleModules = 64;
 constexpr uint64_t kMostIdleBytes = 256 << 20;
 
 constexpr size_t kMostWarnings = 20;
-constexpr std::chrono::milliseconds kLongestTick{10};  // by which a file's time may lag
 
 }  // namespace
 
@@ -24,7 +23,8 @@ std::array<Stamp, 2> LiveModules::stamps_of(const Entry& entry) {
     const std::optional<Stamp> stamp = file ? stamp_of(file->path) : std::nullopt;
     return stamp && stamp->written + kLongestTick >= entry.born ? *stamp : Stamp();
   };
-  return {own_stamp(entry.perf_map), own_stamp(entry.dump)};
+  return {own_stamp(entry.perf_map ? std::optional(entry.perf_map->file()) : std::nullopt),
+          own_stamp(entry.dump)};
 }
 
 void LiveModules::open(Entry& entry) {
@@ -37,7 +37,11 @@ void LiveModules::open(Entry& entry) {
     return;
   }
   entry.stamps = stamps_of(entry);
-  entry.module.emplace(entry.stamps[0].size > 0 ? entry.perf_map->path : "");
+  entry.module.emplace(entry.stamps[0].size > 0 ? entry.perf_map->file().path : "");
+  if (entry.perf_map) {
+    entry.perf_map->look();
+    entry.module->jit_names().set_history(entry.perf_map->history());
+  }
   if (entry.dump) entry.module->jit_names().add_dump(entry.dump->path, true);
 }
 
@@ -74,10 +78,10 @@ Module* LiveModules::module_of(const Change& change) {
       known = &add(std::move(fresh));
     }
     entry = known;
-  } else if (change.names) {
+  } else if (change.perf_map) {
     entry = &generated_code_of(event.pid);
     if (!entry->perf_map) {
-      entry->perf_map = change.names;
+      entry->perf_map = change.perf_map;
       if (change.born != 0) entry->born = wall_time_of(change.born);
       open(*entry);
     }

@@ -38,7 +38,7 @@ class LiveModules {
   struct Entry {
     std::optional<Module> module{};  // is reopened in place, since address spaces point to it
     std::shared_ptr<MappedFile> file{};
-    std::optional<ReachablePath> perf_map{};
+    std::shared_ptr<WatchedMap> perf_map{};
     std::optional<ReachablePath> dump{};
     std::array<Stamp, 2> stamps{};  // of those two, when the module was opened
     WallTime born{};                // its process

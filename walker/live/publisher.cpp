@@ -7,12 +7,14 @@
 //     a register, such as rbx
 //   a switch of stacks in Go, or      one row, at that one address
 //     a frame with only a frame pointer
-//   the root of a fiber               a row that ends the stack
+//   the root of a fiber, or a         a row that ends the stack
+//     `_start` that is written in C
 //   a managed frame                   no rule, so that the stack is handed over
 //
 // Nothing rests on this being right or up to date: the host checks each of the kernel's steps.
 #include "walker/live/publisher.h"
 
+#include "base/carve.h"
 #include "walker/live/kernel_rules.h"
 #include "walker/walk/retrace.h"
 
@@ -43,15 +45,8 @@ Range described_around(const Sidecar& sidecar, Address address) {
 }  // namespace
 
 void Publisher::replace(Plan& plan, Range range, std::span<const uwt_mapping> mappings) {
-  std::map<Address, uwt_mapping>& all = plan.mappings;
-  for (auto old = all.upper_bound(range.begin); old != all.end() && old->second.start < range.end;
-       old = all.upper_bound(range.begin)) {
-    const uwt_mapping whole = all.extract(old).mapped();
-    for (const Range rest : {Range{whole.start, range.begin}, {range.end, range_of(whole).end}}) {
-      if (!rest.empty()) all[rest.end] = part_of(whole, rest);
-    }
-  }
-  for (const uwt_mapping& mapping : mappings) all[range_of(mapping).end] = mapping;
+  carve(plan.mappings, range, range_of, part_of);
+  for (const uwt_mapping& mapping : mappings) plan.mappings[range_of(mapping).end] = mapping;
   ++version_;
 }
 
@@ -109,6 +104,9 @@ void Publisher::learn_rule(const Arch& arch, const Site& site, const Rule& rule,
 
 void Publisher::learn(const Arch& arch, const Trail::Step& step, Method method, bool is_root) {
   const Site& site = *step.site;
+  if (is_root && site.is_in_entry_function(arch) && step.rule.exists() &&
+      step.rule.opcode->command != UWT_END)
+    return use_rule(arch, site, outermost_rule(arch));
   if (step.rule.exists())
     return learn_rule(arch, site, step.rule, is_root && step.rule.opcode->command != UWT_END);
   Plan& plan = plan_of(*site.module, arch);

@@ -8,6 +8,8 @@
 namespace unspool {
 namespace {
 
+constexpr uint64_t kLongestPauseOfJit = std::nano::den / 2;
+
 void add_page(const uwt_page& page, std::vector<BegunStack::Piece>& copy) {
   constexpr size_t kUsualPages = 4;
   if (copy.empty() || copy.back().address + copy.back().bytes.size() != page.address) {
@@ -26,7 +28,7 @@ size_t size_of(const BegunStack& stack) {
 }  // namespace
 
 void Reader::drain() {
-  unwinder_.drain([&](const uwt_stack& record, std::span<const uint64_t> kernel_pcs) {
+  kernel_.drain([&](const uwt_stack& record, std::span<const uint64_t> kernel_pcs) {
     BegunStack& stack = stacks_[{record.time, record.tid}];
     stack.time = record.time;
     stack.pid = record.pid;
@@ -36,7 +38,7 @@ void Reader::drain() {
     stack.pcs.assign(&record.pcs[0], &record.pcs[record.depth]);
     stack.kernel_pcs.assign(kernel_pcs.begin(), kernel_pcs.end());
   });
-  unwinder_.drain_copies([&](const uwt_copy& part) {
+  kernel_.drain_copies([&](const uwt_copy& part) {
     BegunStack& stack = stacks_[{part.time, part.tid}];
     if (part.is_page != 0) return add_page(reinterpret_cast<const uwt_page&>(part), stack.copy);
     stack.handover = std::make_unique<uwt_handover>(reinterpret_cast<const uwt_handover&>(part));
@@ -48,8 +50,12 @@ void Reader::drain() {
 
 // The buffers are read in turn, so what is later than `time` may have been seen without its cause.
 Round Reader::read(size_t room) {
-  Round round{unwinder_.settle(), {}};
+  Round round{kernel_.settle(), {}};
   drain();
+  for (const auto& [pid, process] : processes_) {
+    if (process.perf_map && process.perf_map->look() + kLongestPauseOfJit > round.time)
+      round.is_busy = true;
+  }
   while (true) {
     const uint64_t event_time = events_.empty() ? UINT64_MAX : events_.begin()->first;
     const uint64_t stack_time = stacks_.empty() ? UINT64_MAX : stacks_.begin()->first.first;
@@ -109,6 +115,7 @@ void Reader::add(perf::OwnedEvent&& owned, Round& round) {
   } else {
     return;
   }
+  round.is_busy = true;
   round.bytes += sizeof change;
   round.items.emplace_back(std::move(change));
 }
@@ -120,7 +127,7 @@ void Reader::recover_from_loss(uint64_t time, Round& round) {
   std::erase_if(processes_, [&](auto& each) {
     const uint32_t pid = each.first;
     if (kill(static_cast<pid_t>(pid), 0) == 0 || errno != ESRCH) return false;
-    round.items.emplace_back(Change{{{time, pid, pid, perf::Exited()}, nullptr}, {}, {}, true});
+    round.items.emplace_back(Change{{{time, pid, pid, perf::Exited()}, nullptr}, {}, {}, {}, true});
     return true;
   });
   for (auto& [pid, process] : processes_) process.is_in_doubt = true;
@@ -144,19 +151,20 @@ void Reader::find_files(Change& change, const Mapped& mapped) {
     return reach(roots.at(0), path).value_or(ReachablePath{path});
   };
   if (is_jit_dump(mapped.path)) {
-    change.names = reach_own(std::string(mapped.path));
+    change.jit_dump = reach_own(std::string(mapped.path));
     return;
   }
   change.file = files_.find(change.owned.event, mapped, roots);
   if (change.file || !is_anonymous(mapped.path)) return;
-  std::optional<ReachablePath>& perf_map = processes_[pid].perf_map;
+  std::shared_ptr<WatchedMap>& perf_map = processes_[pid].perf_map;
   if (!perf_map) {
     // The map is named by the number that the process has in its own PID namespace, the last.
     const std::string numbers = has_own_proc() ? status_field(pid, "NSpid") : "";
     const std::string own = numbers.substr(numbers.find_last_of('\t') + 1);
-    perf_map = reach_own(fmt::format("/tmp/perf-{}.map", own.empty() ? std::to_string(pid) : own));
+    perf_map = std::make_shared<WatchedMap>(
+        reach_own(fmt::format("/tmp/perf-{}.map", own.empty() ? std::to_string(pid) : own)));
   }
-  change.names = perf_map;
+  change.perf_map = perf_map;
   change.born = processes_[pid].born;
 }
 

@@ -3,10 +3,10 @@
 
 #include <set>
 
-#include "loader/kernel_unwinder.h"
+#include "loader/kernel_sampler.h"
 #include "walker/live/mapped_files.h"
-#include "walker/live/procfs.h"
 #include "walker/live/sampler.h"
+#include "walker/live/watched_map.h"
 
 namespace unspool {
 
@@ -33,7 +33,8 @@ struct BegunStack {
 struct Change {
   perf::OwnedEvent owned;
   std::shared_ptr<MappedFile> file{};
-  std::optional<ReachablePath> names{};  // a jitdump file, or for generated code the perf map
+  std::optional<ReachablePath> jit_dump{};
+  std::shared_ptr<WatchedMap> perf_map{};  // for generated code
   bool ends_process = false;
   uint64_t born = 0;  // for generated code, when its process began, if that was seen
 };
@@ -42,19 +43,20 @@ struct Change {
 struct Round {
   uint64_t time = 0;
   std::vector<std::variant<Change, BegunStack>> items;
-  size_t bytes = 0;  // roughly
+  size_t bytes = 0;      // roughly
+  bool is_busy = false;  // code is coming and going, so the next round should follow soon
 };
 
 class Reader {
  public:
-  Reader(KernelUnwinder& unwinder, Sampler& sampler) : unwinder_(unwinder), sampler_(sampler) {}
+  Reader(KernelSampler& kernel, Sampler& sampler) : kernel_(kernel), sampler_(sampler) {}
 
   void note_birth(uint32_t pid) { processes_[pid].born = monotonic_nanoseconds(); }
 
   // Samples that would take it past `room` bytes are lost.
   Round read(size_t room);
 
-  uint64_t lost_samples() const { return lost_ + unwinder_.lost_samples(); }
+  uint64_t lost_samples() const { return lost_ + kernel_.lost_samples(); }
   bool has_lost_events() const { return has_lost_events_; }
 
  private:
@@ -62,7 +64,7 @@ class Reader {
     uint32_t parent = 0;
     uint64_t born = 0;
     std::set<uint32_t> threads{};
-    std::optional<ReachablePath> perf_map{};
+    std::shared_ptr<WatchedMap> perf_map{};
     bool is_in_doubt = false;  // some of its events may have been lost
   };
 
@@ -73,7 +75,7 @@ class Reader {
   void recover_from_loss(uint64_t time, Round& round);
   std::vector<std::string> roots_of(uint32_t pid) const;
 
-  KernelUnwinder& unwinder_;
+  KernelSampler& kernel_;
   Sampler& sampler_;
   MappedFiles files_;
   std::multimap<uint64_t, perf::OwnedEvent> events_;

@@ -24,7 +24,7 @@ constexpr uint64_t kArenaSize = 32 << 20;
 constexpr size_t kLargestBacklog = 256 << 20;
 constexpr int kNiceness = -10;
 
-// How often the buffers are read: while processes come and go, and otherwise.
+// How often the buffers are read: while code comes and goes, and otherwise.
 constexpr std::chrono::milliseconds kBusyWait{10};
 constexpr std::chrono::milliseconds kQuietWait{100};
 
@@ -124,22 +124,20 @@ RecordReport sample(const RecordOptions& options, Modules& modules, RecordSink s
   const uint64_t period = std::nano::den / options.frequency;
   allow_many_files();
   KernelNames kernel("");
-  kernel.prepare({});
-  KernelUnwinder unwinder(KernelUnwinder::Trigger::perf_event, kArenaSize);
-  Sampler sampler(options.frequency, unwinder.object().program_descriptor());
+  StagedUnwinder unwinder(kArenaSize);
+  Sampler sampler(options.frequency, unwinder.program_descriptor());
   const BusErrorGuard guard;
-  Reader reader(unwinder, sampler);
+  Reader reader(unwinder.samples(), sampler);
   Finisher finisher(unwinder, modules, kernel, period, sink);
   Backlog backlog(finisher);
   // A short-lived process takes its files with it. This is for one thread, and needs no success.
   setpriority(PRIO_PROCESS, 0, kNiceness);
   start(sampler, reader);
-  const std::array watched{process.get(), unwinder.stacks_descriptor(),
-                           unwinder.copies_descriptor()};
+  const std::array watched{process.get(), unwinder.samples().stacks_descriptor(),
+                           unwinder.samples().copies_descriptor()};
   for (Seconds left = time_left(); left.count() > 0; left = time_left()) {
     Round round = reader.read(backlog.room());
-    const bool is_busy = std::ranges::any_of(
-        round.items, [](const auto& item) { return std::holds_alternative<Change>(item); });
+    const bool is_busy = round.is_busy;
     backlog.add(std::move(round));
     sampler.wait(watched, std::chrono::ceil<std::chrono::milliseconds>(
                               std::min<Seconds>(left, is_busy ? kBusyWait : kQuietWait)));

@@ -10,7 +10,7 @@
 #include <climits>
 #include <set>
 
-#include "loader/kernel_unwinder.h"
+#include "loader/kernel_sampler.h"
 #include "walker/live/procfs.h"
 
 namespace unspool {

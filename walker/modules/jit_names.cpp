@@ -20,7 +20,7 @@ void JitNames::add_dump(std::string path, bool shares_clock) {
 void JitNames::read_files() try {
   std::error_code ignored;
   if (const std::string path = std::exchange(map_path_, {}); std::filesystem::exists(path, ignored))
-    in_context(path, [&] { map_.emplace(copy_of(map_file(path))); });
+    in_context(path, [&] { map_.emplace(copy_of(map_file(path)), history_); });
   if (const std::string path = std::exchange(dump_path_, {}); !path.empty())
     in_context(path, [&] { dumps_.push_back(std::make_unique<JitDump>(copy_of(map_file(path)))); });
 } catch (const Error& error) {
@@ -37,7 +37,9 @@ JitNames::Name JitNames::find(Address address, uint64_t time) {
     if (found.function != nullptr)
       return {found.function->name, found.function->range.begin, lifetime};
   }
-  const PerfMap::Function* function = map_ ? map_->find(address) : nullptr;
+  if (!map_) return {{}, {}, lifetime};
+  const auto [function, in_map] = map_->find(address, time);
+  lifetime = lifetime.clipped_to(in_map);
   if (function == nullptr) return {{}, {}, lifetime};
   return {function->name, function->range.begin, lifetime};
 }

@@ -14,6 +14,8 @@ class JitNames {
   explicit JitNames(std::string map_path);
   ~JitNames();
 
+  void set_history(std::vector<PerfMap::Growth> history) { history_ = std::move(history); }
+
   // `shares_clock` says that the times of samples are by the dump's clock.
   void add_dump(std::string path, bool shares_clock);
 
@@ -33,6 +35,7 @@ class JitNames {
   std::string map_path_;  // each is empty once it has been read
   std::string dump_path_;
   bool shares_clock_ = false;
+  std::vector<PerfMap::Growth> history_;  // of the map
   std::optional<PerfMap> map_;
   std::vector<std::unique_ptr<JitDump>> dumps_;  // names point into them, so none is replaced
   std::string problem_;

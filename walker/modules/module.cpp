@@ -54,6 +54,11 @@ Address Site::callee(const Arch& arch) {
   return *called;
 }
 
+bool Site::is_in_entry_function(const Arch& arch) const {
+  const std::optional<Address> start = entry ? module->binary(arch)->entry_point() : std::nullopt;
+  return start && arch.code_address(*start).address == entry;
+}
+
 Module::Module(std::string path, Finder finder, const ModuleOptions& options)
     : path_(std::move(path)), finder_(std::move(finder)), options_(&options) {}
 

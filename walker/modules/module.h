@@ -52,6 +52,8 @@ struct Site {
   bool follows_call(const Arch& arch, std::optional<Mode> mode = {});
   Address callee(const Arch& arch);
 
+  bool is_in_entry_function(const Arch& arch) const;  // where the system starts a program
+
   // What those three have worked out.
   bool has_source = false;
   std::array<std::optional<bool>, 2> is_after_call{};  // by Mode

@@ -42,9 +42,7 @@ void cut_at(size_t index, uwt_status end, Stack& stack, Trail& trail) {
   trail.was_cut = true;
 }
 
-}  // namespace
-
-void cut_false_frames(Stack& stack, Trail& trail, bool has_all_memory) {
+void cut_unbelievable_frames(Stack& stack, Trail& trail, bool has_all_memory) {
   const Arch& arch = *stack.arch;
   const size_t count = stack.frames.size();
   for (size_t index = 1; index < count; ++index) {
@@ -67,6 +65,20 @@ void cut_false_frames(Stack& stack, Trail& trail, bool has_all_memory) {
     if (starts_function || !(leads_on || is_marked_root || (is_last && trail.ran_out)))
       return cut_at(index, UWT_CORRUPT_STACK, stack, trail);
   }
+}
+
+}  // namespace
+
+void cut_false_frames(Stack& stack, Trail& trail, bool has_all_memory) {
+  cut_unbelievable_frames(stack, trail, has_all_memory);
+  if (stack.end == UWT_ROOT || stack.end == UWT_DEPTH_LIMIT || trail.steps.empty()) return;
+  // A `_start` that is written in C has the rows of any function, which take `argc` for its caller.
+  const Site* last = trail.steps.back().site;
+  if (last == nullptr || !last->is_in_entry_function(*stack.arch)) return;
+  stack.end = UWT_ROOT;
+  stack.shortfall = Shortfall::unknown;
+  stack.false_return.reset();
+  trail.was_cut = trail.ran_out = false;
 }
 
 }  // namespace unspool
