@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/progress.h"
 #include "base/temporary_file.h"
 
 namespace unspool {
@@ -236,6 +237,7 @@ std::string OutputFile::context() const {
 bool OutputFile::is_standard_output() const { return destination_->descriptor == STDOUT_FILENO; }
 
 void OutputFile::write(Bytes bytes) {
+  const auto hidden = hide_progress_for(destination_->descriptor);
   while (!bytes.empty()) {
     const ssize_t written = ::write(destination_->descriptor, bytes.data(), bytes.size());
     if (written >= 0) {

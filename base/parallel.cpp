@@ -8,7 +8,10 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
+#include <optional>
 #include <thread>
+
+#include "base/progress.h"
 
 namespace unspool {
 namespace {
@@ -28,11 +31,13 @@ void parallel_for(size_t count, FunctionRef<void(size_t, unsigned)> task) {
   std::mutex mutex;
   size_t first_failed = count;
   std::exception_ptr failure;
+  std::optional<Progress> progress;
 
   const auto work = [&](size_t worker) {
     for (size_t index = next++; index < count; index = next++) {
       try {
         task(index, worker);
+        if (progress) progress->advance();
       } catch (...) {
         const std::lock_guard lock(mutex);
         next = count;
@@ -46,6 +51,7 @@ void parallel_for(size_t count, FunctionRef<void(size_t, unsigned)> task) {
   if (count <= 1 || is_in_loop) {
     work(0);
   } else {
+    progress.emplace(count);
     // This thread starts at once, and the others join in as they come up.
     const auto take_part = [&](size_t worker) {
       is_in_loop = true;

@@ -1,7 +1,9 @@
 #include "cli/addresses.h"
 
 #include <llvm/Support/FileSystem.h>
+#include <unistd.h>
 
+#include "base/progress.h"
 #include "base/text.h"
 #include "cli/output.h"
 
@@ -18,8 +20,10 @@ void for_each_line_of_stdin(FunctionRef<void(std::string_view)> visit,
     before_waiting();
     if (rest.size() == buffer.size()) fail("standard input: a line is longer than 1 MiB");
     const size_t kept = std::ranges::copy(rest, buffer.begin()).out - buffer.begin();
+    auto hidden = hide_progress_for(STDIN_FILENO);
     auto count = llvm::sys::fs::readNativeFile(llvm::sys::fs::getStdinHandle(),
                                                llvm::MutableArrayRef(buffer).drop_front(kept));
+    hidden = {};
     if (!count) fail("standard input: {}", toString(count.takeError()));
     rest = {buffer.data(), kept + *count};
     if (is_start) in_context("standard input", [&] { refuse_utf16(rest); });

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/progress.h"
 #include "cli/output.h"
 #include "formats/elf/binary.h"
 
@@ -81,15 +82,14 @@ class Runner {
       if (printed == batch_.size()) return;
       const File& file = batch_[printed].found.file;
       const std::filesystem::path name = file.member.empty() ? file.path : file.member;
-      show_progress(fmt::format("[{}/{}] {:.50}", finished_ + printed + 1,
-                                finished_ + batch_.size(), printable(name.filename().string())));
+      set_progress_subject(fmt::format("file {} of {}: {}", finished_ + printed + 1,
+                                       finished_ + batch_.size(), name.filename().string()));
     };
     show_status();
     parallel_for(batch_.size(), [&](size_t index, unsigned /*worker*/) {
       run_job(batch_[index]);
       const std::lock_guard lock(mutex);
       batch_[index].done = true;
-      show_progress("");
       while (printed < batch_.size() && batch_[printed].done) finish(std::move(batch_[printed++]));
       show_status();
     });

@@ -48,7 +48,7 @@ fs::path directory_of_patch(const Sources& sources) {
 void print_patch(const Sources& sources, const std::string& format) {
   const std::string directory = directory_of_patch(sources);
   if (format == "text" && directory != canonical_path("."))
-    std::fputs(fmt::format("apply the patch in {}\n", printable(directory)).c_str(), stderr);
+    print_aside(fmt::format("apply the patch in {}\n", printable(directory)));
   for (const SourceText& file : sources.opened()) {
     if (file.is_changed())
       print(format == "json" ? as_json(file, directory) : file.unified_diff(directory));
@@ -94,7 +94,7 @@ Exit run(const Options& options, const std::string& format) {
     }
     if (!report.left.empty()) exit = std::max(exit, Exit::gate_failed);
     if (format == "json") print(as_json(report));
-    if (format == "text") std::fputs(as_text(report).c_str(), stderr);
+    if (format == "text") print_aside(as_text(report));
   }
   if (!options.in_place) print_patch(sources, format);
   return exit;

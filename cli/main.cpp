@@ -1,7 +1,5 @@
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/ErrorHandling.h>
-#include <malloc.h>
-#include <sys/mman.h>
 
 #include <CLI/CLI.hpp>
 #include <filesystem>
@@ -9,7 +7,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/parallel.h"
+#include "base/progress.h"
 #include "cli/command.h"
+#include "cli/heap.h"
 #include "cli/output.h"
 
 namespace unspool::cli {
@@ -115,23 +115,6 @@ void add_option(CLI::App& app, const Option& option) {
   added->required(option.required);
 }
 
-// A short run spends much of its time on page faults. So reuse freed memory, and start the heap
-// with huge pages, where the kernel has them.
-void prepare_heap() {
-  constexpr size_t kHugePage = 2 << 20;
-  constexpr size_t kHugeSize = 8 * kHugePage;
-  constexpr int kLargestHeapBlock = 32 << 20;  // glibc allows no more
-  mallopt(M_MMAP_THRESHOLD, kLargestHeapBlock);
-  mallopt(M_TRIM_THRESHOLD, 2 * kLargestHeapBlock);
-  mallopt(M_TOP_PAD, 2 * kHugePage);
-  char* top = static_cast<char*>(std::malloc(kHugeSize + kHugePage));
-  if (top == nullptr) return;
-  const size_t skipped = -reinterpret_cast<uintptr_t>(top) % kHugePage;
-  madvise(top + skipped, kHugeSize, MADV_HUGEPAGE);
-  // Shrinking in place leaves the heap's free space at the first huge page.
-  [[maybe_unused]] static const void* const volatile padding = std::realloc(top, skipped + 1);
-}
-
 // `unspool help check` is `unspool check --help`.
 std::vector<const char*> arguments_of(int argc, char** argv) {
   std::vector<const char*> arguments(argv, argv + argc);
@@ -195,6 +178,9 @@ Exit run(const std::vector<const char*>& arguments) {
   }
   note_inputs(*app.get_subcommands()[0]);
   set_thread_count(threads);
+  // The program that `record` runs has the terminal.
+  std::optional<ProgressDisplay> progress;
+  if (command.name != "record") progress.emplace("unspool " + command.name);
   const Exit exit = command.run(format);
   flush_output();
   return exit;

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "base/output_file.h"
+#include "base/progress.h"
 
 namespace unspool::cli {
 namespace {
@@ -22,39 +23,33 @@ bool is_colour_terminal(int descriptor) {
 }
 
 void print_message(std::string_view level, Colour colour, std::string_view message) {
-  show_progress("");
-  std::fflush(stdout);
-  std::fputs(
-      fmt::format("unspool: {}: {}\n", coloured(level, colour, is_colour_terminal(STDERR_FILENO)),
-                  printable(message))
-          .c_str(),
-      stderr);
+  print_aside(fmt::format("unspool: {}: {}\n",
+                          coloured(level, colour, is_colour_terminal(STDERR_FILENO)),
+                          printable(message)));
 }
 
 }  // namespace
 
 void print(std::string_view text) {
-  if (standard_output_is_taken()) {
-    std::fwrite(text.data(), 1, text.size(), stderr);
-    return;
-  }
+  if (text.empty()) return;
+  if (standard_output_is_taken()) return print_aside(text);
+  const auto hidden = hide_progress_for(STDOUT_FILENO);
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) fail_to_print();
 }
 
 void flush_output() {
+  const auto hidden = hide_progress_for(STDOUT_FILENO);
   if (std::fflush(stdout) != 0) fail_to_print();
+}
+
+void print_aside(std::string_view text) {
+  const auto hidden = hide_progress_for(STDERR_FILENO);
+  std::fflush(stdout);
+  std::fwrite(text.data(), 1, text.size(), stderr);
 }
 
 void print_error(std::string_view message) { print_message("error", Colour::red, message); }
 void print_warning(std::string_view message) { print_message("warning", Colour::magenta, message); }
-
-void show_progress(std::string_view status) {
-  static const bool on_terminal = isatty(STDERR_FILENO) != 0;
-  static bool showing = false;
-  if (!on_terminal || (!showing && status.empty())) return;
-  showing = !status.empty();
-  std::fputs(fmt::format("\r\x1b[K{}", status).c_str(), stderr);
-}
 
 bool wants_colour() {
   return is_colour_terminal(standard_output_is_taken() ? STDERR_FILENO : STDOUT_FILENO);

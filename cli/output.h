@@ -1,4 +1,4 @@
-// Results go to stdout; errors, warnings and progress go to stderr.
+// Results go to stdout; errors, warnings and summaries go to stderr.
 #pragma once
 
 #include <string>
@@ -13,11 +13,9 @@ namespace unspool::cli {
 void print(std::string_view text);
 void flush_output();
 
+void print_aside(std::string_view text);  // to stderr, as it is
 void print_error(std::string_view message);
 void print_warning(std::string_view message);
-
-// Shows `status` on a terminal, in place of the last one. An empty one clears the line.
-void show_progress(std::string_view status);
 
 // Whether stdout is a terminal whose user has not set NO_COLOR.
 bool wants_colour();

@@ -49,7 +49,7 @@ void finish_stacks(StackWriter& writer, const Modules& modules, std::string_view
                    const SamplingReport& report) {
   const std::string summary = writer.finish(title, report);
   for (const std::string& warning : modules.finish()) print_warning(warning);
-  std::fputs(summary.c_str(), stderr);
+  print_aside(summary);
 }
 
 }  // namespace unspool::cli

@@ -9,6 +9,7 @@
 
 #include <unordered_map>
 
+#include "base/progress.h"
 #include "formats/process/perf_order.h"
 
 namespace unspool::perf {
@@ -353,10 +354,12 @@ void read_file(const File& file, Description& description, EventSink sink) {
   }
 
   Stream stream;
+  Progress progress(rest.size());
   for (size_t used = 1; used > 0; rest = rest.subspan(used)) {
     scanned.passed(rest.data());
     const Bytes window = rest.first(std::min(rest.size(), kChunkSize));
     used = window.size() - reader.read_records(stream, window, nullptr).size();
+    progress.advance(used);
   }
   reader.finish(!rest.empty());
 }

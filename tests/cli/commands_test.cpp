@@ -69,6 +69,17 @@ TEST(Manners, ColoursOnlyATerminalThatWantsIt) {
   EXPECT_FALSE(is_coloured("TERM=xterm NO_COLOR=1 script -qc 'unspool check libc.so' /dev/null"));
 }
 
+// The input is held back until the line has been seen.
+TEST(Manners, ShowsProgressOnATerminalAndErasesItBeforeAMessage) {
+  if (run("script -qec true /dev/null").err.contains("pseudo-terminal"))
+    GTEST_SKIP() << "needs access to /dev/pts";
+  write_file("wait", "until grep -q 'unwind: [0-9]* s' seen; do sleep 0.1; done; echo nonsense");
+  const Ran ran =
+      run("TERM=xterm script -qfc 'timeout --foreground 60 sh wait | unspool unwind -' seen");
+  EXPECT_THAT(ran.out, testing::ContainsRegex("unspool unwind: [0-9]+ s\r\033\\[Kunspool: "));
+  EXPECT_THAT(run("sleep 1.5 | unspool unwind -").err, testing::StartsWith("unspool: error"));
+}
+
 TEST(Compile, ABadInputDoesNotStopTheRest) {
   const Ran ran = run(std::string(kCopyLibc) + " && unspool compile missing libc.so --format json");
   EXPECT_EQ(ran.exit, 2);
