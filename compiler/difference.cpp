@@ -1,7 +1,7 @@
 #include "compiler/difference.h"
 
-#include <map>
 #include <set>
+#include <unordered_set>
 
 #include "emulator/check/function_check.h"
 #include "emulator/explain/code_hash.h"
@@ -12,11 +12,18 @@ namespace {
 
 enum class Coverage : uint8_t { none, some, all };
 
+struct Likeness {
+  uint64_t shape = 0;
+  std::string_view name{};
+  auto operator<=>(const Likeness&) const = default;
+};
+
 struct CoveredCode {
   Range range;
   std::string_view name;
   Mode mode;
   Coverage coverage;
+  Likeness identity{};
 };
 
 // Sorted, and joined where they touch.
@@ -85,11 +92,41 @@ std::vector<CoveredCode> functions_of(const Build& build) {
   return functions;
 }
 
-std::set<std::string_view> names_in(const std::vector<CoveredCode>& functions) {
-  std::set<std::string_view> names;
-  for (const CoveredCode& function : functions) names.insert(function.name);
-  names.erase("");
+std::unordered_set<std::string_view> names_in(const std::vector<CoveredCode>& functions) {
+  std::unordered_set<std::string_view> names;
+  for (const CoveredCode& function : functions) {
+    if (!function.name.empty()) names.insert(function.name);
+  }
   return names;
+}
+
+// A function is known by its name if the other build has that too, and otherwise by its shape.
+void identify(std::vector<CoveredCode>& functions, const Program& program,
+              const std::unordered_set<std::string_view>& other_names) {
+  constexpr size_t kFunctionsPerTask = 256;
+  PerWorker<Decoder> decoders;
+  parallel_for((functions.size() + kFunctionsPerTask - 1) / kFunctionsPerTask,
+               [&](size_t task, unsigned worker) {
+                 Decoder& decoder = decoders.get(worker, program);
+                 for (CoveredCode& each : std::span(functions).subspan(task * kFunctionsPerTask) |
+                                              std::views::take(kFunctionsPerTask)) {
+                   decoder.trim();
+                   if (other_names.contains(each.name)) {
+                     each.identity.name = each.name;
+                   } else {
+                     each.identity.shape = code_hash(decoder, program, each.range, each.mode);
+                   }
+                 }
+               });
+  std::ranges::stable_sort(functions, {}, &CoveredCode::identity);
+}
+
+std::vector<CoveredCode> take_group(std::span<const CoveredCode>& rest, const Likeness& identity) {
+  const auto end = std::ranges::find_if(
+      rest, [&](const CoveredCode& each) { return each.identity != identity; });
+  std::vector<CoveredCode> group(rest.begin(), end);
+  rest = rest.subspan(group.size());
+  return group;
 }
 
 // Several functions may have one name or shape. Those that are covered alike are taken to be the
@@ -117,23 +154,20 @@ void compare_group(std::vector<CoveredCode> before, std::vector<CoveredCode> aft
 }  // namespace
 
 Difference compare_builds(Build old_build, Build new_build) {
-  const std::array builds{old_build, new_build};
-  const std::array functions{functions_of(old_build), functions_of(new_build)};
-  std::map<std::pair<std::string_view, uint64_t>, std::array<std::vector<CoveredCode>, 2>> groups;
-  for (const size_t side : {0, 1}) {
-    const std::set<std::string_view> other_names = names_in(functions[1 - side]);
-    Decoder decoder(builds[side].program);
-    for (const CoveredCode& function : functions[side]) {
-      decoder.trim();
-      const bool by_name = other_names.contains(function.name);
-      const uint64_t shape =
-          by_name ? 0 : code_hash(decoder, builds[side].program, function.range, function.mode);
-      groups[{by_name ? function.name : "", shape}][side].push_back(function);
-    }
-  }
+  std::vector<CoveredCode> before = functions_of(old_build);
+  std::vector<CoveredCode> after = functions_of(new_build);
+  identify(before, old_build.program, names_in(after));
+  identify(after, new_build.program, names_in(before));
+
   Difference difference;
-  for (auto& [key, group] : groups)
-    compare_group(std::move(group[0]), std::move(group[1]), difference);
+  std::span<const CoveredCode> old_rest = before;
+  std::span<const CoveredCode> new_rest = after;
+  while (!old_rest.empty() || !new_rest.empty()) {
+    const bool is_old_first =
+        new_rest.empty() || (!old_rest.empty() && old_rest[0].identity < new_rest[0].identity);
+    const Likeness next = (is_old_first ? old_rest : new_rest)[0].identity;
+    compare_group(take_group(old_rest, next), take_group(new_rest, next), difference);
+  }
   std::ranges::sort(difference.lost, {}, &ChangedFunction::address);
   std::ranges::sort(difference.gained, {}, &ChangedFunction::address);
   return difference;

@@ -8,13 +8,21 @@ namespace unspool {
 struct ListingLine {
   Range range;
   std::string text;
-  std::optional<Row> stated;
-  std::optional<Row> derived;
   bool is_wrong;
 };
 
-// Each instruction within `range` that a function reaches, with its stated and derived rows.
+// Neighbouring instructions that have the same rows.
+struct ListingRun {
+  std::optional<Row> stated;
+  std::optional<Row> derived;
+  std::vector<ListingLine> lines{};
+};
+
+using ListingPart = std::vector<ListingRun>;  // never empty
+
+// Each instruction within `range` that a function reaches, with its stated and derived rows. They
+// come in order, a few parts at a time.
 void list_instructions(const Program& program, Range range,
-                       FunctionRef<void(const ListingLine&)> visit);
+                       FunctionRef<void(std::span<const ListingPart>)> visit);
 
 }  // namespace unspool
