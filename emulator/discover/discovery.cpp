@@ -80,11 +80,12 @@ class FunctionFinder {
     Seeds seeds = read_seeds(image_);
     append(set_.data, seeds.data);
     set_.hints = std::move(seeds.all_functions);
+    std::erase_if(set_.hints, [&](CodeAddress hint) { return !scope_.contains(hint.address); });
     modes_ = std::move(seeds.modes);
     std::vector<Address> starts;
     for (const CodeAddress start : seeds.global_functions) {
       if (scope_.contains(start.address) && is_within_frame(start.address)) continue;
-      named_.insert(start.address);
+      named_.push_back(start.address);
       starts.push_back(start.address);
       set_.add_root(start);
     }
@@ -95,6 +96,8 @@ class FunctionFinder {
     }
     image_.add_function_starts(std::move(starts));
   }
+
+  bool is_named(Address address) const { return std::ranges::binary_search(named_, address); }
 
   // Assembly may export a label in the middle of a function.
   bool is_within_frame(Address address) {
@@ -189,7 +192,7 @@ class FunctionFinder {
       for (const CodeAddress callee : each.tail_calls) {
         const Region region = image_.region_at(callee.address);
         if (region.is_exact() && region.range.begin != callee.address &&
-            !set_.called.contains(callee.address) && !named_.contains(callee.address))
+            !set_.called.contains(callee.address) && !is_named(callee.address))
           rejoined.insert(callee.address);
       }
     }
@@ -353,7 +356,7 @@ class FunctionFinder {
   Image::Summaries settle() {
     for (Function& each : set_.functions) {
       const Address start = each.root.start.address;
-      each.is_named = named_.contains(start);
+      each.is_named = is_named(start);
       each.is_pointed_to =
           set_.pointed_to.contains(start) || (!each.is_entry_known && !each.derived.empty() &&
                                               !image_.pointers_into({start, start + 1}).empty());
@@ -460,7 +463,7 @@ class FunctionFinder {
       append(result.findings, each.findings);
       const bool only_jumped_to = each.root.basis == Basis::entry &&
                                   set_.tail_called.contains(start) &&
-                                  !set_.called.contains(start) && !named_.contains(start);
+                                  !set_.called.contains(start) && !is_named(start);
       if (!each.is_bounded && !only_jumped_to) result.starts.push_back(start);
       if (set_.is_entry_point(start)) {
         for (const Range range : each.reached)
@@ -483,7 +486,7 @@ class FunctionFinder {
   Range scope_;
   FunctionSet set_;
   llvm::DenseSet<Address> beyond_scope_;  // analysed only for their summaries
-  llvm::DenseSet<Address> named_;         // by global symbols
+  std::vector<Address> named_;            // by global symbols; sorted
   std::vector<CodeAddress> modes_;        // from mapping symbols
 };
 

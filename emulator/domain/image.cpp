@@ -13,7 +13,8 @@ constexpr uint64_t kStepsPerByte = 1024;
 
 }  // namespace
 
-Image::Image(const Program& from) : program(from), arch(from.arch()), extents(from.sources()) {
+Image::Image(const Program& from, Range focus)
+    : program(from), arch(from.arch()), extents(from.sources()), focus_(focus) {
   allowed_steps_ += kSpareSteps;
   for (const Segment& code : program.code()) allowed_steps_ += kStepsPerByte * code.range.size();
   if (program.code().empty()) return;
@@ -30,7 +31,9 @@ void Image::charge(uint64_t steps) const {
 
 void Image::add_function_starts(std::vector<Address> starts) {
   starts_.insert(starts_.end(), starts.begin(), starts.end());
-  std::ranges::sort(starts_);
+  const auto rest = std::ranges::is_sorted_until(starts_);
+  std::ranges::sort(rest, starts_.end());
+  std::ranges::inplace_merge(starts_, rest);
   starts_.erase(std::ranges::unique(starts_).begin(), starts_.end());
 }
 
@@ -105,31 +108,37 @@ bool Image::follows_c_abi(Address address) const {
   });
 }
 
-// Without relocations, any word of data that looks like one may be a pointer.
-void Image::add_words_that_look_like_pointers() const {
+std::vector<Address> Image::find_pointers_into(Range range) const {
+  std::vector<Address> pointers;
+  for (const Relocation& relocation : program.relocations()) {
+    if (range.contains(relocation.target) && relocation.target != 0 && is_code(relocation.target))
+      pointers.push_back(relocation.target);
+  }
+  // Without relocations, any word of data that looks like one may be a pointer.
   for (const Segment& segment : program.segments()) {
+    if (program.position_independent()) break;
     const uint64_t misalignment = -segment.range.begin % arch.word_size;
     ByteReader reader(segment.bytes, std::min(misalignment, segment.range.size()));
     while (reader.remaining() >= arch.word_size) {
       const Address place = segment.range.begin + reader.offset();
-      const Address word = reader.sized(arch.word_size);
-      if (is_code(word) && !is_code(place)) pointers_.push_back(word);
+      const Address word = arch.word_size == 8 ? reader.u64() : reader.u32();
+      if (word - range.begin < range.size() && is_code(word) && !is_code(place))
+        pointers.push_back(word);
     }
   }
+  std::ranges::sort(pointers);
+  pointers.erase(std::ranges::unique(pointers).begin(), pointers.end());
+  return pointers;
 }
 
 std::span<const Address> Image::pointers_into(Range range) const {
-  std::call_once(pointers_sorted_, [&] {
-    for (const Relocation& relocation : program.relocations()) {
-      if (relocation.target != 0 && is_code(relocation.target))
-        pointers_.push_back(relocation.target);
-    }
-    if (!program.position_independent()) add_words_that_look_like_pointers();
-    std::ranges::sort(pointers_);
-    pointers_.erase(std::ranges::unique(pointers_).begin(), pointers_.end());
+  const bool is_in_focus = range.clipped_to(focus_) == range;
+  Pointers& pointers = is_in_focus ? pointers_into_focus_ : all_pointers_;
+  std::call_once(pointers.found, [&] {
+    pointers.sorted = find_pointers_into(is_in_focus ? focus_ : kEveryAddress);
   });
-  return {std::ranges::lower_bound(pointers_, range.begin),
-          std::ranges::lower_bound(pointers_, range.end)};
+  return {std::ranges::lower_bound(pointers.sorted, range.begin),
+          std::ranges::lower_bound(pointers.sorted, range.end)};
 }
 
 }  // namespace unspool

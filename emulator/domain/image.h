@@ -25,7 +25,8 @@ struct Region {
 
 class Image {
  public:
-  explicit Image(const Program& from);
+  // Questions about code within `focus` are answered without preparing for the rest.
+  explicit Image(const Program& from, Range focus = kEveryAddress);
 
   const Program& program;
   const Arch& arch;
@@ -103,13 +104,18 @@ class Image {
   }
 
  private:
-  void add_words_that_look_like_pointers() const;
+  struct Pointers {
+    std::once_flag found;
+    std::vector<Address> sorted;
+  };
+  std::vector<Address> find_pointers_into(Range range) const;
 
   Address origin_ = 0;
   Range code_hull_;
   std::vector<Address> starts_;
-  mutable std::once_flag pointers_sorted_;
-  mutable std::vector<Address> pointers_;
+  Range focus_;
+  mutable Pointers pointers_into_focus_;
+  mutable Pointers all_pointers_;
   uint64_t allowed_steps_ = 0;
   alignas(64) mutable std::atomic<uint64_t> steps_ = 0;
 };

@@ -118,7 +118,7 @@ std::vector<RangedRow> special_rows(const Image& image, const Discovery& found, 
 }  // namespace
 
 Repairs repair(const Program& program, Range scope) {
-  Image image(program);
+  Image image(program, scope);
   const CheckPlan plan = deriving(Derive::repairs, CheckPlan::of_own_rows(image));
   Discovery found = discover(image, checking(image, plan), scope);
   const std::vector<RangedRow> special = special_rows(image, found, scope);
