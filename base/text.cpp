@@ -9,6 +9,8 @@
 namespace unspool {
 
 std::string printable(std::string_view text) {
+  if (std::ranges::all_of(text, [](char each) { return each >= ' ' && each <= '~'; }))
+    return std::string(text);
   const std::string valid =
       llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
   // UTF-8 writes the C1 controls, U+0080 to U+009F, as this byte and then their own number.

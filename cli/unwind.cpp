@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/system.h"
+#include "cli/heap.h"
 #include "cli/inputs.h"
 #include "cli/stacks.h"
 #include "formats/process/input.h"
@@ -24,11 +25,15 @@ Exit run(const Options& options, const std::string& format) {
   ModuleOptions finding = options.stacks.finding(format, TablePolicy::Repair::lazily);
   if (options.input != "-")
     finding.search.folder = std::filesystem::absolute(options.input).parent_path();
-  Modules modules(finding);
+  finding.tables.needs_whole_tables = !finding.tables.store.empty();
+  // To take them apart would take a twentieth of the run, and the process is about to end.
+  static Modules* kept = nullptr;
+  Modules& modules = *(kept = new Modules(finding));
 
   const ProcessInput input =
       in_context(options.input, [&] { return open_process_input(options.input); });
   const bool is_core = has_elf_magic(input.file.bytes);
+  if (!is_core) prepare_large_heap();
   const WriterOptions writing = options.stacks.writing(format);
   StackWriter writer(writing,
                      is_core ? StackSummary::Origin::core : StackSummary::Origin::recording);

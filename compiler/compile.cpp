@@ -11,8 +11,7 @@
 namespace unspool {
 namespace {
 
-Compiled compile_with(const Program& program, std::span<const RowSource* const> sources,
-                      RegisterSet tracked, uwt_header header, Sections sections, Range scope) {
+void describe_in(uwt_header& header, const Program& program, RegisterSet tracked) {
   const Arch& arch = program.arch();
   header.machine = arch.elf_machine;
   header.word_size = arch.word_size;
@@ -22,7 +21,11 @@ Compiled compile_with(const Program& program, std::span<const RowSource* const> 
   header.register_count = arch.general_count;
   for (const Register reg : arch.general()) header.dwarf_numbers[reg] = arch.registers[reg].dwarf;
   if (program.build_id().empty()) header.flags |= UWT_ID_IS_CONTENT_HASH;
+}
 
+Compiled compile_with(const Program& program, std::span<const RowSource* const> sources,
+                      RegisterSet tracked, uwt_header header, Sections sections, Range scope) {
+  describe_in(header, program, tracked);
   const EntryMap extents(sources);
   if (header.functions == 0) header.functions = extents.entry_count();
   Runs runs = collect_runs(program, extents, tracked, scope);
@@ -56,7 +59,29 @@ RegisterSet registers_for_roots(const Arch& arch, const StackMap& map) {
   return (registers & arch.general()) - RegisterSet::of(kSp);
 }
 
+RegisterSet registers_asked_for(const Arch& arch, const CompileOptions& options) {
+  return options.all_registers ? arch.callee_saved & arch.general() : arch.frame_pointers();
+}
+
 }  // namespace
+
+RegisterSet tracked_in(const Program& program, const CompileOptions& options) try {
+  return registers_asked_for(program.arch(), options) |
+         registers_for_roots(program.arch(), read_stack_map(program));
+} catch (const Error&) {
+  return registers_asked_for(program.arch(), options);
+}
+
+Sidecar compile_opcode(const Program& program, RegisterSet tracked, const Lowered& opcode) {
+  uwt_header header{};
+  describe_in(header, program, tracked);
+  Runs runs;
+  const uint32_t none = runs.opcodes.intern(Lowered{}.words());
+  const std::array<uint32_t, 3> run{0b11, runs.opcodes.intern(opcode.words()), none};
+  runs.chunks = {{{0, runs.runs.intern(run)}}};
+  runs.uses = {1};
+  return Sidecar(encode_sidecar(runs, header, {}));
+}
 
 std::vector<uint8_t> identity_of(const Program& program) {
   if (const Bytes id = program.build_id(); !id.empty()) return {id.begin(), id.end()};
@@ -100,8 +125,7 @@ Compiled compile(const Program& program, const CompileOptions& options) {
     header.repaired_functions = repairs.functions;
     sources.insert(sources.begin(), repairs.rows.get());
   }
-  RegisterSet tracked =
-      options.all_registers ? arch.callee_saved & arch.general() : arch.frame_pointers();
+  RegisterSet tracked = registers_asked_for(arch, options);
   SafepointSections safepoints;
   std::optional<Damage> damage;
   try {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/opcode.h"
 #include "compiler/sidecar.h"
 #include "formats/program.h"
 
@@ -22,6 +23,12 @@ Compiled compile(const Program& program, const CompileOptions& options);
 // Compiles rows from anywhere; the first of `sources` wins. `elf` says which gaps are padding.
 Compiled compile_sources(const Program& program, std::span<const RowSource* const> sources,
                          RegisterSet tracked, uwt_header header = {});
+
+// A table that holds `opcode` as its last, for steps to be taken with. It describes no real code.
+Sidecar compile_opcode(const Program& program, RegisterSet tracked, const Lowered& opcode);
+
+// The registers that compile() has a step recover.
+RegisterSet tracked_in(const Program& program, const CompileOptions& options);
 
 // The build id, or a hash of the contents for a file without one.
 std::vector<uint8_t> identity_of(const Program& program);

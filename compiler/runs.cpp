@@ -3,7 +3,7 @@
 #include <atomic>
 #include <map>
 
-#include "compiler/opcode.h"
+#include "compiler/opcode_numbers.h"
 #include "compiler/padding.h"
 
 namespace unspool {
@@ -23,57 +23,6 @@ struct Chunk {
   std::vector<PlacedRun> runs;
   std::vector<Damage> damage;
   unsigned worker = 0;
-};
-
-// Numbers the opcodes of rows. Nearly every row moves no tracked register but the frame pointer,
-// and is like a recent one, so those skip lowering.
-class OpcodeNumbers {
- public:
-  OpcodeNumbers(const Arch& arch, RegisterSet tracked)
-      : arch_(arch),
-        tracked_(tracked),
-        unusual_((tracked | RegisterSet::of(kSp)) - RegisterSet::of(kFp)) {
-    opcodes.intern(Lowered{}.words());
-  }
-
-  [[gnu::always_inline]] uint32_t of(const Row& row) {
-    if (!(row.moved() & unusual_).empty() || row.signal_frame) return lower_and_intern(row);
-    // Offsets are multiples of 4, and the factors only spread the usual rows over the slots.
-    const uint32_t hash = row.cfa.offset + row[kFp].offset * 67U + row.cfa.base * 244U;
-    Recent& recent = recent_[hash / 4 % kRecentCount];
-    // The row's other fields, side by side, for one comparison.
-    const uint32_t flags = std::to_underlying(row.source) * 4 + row.signed_ra * 2 + row.calls_only;
-    if (recent.cfa != row.cfa || recent.ra != row.ra || recent.fp != row[kFp] ||
-        recent.flags != flags) [[unlikely]] {
-      remember(recent, row, flags);
-    }
-    return recent.opcode;
-  }
-
-  Interner<uint32_t> opcodes;
-
- private:
-  static constexpr unsigned kRecentCount = 1024;
-  struct alignas(64) Recent {
-    Location cfa, ra, fp;
-    uint32_t flags = kUnknown;
-    uint32_t opcode = 0;
-  };
-
-  [[gnu::noinline]] void remember(Recent& recent, const Row& row, uint32_t flags) {
-    recent = {row.cfa, row.ra, row[kFp], flags, lower_and_intern(row)};
-  }
-
-  [[gnu::noinline]] uint32_t lower_and_intern(const Row& row) {
-    lower(arch_, tracked_, row, lowered_);
-    return opcodes.intern(lowered_.words());
-  }
-
-  const Arch& arch_;
-  RegisterSet tracked_;
-  RegisterSet unusual_;
-  Lowered lowered_{};
-  std::array<Recent, kRecentCount> recent_{};
 };
 
 // Works on one thread, with ids of its own.
@@ -104,7 +53,7 @@ class RunCollector {
     return low_bits(address_bits_, code_shift_) == 0;
   }
 
-  OpcodeNumbers numbers;
+  OpcodeNumbers<1024> numbers;
   Interner<uint32_t> runs;
 
  private:
@@ -144,7 +93,7 @@ class RunCollector {
     const Source source = extent.source->kind();
     const Address begin = extent.entry->range.begin;
     chunk_->damage.push_back({begin, describe_corrupt_entry(source, begin, error)});
-    return numbers.opcodes.intern(Lowered::unsupported(Unsupported::corrupt_entry, source).words());
+    return numbers.of_corrupt(source);
   }
 
   [[gnu::always_inline]] void add(Address address, uint32_t opcode) {

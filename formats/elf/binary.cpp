@@ -200,8 +200,9 @@ const std::vector<Symbol>& Binary::symbols() const {
   std::call_once(symbols_merged_, [&] {
     const std::vector<Symbol> of_go =
         other != nullptr ? std::vector<Symbol>() : go_function_symbols(**go);
-    std::ranges::merge(elf_.symbols(), other != nullptr ? other->symbols() : of_go,
-                       std::back_inserter(merged_symbols_),
+    const std::vector<Symbol>& more = other != nullptr ? other->symbols() : of_go;
+    merged_symbols_.reserve(elf_.symbols().size() + more.size());
+    std::ranges::merge(elf_.symbols(), more, std::back_inserter(merged_symbols_),
                        [](auto& a, auto& b) { return a.range.begin < b.range.begin; });
   });
   return merged_symbols_;

@@ -53,22 +53,34 @@ DwarfFile::DwarfFile(const File& file) : contents_{file} {
 
 void DwarfFile::read(std::span<const Section> sections, unsigned word_size,
                      llvm::function_ref<File(const Section&)> contents_of) {
+  std::vector<std::pair<const Section*, std::string>> wanted;
   for (const Section& section : sections) {
     llvm::StringRef name = section.name;
     if (section.bytes.empty() || !(name.consume_front(".debug_") || name.consume_front(".zdebug_")))
       continue;
     llvm::StringRef stem = name;
     stem.consume_back(".dwo");
-    if (!llvm::is_contained(kWanted, stem)) continue;
-    std::unique_ptr<llvm::MemoryBuffer>& buffer = sections_["debug_" + name.str()];
-    if (buffer) continue;
-    buffer = llvm::MemoryBuffer::getMemBuffer("");
+    const std::string key = "debug_" + name.str();
+    if (llvm::is_contained(kWanted, stem) && sections_.try_emplace(key).second)
+      wanted.emplace_back(&section, key);
+  }
+  std::vector<File> contents(wanted.size());
+  const auto read_one = [&](size_t index, unsigned /*worker*/) {
     try {
-      const Bytes bytes = contents_.emplace_back(contents_of(section)).bytes;
-      buffer = llvm::MemoryBuffer::getMemBuffer(as_text(bytes), "", false);
+      contents[index] = contents_of(*wanted[index].first);
     } catch (const Error&) {
-      continue;
+      contents[index].bytes = bytes_of(std::string_view(""));
     }
+  };
+  if (std::ranges::any_of(
+          wanted, [](auto& each) { return each.first->flags & llvm::ELF::SHF_COMPRESSED; })) {
+    parallel_for(wanted.size(), read_one);
+  } else {
+    for (size_t index = 0; index < wanted.size(); ++index) read_one(index, 0);
+  }
+  for (size_t index = 0; index < wanted.size(); ++index) {
+    const Bytes bytes = contents_.emplace_back(contents[index]).bytes;
+    sections_[wanted[index].second] = llvm::MemoryBuffer::getMemBuffer(as_text(bytes), "", false);
   }
   context_ = llvm::DWARFContext::create(sections_, word_size, /*isLittleEndian=*/true,
                                         llvm::consumeError, llvm::consumeError);

@@ -1,4 +1,6 @@
 // An ELF file's symbols and dynamic relocations.
+#include <numeric>
+
 #include "formats/elf/elf_file.h"
 #include "formats/elf/elf_llvm.h"
 
@@ -55,12 +57,34 @@ uint64_t count_dynamic_symbols(const ElfFile& file) {
 
 template <class Layout>
 void add_symbols(const Arch& arch, const SymbolTable<Layout>& table, std::vector<Symbol>& symbols) {
+  symbols.reserve(symbols.size() + table.entries.size());
   for (const auto& entry : table.entries) {
     if (entry.isUndefined() || entry.isAbsolute()) continue;
     add_symbol(
         arch,
         {table.name_of(entry), entry.st_value, entry.st_size, entry.getType(), entry.getBinding()},
         symbols);
+  }
+}
+
+// A stable radix sort, since a walk waits for this. It skips the digits in
+// which no two addresses differ.
+void sort_by_address(std::vector<Symbol>& symbols) {
+  constexpr unsigned kDigitBits = 11;
+  Address differences = 0;
+  for (const Symbol& each : symbols) differences |= each.range.begin ^ symbols[0].range.begin;
+  std::vector<Symbol> sorted(symbols.size());
+  while (differences != 0) {
+    const unsigned shift = std::countr_zero(differences);
+    const auto digit = [&](const Symbol& each) {
+      return low_bits(each.range.begin >> shift, kDigitBits);
+    };
+    std::array<size_t, 1 << kDigitBits> places{};
+    for (const Symbol& each : symbols) ++places[digit(each)];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), size_t{0});
+    for (const Symbol& each : symbols) sorted[places[digit(each)]++] = each;
+    symbols.swap(sorted);
+    differences = differences >> shift >> kDigitBits << kDigitBits << shift;
   }
 }
 
@@ -173,7 +197,7 @@ void ElfFile::read_symbols() const {
     table.entries = table.entries.take_front(count_dynamic_symbols(*this));
     add_symbols(*arch_, table, symbols_);
   }
-  std::ranges::stable_sort(symbols_, {}, [](const Symbol& each) { return each.range.begin; });
+  sort_by_address(symbols_);
 }
 
 template <class Layout>

@@ -41,7 +41,7 @@ std::string as_xml(std::string_view text) {
 class Drawing {
  public:
   explicit Drawing(const CallTree& tree) : tree_(tree) {
-    add({{"all"}, 0, 0, tree.total()}, 0);
+    add({{"all"}, 0, tree.total()}, 0);
     tree.for_each([&](const CallTree::Node& node, size_t depth) { add(node, depth + 1); });
   }
 

@@ -1,4 +1,4 @@
-#include "compiler/compile.h"
+#include "compiler/on_demand.h"
 #include "tests/support/tools.h"
 
 namespace unspool::test {
@@ -20,6 +20,23 @@ TEST_P(Scope, ATableOfOneAddressAgreesWithTheWholeTable) {
   for (const Address address : addresses) {
     const Sidecar part = compile(libc, {.scope = {address, address + 1}}).sidecar;
     ASSERT_EQ(part.row_of(part.lookup(address)), whole.row_of(whole.lookup(address))) << address;
+  }
+}
+
+TEST_P(Scope, OpcodesOnDemandAreThoseOfTheWholeTable) {
+  const Binary libc(map_file(GetParam().libraries + "libc.so.6"));
+  for (const bool all_registers : {false, true}) {
+    const Sidecar whole = compile(libc, {all_registers}).sidecar;
+    OpcodesOnDemand on_demand(libc, {all_registers});
+    std::vector<Address> addresses{0, ~Address{0}};
+    whole.for_each_row(kEveryAddress, [&](Range row, uint32_t /*opcode*/) {
+      addresses.insert(addresses.end(), {row.begin - 1, row.begin, row.end - 1, row.end});
+    });
+    for (const Address address : addresses) {
+      const Sidecar& one = on_demand.table_for(address);
+      ASSERT_EQ(one.row_of(one.opcodes().size() - 1), whole.row_of(whole.lookup(address)))
+          << address;
+    }
   }
 }
 

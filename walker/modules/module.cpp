@@ -190,6 +190,10 @@ std::vector<std::string> Module::problems() const {
   return all;
 }
 
+void Module::rest_if_idle() {
+  if (table_) table_->rest_if_idle();
+}
+
 void Module::save() const {
   if (table_) table_->save();
 }

@@ -17,8 +17,9 @@ namespace unspool {
 class Module;
 struct Layout;
 
-// Whether a stated row is used without examining its function. See walker/walk/check_queue.h.
-enum class Trust : uint8_t { unknown, vouched, doubted };
+// Whether a stated row is used without examining its function. See walker/walk/check_queue.h. A
+// suspected one is used for now, while its function is being examined.
+enum class Trust : uint8_t { unknown, vouched, suspected, doubted };
 
 struct ModuleOptions {
   SearchOptions search;
@@ -93,6 +94,7 @@ class Module {
   // What some stack had to do without, or to take on trust, and why.
   std::vector<std::string> problems() const;
 
+  void rest_if_idle();  // see LazyTable
   void save() const;
 
  private:

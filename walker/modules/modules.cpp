@@ -67,6 +67,13 @@ Module& Modules::custom(std::string_view path, std::string_view version,
       .first->second;
 }
 
+void Modules::rest_idle_modules() {
+  constexpr size_t kFewModules = 64;
+  constexpr size_t kChancesInPeriod = 32;
+  if (files_.size() <= kFewModules || ++chances_to_rest_ % kChancesInPeriod != 0) return;
+  for (auto& [key, module] : files_) module.rest_if_idle();
+}
+
 std::vector<std::string> Modules::finish() const {
   std::vector<std::string> warnings = warnings_;
   for (const std::string& path : search_.unused_executables())

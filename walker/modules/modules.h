@@ -34,6 +34,10 @@ class Modules {
 
   void warn(std::string message) { warnings_.push_back(std::move(message)); }
 
+  // To be called often, when no function is under examination. Each module's analysers take half a
+  // megabyte, and a build runs thousands of programs, so this frees those that are out of use.
+  void rest_idle_modules();
+
   // Adds to the store what was learnt, and returns what the user should be told.
   std::vector<std::string> finish() const;
 
@@ -46,6 +50,7 @@ class Modules {
   std::map<uint32_t, Module> anonymous_;                         // by process
   std::map<Inode, std::optional<WallTime>> writes_;              // the last that each has had
   std::vector<std::string> warnings_;
+  size_t chances_to_rest_ = 0;
 };
 
 }  // namespace unspool

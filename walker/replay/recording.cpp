@@ -1,5 +1,6 @@
-// Plays a recording's events in order of time. Samples are walked in batches, and a batch ends
-// before any event that changes an address space.
+// Plays a recording's events in order of time. Samples are walked in batches, and a few batches are
+// under way at once, so that their functions are examined while the next are walked. All are
+// finished before any event that changes an address space.
 #include "arch/host.h"
 #include "walker/modules/kernel.h"
 #include "walker/modules/processes.h"
@@ -21,7 +22,7 @@ class Replay {
         walker_(options.layout),
         sink_(sink) {
     processes_.recording_began = created(descriptor);
-    stacks_.reserve(kBatchSize);
+    for (Batch& batch : batches_) batch.stacks.reserve(kBatchSize);
   }
 
   SamplingReport run(FunctionRef<void(perf::Description&, perf::EventSink)> read) {
@@ -41,7 +42,8 @@ class Replay {
   }
 
  private:
-  static constexpr size_t kBatchSize = 128;
+  static constexpr size_t kBatchSize = 64;
+  static constexpr size_t kBatchesUnderWay = 8;
 
   // What a sample says beside its registers and its stack.
   struct Pending {
@@ -52,6 +54,13 @@ class Replay {
     std::array<uint64_t, 1> kernel_pc;  // zero in user mode
     Bytes kernel_chain;
     std::shared_ptr<const void> owner;
+  };
+
+  struct Batch {
+    std::vector<Snapshot> snapshots;
+    std::vector<Memory::Region> stacks;
+    std::vector<Pending> pending;
+    BatchWalker::Batch walks;
   };
 
   // No earlier than the true time: the recording was last written after its last sample.
@@ -102,28 +111,45 @@ class Replay {
     const ThreadState thread =
         perf::state_of(event, description_.kernel, space.is_32_bit() ? 4 : 0);
     const Address sp = thread.values[kSp];
-    stacks_.push_back({{sp, sp + std::min<uint64_t>(sample->stack.size(), ~sp)}, sample->stack});
-    batch_.push_back({thread,
-                      &space,
-                      {{&stacks_.back(), 1}},
-                      sample->has_retired,
-                      sample->fills_its_room,
-                      sample->user_chain,
-                      sample->open_calls,
-                      description_.is_from_simpleperf});
-    pending_.push_back({&events_[sample->kind],
-                        sample->period,
-                        processes_.name_of(event.pid),
-                        processes_.name_of(event.tid),
-                        {sample->kernel_pc.value_or(0)},
-                        sample->kernel_chain,
-                        std::move(owned.owner)});
-    if (batch_.size() == kBatchSize) flush();
+    Batch& batch = filling();
+    batch.stacks.push_back(
+        {{sp, sp + std::min<uint64_t>(sample->stack.size(), ~sp)}, sample->stack});
+    batch.snapshots.push_back({thread,
+                               &space,
+                               {{&batch.stacks.back(), 1}},
+                               sample->has_retired,
+                               sample->fills_its_room,
+                               sample->user_chain,
+                               sample->open_calls,
+                               description_.is_from_simpleperf});
+    batch.pending.push_back({&events_[sample->kind],
+                             sample->period,
+                             processes_.name_of(event.pid),
+                             processes_.name_of(event.tid),
+                             {sample->kernel_pc.value_or(0)},
+                             sample->kernel_chain,
+                             std::move(owned.owner)});
+    if (batch.snapshots.size() == kBatchSize) begin_batch();
+  }
+
+  Batch& filling() { return batches_[begun_ % kBatchesUnderWay]; }
+
+  void begin_batch() {
+    walker_.begin(filling().snapshots, filling().walks);
+    if (++begun_ - finished_ == kBatchesUnderWay) finish_batch();
   }
 
   void flush() {
-    walker_.walk(batch_, [&](size_t index, Stack& stack) {
-      const Pending& pending = pending_[index];
+    if (!filling().snapshots.empty()) begin_batch();
+    while (finished_ < begun_) finish_batch();
+    if (begun_ > 0) modules_.rest_idle_modules();
+    begun_ = finished_ = 0;
+  }
+
+  void finish_batch() {
+    Batch& batch = batches_[finished_++ % kBatchesUnderWay];
+    walker_.finish(batch.walks, [&](size_t index, Stack& stack) {
+      const Pending& pending = batch.pending[index];
       stack.event = pending.event;
       const uint64_t fields = description_.kinds[pending.event - events_.data()].attr.sample_type;
       if ((fields & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_BRANCH_STACK)) ==
@@ -139,9 +165,9 @@ class Replay {
       stack.kernel_frames = kernel_frames_;
       sink_(stack);
     });
-    batch_.clear();
-    stacks_.clear();
-    pending_.clear();
+    batch.snapshots.clear();
+    batch.stacks.clear();
+    batch.pending.clear();
   }
 
   Modules& modules_;
@@ -154,9 +180,9 @@ class Replay {
   StackSink sink_;
   std::vector<SampledEvent> events_;  // by kind, as are the counts
   std::vector<uint64_t> counts_;
-  std::vector<Snapshot> batch_;
-  std::vector<Memory::Region> stacks_;
-  std::vector<Pending> pending_;
+  std::array<Batch, kBatchesUnderWay> batches_;  // a ring
+  size_t begun_ = 0;
+  size_t finished_ = 0;
   SamplingReport report_;
 };
 

@@ -48,6 +48,8 @@ Decoder& CodeReader::decoder() {
   return *decoder_;
 }
 
+void CodeReader::rest() { decoder_.reset(); }
+
 CodeReader::Glance CodeReader::instruction_at(Address address) {
   using Kind = Glance::Kind;
   const Located located = Cursor(decoder(), program_, {address}).next();

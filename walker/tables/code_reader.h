@@ -26,6 +26,8 @@ class CodeReader {
   };
   std::optional<Stub> stub_at(Address address);
 
+  void rest();  // frees the decoder
+
  private:
   Decoder& decoder();
   void read_stubs(Range section);

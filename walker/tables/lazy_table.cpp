@@ -3,6 +3,7 @@
 // first. Verdicts and patches are kept, so each stretch of code is analysed once.
 #include "walker/tables/lazy_table.h"
 
+#include "compiler/on_demand.h"
 #include "compiler/store.h"
 #include "emulator/repair/repair.h"
 #include "emulator/repair/spot_check.h"
@@ -59,13 +60,29 @@ bool holds_at_calls(Rule rule) {
 LazyTable::LazyTable(const Binary& binary, const TablePolicy& policy)
     : binary_(binary),
       policy_(policy),
-      check_(std::make_unique<SpotCheck>(binary)),
       cache_(binary, policy.repair == Repair::lazily ? policy.store : "") {
   if (!binary.code().empty())
     code_span_ = {binary.code().front().range.begin, binary.code().back().range.end + 1};
 }
 
 LazyTable::~LazyTable() = default;
+
+SpotCheck& LazyTable::check() {
+  was_used_ = true;
+  if (!check_) check_ = std::make_unique<SpotCheck>(binary_);
+  return *check_;
+}
+
+CodeReader& LazyTable::code() {
+  was_used_ = true;
+  return code_;
+}
+
+void LazyTable::rest_if_idle() {
+  if (std::exchange(was_used_, false)) return;
+  check_.reset();
+  code_.rest();
+}
 
 const Sidecar& LazyTable::sidecar(Tracking tracking) {
   std::optional<Sidecar>& known = sidecars_[std::to_underlying(tracking)];
@@ -79,7 +96,13 @@ const Sidecar& LazyTable::sidecar(Tracking tracking) {
 }
 
 Rule LazyTable::compiled_rule(Address address, Tracking tracking) {
-  return look_up(sidecar(tracking), address);
+  if (policy_.needs_whole_tables) return look_up(sidecar(tracking), address);
+  std::unique_ptr<OpcodesOnDemand>& opcodes = on_demand_[std::to_underlying(tracking)];
+  if (!opcodes)
+    opcodes = std::make_unique<OpcodesOnDemand>(
+        binary_, CompileOptions{tracking == Tracking::all_registers});
+  const Sidecar& table = opcodes->table_for(address);
+  return {&table.table(), &table.opcodes().back()};
 }
 
 // It is outermost whether or not it says so.
@@ -109,13 +132,13 @@ Rule LazyTable::rule(Address address, bool at_call, Tracking tracking) {
 Verdict LazyTable::verdict_at(Address address) {
   if (const auto function = unexamined_function(address))
     remember(*function, examine(*function, 0));
-  const std::optional<Range> function = check_->function_at(address);
+  const std::optional<Range> function = check().function_at(address);
   return function ? verdicts_.at(function->begin) : Verdict::wrong;
 }
 
 std::optional<Range> LazyTable::unexamined_function(Address address) {
   if (policy_.repair != Repair::lazily) return std::nullopt;
-  const std::optional<Range> function = check_->function_at(address);
+  const std::optional<Range> function = check().function_at(address);
   if (!function || verdicts_.contains(function->begin)) return std::nullopt;
   const std::optional<Verdict> cached = cache_.verdict(*function);
   if (!cached) return function;
@@ -129,12 +152,12 @@ Verdict LazyTable::examine(Range function, unsigned worker) try {
   return Verdict::wrong;  // its patch will fail too, and say why
 }
 
-bool LazyTable::follows_call(Address pointer) { return check_->follows_call(pointer); }
+bool LazyTable::follows_call(Address pointer) { return check().follows_call(pointer); }
 
 Address LazyTable::function_called_before(Address address) {
   if (!code_span_.contains(address)) return 0;
   const auto [known, is_new] = callees_.try_emplace(address);
-  if (is_new) known->second = check_->direct_callee(address).value_or(0);
+  if (is_new) known->second = check().direct_callee(address).value_or(0);
   return known->second;
 }
 
@@ -143,14 +166,14 @@ void LazyTable::remember(Range function, Verdict verdict) {
   cache_.add_verdict(function, verdict);
 }
 
-Range LazyTable::scope_around(Address address) const {
+Range LazyTable::scope_around(Address address) {
   const std::vector<Segment>& code = binary_.elf().code();
   if (code.empty() || code.back().range.end - code.front().range.begin <= kWindow)
     return kEveryAddress;
-  if (const std::optional<Range> function = check_->function_at(address)) return *function;
+  if (const std::optional<Range> function = check().function_at(address)) return *function;
   const Address start = address & -kWindow;
   const Range window = widened({start, start + std::min(~start, kWindow)}, kMargin);
-  return widened(check_->gap_around(address, window), kNearbyCallers).clipped_to(window);
+  return widened(check().gap_around(address, window), kNearbyCallers).clipped_to(window);
 }
 
 const Patch& LazyTable::patch_for(Range scope) {
@@ -170,7 +193,7 @@ std::optional<Row> LazyTable::frameless_row(const Symbol& function, Address addr
   if (policy_.repair == Repair::never) return std::nullopt;
   const auto [rows, is_new] = frameless_.try_emplace(function.range.begin);
   for (const auto& [range, row, mode] :
-       is_new ? check_->derive_rows(function) : std::vector<DerivedRange>()) {
+       is_new ? check().derive_rows(function) : std::vector<DerivedRange>()) {
     if (row.is_complete() && row.rule_for(binary_.arch().frame_record.pointer) == Location())
       rows->second.push_back({range, row.cfa, row.ra});
   }

@@ -9,11 +9,13 @@
 
 namespace unspool {
 
+class OpcodesOnDemand;
 class SpotCheck;
 
 struct TablePolicy {
   std::string store;  // empty to keep tables in memory only
   enum class Repair : uint8_t { never, lazily } repair = Repair::lazily;
+  bool needs_whole_tables = true;  // or else only the entries that stacks reach are read
 };
 
 // Most stacks need only the frame pointer, which is quicker both to compile and to follow.
@@ -50,9 +52,13 @@ class LazyTable {
   // For a function that keeps to no ABI: what its code says, if it has no frame at `address`.
   std::optional<Row> frameless_row(const Symbol& function, Address address);
 
-  CodeReader& code() { return code_; }
+  CodeReader& code();
   bool follows_call(Address pointer);
   Address function_called_before(Address address);  // zero unless by a direct call
+
+  // Frees its decoders and analysers, unless they were used since the last call. No function may be
+  // under examination.
+  void rest_if_idle();
 
   // Why a repair failed, or empty.
   const std::string& problem() const { return problem_; }
@@ -65,15 +71,18 @@ class LazyTable {
     Location return_address;
   };
 
+  SpotCheck& check();
   Rule rule_of_entry_point(Address address);
   Verdict verdict_at(Address address);
   const Patch& patch_for(Range scope);
-  Range scope_around(Address address) const;
+  Range scope_around(Address address);
 
   const Binary& binary_;
   const TablePolicy& policy_;
   std::array<std::optional<Sidecar>, 2> sidecars_;
+  std::array<std::unique_ptr<OpcodesOnDemand>, 2> on_demand_;
   std::unique_ptr<SpotCheck> check_;
+  bool was_used_ = false;
   RepairCache cache_;
   CodeReader code_{binary_};
   std::unordered_map<Address, Verdict> verdicts_;  // by the start of the function

@@ -6,13 +6,18 @@
 namespace unspool {
 namespace {
 
-// A walk reads each return address only once it has the one before, and would wait for each.
-void prefetch(const Snapshot& snapshot) {
+// A walk reads each return address only once it has the one before, and would wait for each. Those
+// of the outer frames are mostly where they were in a recent sample.
+void prefetch(const Snapshot& snapshot, const Trail& previous) {
   constexpr size_t kCacheLine = 64;
-  constexpr size_t kLargestCopy = 64 << 10;
-  const Bytes stack = snapshot.memory.bytes_at(snapshot.thread.values[kSp]);
-  for (size_t at = 0; at < std::min(stack.size(), kLargestCopy); at += kCacheLine)
+  constexpr size_t kInnerFrames = 1 << 10;
+  const Address sp = snapshot.thread.values[kSp];
+  const Bytes stack = snapshot.memory.bytes_at(sp);
+  for (size_t at = 0; at < std::min(stack.size(), kInnerFrames); at += kCacheLine)
     __builtin_prefetch(&stack[at]);
+  for (const Trail::Step& step : previous.steps) {
+    if (const uint64_t at = step.sp - 1 - sp; at < stack.size()) __builtin_prefetch(&stack[at]);
+  }
 }
 
 }  // namespace
@@ -49,20 +54,34 @@ void BatchWalker::walk_one(const Snapshot& snapshot, Result& result) {
   checks_.add(*thread.arch, trail, stack.end);
 }
 
-void BatchWalker::walk(std::span<const Snapshot> snapshots, Sink sink,
-                       FunctionRef<void()> before_checks) {
-  if (results_.size() < snapshots.size()) results_.resize(snapshots.size());
+void BatchWalker::begin(std::span<const Snapshot> snapshots, Batch& batch,
+                        FunctionRef<void()> before_checks) {
+  batch.snapshots = snapshots;
+  if (batch.results.size() < snapshots.size()) batch.results.resize(snapshots.size());
   for (size_t index = 0; index < snapshots.size(); ++index) {
-    prefetch(snapshots[index]);
-    walk_one(snapshots[index], results_[index]);
+    if (index > 0 && index + 1 < snapshots.size())
+      prefetch(snapshots[index + 1], batch.results[index - 1].trail);
+    walk_one(snapshots[index], batch.results[index]);
   }
   if (before_checks) before_checks();
-  while (checks_.settle()) {
+  batch.round = checks_.start_round();
+}
+
+void BatchWalker::finish(Batch& batch, Sink sink) {
+  const auto& [snapshots, results, round] = batch;
+  checks_.finish_round(round);
+  do {
     for (size_t index = 0; index < snapshots.size(); ++index) {
-      if (is_outdated(results_[index].trail)) walk_one(snapshots[index], results_[index]);
+      if (is_outdated(results[index].trail)) walk_one(snapshots[index], batch.results[index]);
     }
-  }
-  for (size_t index = 0; index < snapshots.size(); ++index) sink(index, results_[index].stack);
+  } while (checks_.settle());
+  for (size_t index = 0; index < snapshots.size(); ++index) sink(index, batch.results[index].stack);
+}
+
+void BatchWalker::walk(std::span<const Snapshot> snapshots, Sink sink,
+                       FunctionRef<void()> before_checks) {
+  begin(snapshots, batch_, before_checks);
+  finish(batch_, sink);
 }
 
 }  // namespace unspool

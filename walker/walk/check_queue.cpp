@@ -34,6 +34,7 @@ void CheckQueue::add(const Arch& arch, const Trail& trail, uwt_status end) {
     const uwt_opcode* opcode = step.rule.opcode;
     const bool is_plain =
         step.rule.exists() && opcode->command <= UWT_FROM_LINK && opcode->base == kSp;
+    if (step.rule.exists() && step.site->trust == Trust::suspected) doubt(arch, step, false);
     if (step.rule.exists() && opcode->command != UWT_END &&
         (!is_plain || step.site->trust == Trust::unknown)) {
       if (!step.has_rival && index + 1 < steps.size() &&
@@ -48,28 +49,56 @@ void CheckQueue::add(const Arch& arch, const Trail& trail, uwt_status end) {
   }
 }
 
-bool CheckQueue::settle() {
-  std::vector<std::pair<LazyTable*, Range>> functions;
-  bool has_doubted = false;
-  for (const auto [site, table, may_be_lifted] : std::exchange(doubts_, {})) {
-    if (site->trust == Trust::doubted || (may_be_lifted && site->trust == Trust::vouched)) continue;
-    site->trust = Trust::doubted;
-    site->rules = {};
-    has_doubted = true;
-    if (const auto function = table->unexamined_function(site->row_address))
-      functions.emplace_back(table, *function);
-  }
-  // The largest first, so that no thread is left with one at the end.
-  std::ranges::sort(functions, std::greater(),
-                    [](const auto& each) { return std::pair(each.second.size(), each); });
-  functions.erase(std::ranges::unique(functions).begin(), functions.end());
-  std::vector<Verdict> verdicts(functions.size());
-  parallel_for(functions.size(), [&](size_t index, unsigned worker) {
-    verdicts[index] = functions[index].first->examine(functions[index].second, worker);
+void CheckQueue::drop_lifted_doubts() {
+  std::erase_if(doubts_, [](const Doubt& each) {
+    return each.site->trust == Trust::doubted ||
+           (each.may_be_lifted && each.site->trust == Trust::vouched);
   });
-  for (size_t index = 0; index < functions.size(); ++index)
-    functions[index].first->remember(functions[index].second, verdicts[index]);
-  return has_doubted;
+}
+
+size_t CheckQueue::start_round() {
+  drop_lifted_doubts();
+  Round& round = rounds_.emplace_back();
+  for (const auto [site, table, may_be_lifted] : doubts_) {
+    if (std::exchange(site->trust, Trust::suspected) == Trust::suspected) continue;
+    round.sites.push_back(site);
+    const std::optional<Range> function = table->unexamined_function(site->row_address);
+    if (function && examinations_.try_emplace({table, function->begin}, *function).second)
+      round.functions.emplace_back(table, function->begin);
+  }
+  doubts_.clear();
+  // The largest first, so that no thread is left with one at the end.
+  std::ranges::stable_sort(round.functions, std::greater(),
+                           [&](Key key) { return examinations_.at(key).function.size(); });
+  for (const Key& key : round.functions) {
+    Examination& each = examinations_.at(key);
+    each.done = tasks_.add(TaskQueue::Task([&each, table = key.first](unsigned worker) {
+      each.verdict = table->examine(each.function, worker);
+    }));
+  }
+  return finished_rounds_ + rounds_.size();
+}
+
+void CheckQueue::finish_round(size_t round) {
+  for (; finished_rounds_ < round; ++finished_rounds_, rounds_.pop_front()) {
+    for (const Key& key : rounds_.front().functions) {
+      const Examination& each = examinations_.at(key);
+      tasks_.wait_for(each.done);
+      key.first->remember(each.function, each.verdict);
+      examinations_.erase(key);
+    }
+    for (Site* site : rounds_.front().sites) {
+      site->trust = Trust::doubted;
+      site->rules = {};
+    }
+  }
+}
+
+bool CheckQueue::settle() {
+  drop_lifted_doubts();
+  if (doubts_.empty()) return false;
+  finish_round(start_round());
+  return true;
 }
 
 bool is_outdated(const Trail& trail) {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "walker/walk/one_stack.h"
+#include "walker/walk/task_queue.h"
 
 namespace unspool {
 
@@ -15,7 +16,13 @@ class CheckQueue {
  public:
   void add(const Arch& arch, const Trail& trail, uwt_status end);
 
-  // Examines, in parallel, what no stack has vouched for. Returns false if there was nothing.
+  // Has other threads start to examine what no stack has vouched for. Returns the round's number.
+  size_t start_round();
+
+  // Waits for the rounds up to that one. Their sites are then doubted.
+  void finish_round(size_t round);
+
+  // Both at once. Returns false, and waits for nothing, if there was nothing to doubt.
   bool settle();
 
  private:
@@ -25,9 +32,25 @@ class CheckQueue {
     bool may_be_lifted;  // by another stack
   };
 
+  struct Examination {
+    Range function;
+    Verdict verdict{};
+    std::shared_future<void> done{};
+  };
+  using Key = std::pair<LazyTable*, Address>;
+  struct Round {
+    std::vector<Site*> sites;
+    std::vector<Key> functions;
+  };
+
   void doubt(const Arch& arch, const Trail::Step& step, bool may_be_lifted);
+  void drop_lifted_doubts();
 
   std::vector<Doubt> doubts_;
+  std::deque<Round> rounds_;  // those under way
+  size_t finished_rounds_ = 0;
+  std::map<Key, Examination> examinations_;
+  TaskQueue tasks_;
 };
 
 // Whether any of its rules is no longer believed.

@@ -59,6 +59,7 @@ class Walk {
       if (cursor_.has_pc) frame.pc = cursor_.regs.pc;
       trail_.steps.push_back(
           {site, cursor_.regs.after_call != 0, {}, std::exchange(cursor_.mode, {})});
+      trail_.steps.back().sp = cursor_.sp();
       const uint64_t address =
           expected != nullptr ? cursor_.frame_pointer().value_or(0) : cursor_.sp();
       if (const auto sound = cycles.add(frame.pc.value_or(0), address)) {

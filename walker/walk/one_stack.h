@@ -43,6 +43,7 @@ struct Trail {
     std::optional<Mode> mode{};
     bool has_rival = false;  // nearby is a second return address of a call of this function
     std::optional<int64_t> switch_offset{};  // from the frame pointer to the CFA, on another stack
+    uint64_t sp = 0;
   };
   std::vector<Step> steps;
   bool ran_out = false;             // it ended by reading just beyond the memory that there is
