@@ -14,12 +14,6 @@ struct uwt_stepper {
   unsigned word_size;
 };
 
-// Passed by value from memory, clang 14 copies it a byte at a time, and the verifier loses the
-// pointer.
-UWT_INLINE struct uwt_arena uwt_arena_at(const struct uwt_arena* arena) {
-  return (struct uwt_arena){arena->bytes, arena->limit};
-}
-
 UWT_INLINE uint64_t uwt_add(struct uwt_stepper stepper, uint64_t base, int64_t offset) {
   return stepper.word_size == 4 ? (uint32_t)(base + offset) : base + offset;
 }
@@ -134,6 +128,24 @@ UWT_INLINE enum uwt_status uwt_run_move(struct uwt_stepper stepper, const struct
   return UWT_OK;
 }
 
+// Runs `count` of them from an offset into the arena, until one fails. A verifier follows each turn
+// of a plain loop, so the eBPF program has its own.
+UWT_INLINE enum uwt_status uwt_run_moves(struct uwt_stepper stepper, const struct uwt_arena* arena,
+                                         uint64_t first, uint32_t count,
+                                         const struct uwt_registers* regs,
+                                         struct uwt_pending* pending)
+#ifdef __bpf__
+    ;
+#else
+{
+  const struct uwt_move* list = (const struct uwt_move*)(arena->bytes + first);
+  enum uwt_status status = UWT_OK;
+  for (uint32_t i = 0; status == UWT_OK && i < count; ++i)
+    status = uwt_run_move(stepper, list + i, regs, pending);
+  return status;
+}
+#endif
+
 // Replaces `regs` with the caller's. After any other status than UWT_OK they mean nothing.
 // `moves` is the offset of that section in the arena, and `pending` is scratch space.
 UWT_INLINE enum uwt_status uwt_execute(struct uwt_stepper stepper, const struct uwt_opcode* op,
@@ -146,15 +158,10 @@ UWT_INLINE enum uwt_status uwt_execute(struct uwt_stepper stepper, const struct 
   if (op->command == UWT_NONE) return UWT_NO_RULE;
   if (op->command == UWT_UNSUPPORTED) return UWT_UNSUPPORTED_RULE;
 
-  const void* list;
-  if (!uwt_reach(uwt_arena_at(arena),
-                 *moves + (uint64_t)uwt_first_move(op) * sizeof(struct uwt_move), &list)) {
-    return UWT_NO_RULE;
-  }
   enum uwt_status status = uwt_begin_moves(stepper, op, regs, pending);
-  for (uint32_t i = 0; status == UWT_OK && i < UWT_MAX_MOVES && i < uwt_move_count(op); ++i) {
-    status = uwt_run_move(stepper, (const struct uwt_move*)list + i, regs, pending);
-  }
+  const uint64_t first = *moves + (uint64_t)uwt_first_move(op) * sizeof(struct uwt_move);
+  if (status == UWT_OK)
+    status = uwt_run_moves(stepper, arena, first, uwt_move_count(op), regs, pending);
   if (status == UWT_OK) *regs = pending->caller;
   return status;
 }

@@ -1,5 +1,7 @@
 #include "verifier/interpreter.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 #include "verifier/operations.h"
 
 namespace unspool {
@@ -102,11 +104,12 @@ uint64_t Interpreter::wide_constant(const bpf_insn* insn) const {
 uint64_t Interpreter::call_helper(int32_t helper, Arguments arguments, unsigned depth) {
   ++helper_calls_;
   if (helper != BPF_FUNC_loop) return helpers_(helper, arguments);
+  llvm::SaveAndRestore outer(is_in_loop_, true);
   for (uint64_t index = 0; index < arguments[0];) {
     const uint64_t before = executed_;
     const uint64_t stop =
         call(arguments[1], std::array<uint64_t, 5>{index++, arguments[2]}, depth + 1);
-    iterations_.push_back(executed_ - before);
+    if (!outer.get()) iterations_.push_back(executed_ - before);
     if (stop != 0) return index;
   }
   return arguments[0];

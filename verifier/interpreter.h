@@ -32,7 +32,8 @@ class Interpreter {
   // Since the last run began.
   uint64_t executed() const { return executed_; }
   uint64_t helper_calls() const { return helper_calls_; }
-  const std::vector<uint32_t>& loop_iterations() const { return iterations_; }  // the cost of each
+  // The cost of each, with that of any loops inside it.
+  const std::vector<uint32_t>& loop_iterations() const { return iterations_; }
 
  private:
   using Registers = std::array<uint64_t, 16>;
@@ -57,6 +58,7 @@ class Interpreter {
   uint64_t executed_ = 0;
   uint64_t helper_calls_ = 0;
   std::vector<uint32_t> iterations_;
+  bool is_in_loop_ = false;
 };
 
 }  // namespace unspool

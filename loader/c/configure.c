@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 // The build writes these from arch/. Those of a kernel are together, with its own first.
 static const struct uwt_abi abis[] = {
@@ -72,7 +73,8 @@ int uwt_configure(struct bpf_object* object, uint64_t arena_limit, struct uwt_ob
       bpf_map__set_max_entries(maps->workspaces, cpus) != 0)
     return -errno;
 
-  const struct uwt_config config = {arena_limit, 0, own_pid_namespace(), maps->kernel->record};
+  const struct uwt_config config = {arena_limit, sysconf(_SC_PAGESIZE), own_pid_namespace(),
+                                    maps->kernel->record};
   memcpy(place, &config, sizeof config);
   // The walk reads words at offsets that the verifier cannot prove aligned.
   struct bpf_program* program;

@@ -176,8 +176,11 @@ int uwt_set_process(struct uwt_maps* maps, uint32_t pid, struct uwt_program prog
   process.mappings = offset;
   process.mapping_count = count;
   process.image = program.image;
-  if (abi->signs_return_addresses && count > 0)
-    process.pc_mask = uwt_mask_up_to(mappings[count - 1].start + mappings[count - 1].size - 1);
+  if (abi->signs_return_addresses) {
+    const struct uwt_mapping* last =
+        count > 0 && pid != UWT_STRANGERS ? &mappings[count - 1] : NULL;
+    process.pc_mask = last ? uwt_mask_up_to(last->start + last->size - 1) : 0;
+  }
   const int failed = bpf_map_update_elem(bpf_map__fd(maps->of.processes), &pid, &process, BPF_ANY);
   const int result = failed ? -errno : 0;
   if (failed || old.generation != 0) withdraw(maps, failed ? (uint32_t)offset : old.offset);

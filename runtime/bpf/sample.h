@@ -95,7 +95,7 @@ UWT_INLINE uint64_t choose_wakeup(struct copier* copier, const struct uwt_worksp
   copier->repeats = copier->image == work->image.id ? copier->repeats + 1 : 0;
   copier->image = work->image.id;
   const bool is_news = work->stack.time - copier->copy.time > QUIET_NANOSECONDS ||
-                       (work->stack.generation == 0 && copier->repeats == 1);
+                       (work->is_stranger && copier->repeats == 1);
   return is_news ? BPF_RB_FORCE_WAKEUP : wakeup_if_filling(&copies);
 }
 
@@ -141,6 +141,8 @@ __noinline int hand_over(void) {
   copier->copy = (struct uwt_copy){work->stack.time, work->stack.tid, true};
   handover->copy = (struct uwt_copy){work->stack.time, work->stack.tid, false};
   handover->image = work->image.id;
+  handover->is_stranger = work->is_stranger;
+  handover->file_address = work->file_address;
   handover->regs = work->regs;
   __builtin_memcpy(handover->kernel_registers, work->kernel_registers,
                    sizeof work->kernel_registers);
@@ -176,6 +178,13 @@ UWT_INLINE bool is_finished(struct uwt_workspace* work) {
   return rule->key == key && (rule->opcode.flags & UWT_CONFIRMED) != 0;
 }
 
+// A stranger's walk is slower than that of a known process, and the host learns of a process only
+// from a copy. So one that runs for long is copied sooner or later.
+UWT_INLINE bool is_introduced(const struct uwt_workspace* work) {
+  enum { TURNS_BETWEEN = 2 * 509 };
+  return work->is_stranger && work->stack.depth > 0 && work->turns % TURNS_BETWEEN == 1;
+}
+
 enum { COPIES_ONLY = 1, ADDS_KERNEL_FRAMES = 2 };
 
 UWT_INLINE int sample(void* context, unsigned options) {
@@ -183,7 +192,7 @@ UWT_INLINE int sample(void* context, unsigned options) {
   if (!work) return 0;
   uwt_begin_turn(work);
   if (uwt_begin_stack(work) && !(options & COPIES_ONLY)) uwt_walk_current(work);
-  if (!is_finished(work)) hand_over();
+  if (!is_finished(work) || is_introduced(work)) hand_over();
 
   uint64_t size = uwt_stack_size(&work->stack);
   if (options & ADDS_KERNEL_FRAMES) {

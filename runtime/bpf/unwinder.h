@@ -35,6 +35,12 @@ enum {
   UWT_ARENA_SLACK = (8 << UWT_MAX_PAGE_SHIFT) + 64,
 };
 
+// A key of `processes`. If the loader gives this one a record, it serves strangers: processes that
+// have none of their own. Its mappings are at file addresses. The low half of one is an offset into
+// a file, and the high half is a hash of that file's inode, which a uwt_handover tells.
+#define UWT_STRANGERS UINT32_MAX
+#define UWT_FIRST_FILE_ADDRESS (UINT64_C(1) << 63)
+
 // One span of one table, where a process has it. Lists of these lie in the arena, by address.
 struct uwt_mapping {
   uint64_t start;
@@ -65,7 +71,7 @@ struct uwt_process {
 // The read-only data of the program, set before it is loaded.
 struct uwt_config {
   uint64_t arena_limit;
-  uint64_t namespace_device;  // unused
+  uint64_t page_size;         // needed only for strangers
   uint64_t namespace_inode;   // of the PID namespace that numbers processes, or zero for the first
   struct uwt_process native;  // where to find the registers of a process that has no record
 };
@@ -99,6 +105,8 @@ struct uwt_copy {
 struct uwt_handover {
   struct uwt_copy copy;
   uint64_t image;
+  uint64_t is_stranger;
+  uint64_t file_address;      // that a stranger's walk looked up last, or zero
   struct uwt_registers regs;  // of the last frame, or at the depth limit of the next
   uint64_t kernel_registers[UWT_MAX_KERNEL_REGISTERS];  // of the first, as struct pt_regs
 };
@@ -134,6 +142,11 @@ struct uwt_workspace {
   struct uwt_mapping mapping;  // the last one used
   uint64_t window_start;
   uint64_t word;
+  uint64_t is_stranger;
+  uint64_t file_address;  // the last that was looked up
+  uint64_t file_shift;    // from the process's addresses to those of its list
+  uint32_t moves;         // the offset of the list that is being run
+  uint32_t move_status;
 
   struct uwt_pending pending;
   uint64_t kernel_registers[UWT_MAX_KERNEL_REGISTERS];

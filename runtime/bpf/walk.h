@@ -10,7 +10,7 @@
 // cache, tables are read in place from one large map value, and the stack is read a page at a time.
 #pragma once
 
-#include "runtime/bpf/task.h"
+#include "runtime/bpf/files.h"
 #include "runtime/step.h"
 
 // Sidecars and lists of mappings. The loader sets the size, and writes through mmap.
@@ -42,6 +42,12 @@ struct uwt_walk {
   struct uwt_workspace* work;
   struct uwt_arena arena;
 };
+
+// Passed by value from memory, clang 14 copies it a byte at a time, and the verifier loses the
+// pointer.
+UWT_INLINE struct uwt_arena uwt_arena_at(const struct uwt_arena* arena) {
+  return (struct uwt_arena){arena->bytes, arena->limit};
+}
 
 UWT_INLINE uint64_t uwt_load_word(const void* word, unsigned size) {
   return size == 4 ? *(const uint32_t*)word : *(const uint64_t*)word;
@@ -82,11 +88,49 @@ UWT_INLINE bool uwt_read_word(void* memory, uint64_t address, unsigned word_size
   return true;
 }
 
+UWT_INLINE long uwt_run_one_move(uint64_t index, const struct uwt_walk* walk, unsigned word_size) {
+  struct uwt_workspace* work = walk->work;
+  const struct uwt_stepper stepper = {work, word_size};
+  const void* move;
+  enum uwt_status status = UWT_NO_RULE;
+  if (uwt_reach(uwt_arena_at(&walk->arena), work->moves + index * sizeof(struct uwt_move), &move))
+    status = uwt_run_move(stepper, move, &work->regs, &work->pending);
+  if (status == UWT_OK) return 0;
+  work->move_status = status;
+  return 1;
+}
+
+static long uwt_run_move_32(uint64_t index, const struct uwt_walk* walk) {
+  return uwt_run_one_move(index, walk, 4);
+}
+static long uwt_run_move_64(uint64_t index, const struct uwt_walk* walk) {
+  return uwt_run_one_move(index, walk, 8);
+}
+
+// `arena` is that of a uwt_walk, and the last two are of its workspace.
+UWT_INLINE enum uwt_status uwt_run_moves(struct uwt_stepper stepper, const struct uwt_arena* arena,
+                                         uint64_t first, uint32_t count,
+                                         const struct uwt_registers* regs,
+                                         struct uwt_pending* pending) {
+  struct uwt_workspace* work = stepper.memory;
+  work->moves = first;
+  work->move_status = UWT_OK;
+  void* walk = (uint8_t*)arena - offsetof(struct uwt_walk, arena);
+  bpf_loop(count, stepper.word_size == 4 ? uwt_run_move_32 : uwt_run_move_64, walk, 0);
+  return work->move_status;
+}
+
 static __noinline bool uwt_find_mapping(const struct uwt_walk* walk, uint64_t address) {
   struct uwt_workspace* work = walk->work;
   // The verifier forgets what goes through map memory, so it need not try every index.
   volatile uint32_t* first = &work->search_first;
   volatile uint32_t* count = &work->search_count;
+  volatile uint64_t* shift = &work->file_shift;
+  if (UWT_RARELY(work->is_stranger)) {
+    work->file_address = uwt_file_address(address);
+    *shift = work->file_address - address;
+  }
+  const uint64_t wanted = address + *shift;
   const void* item;
   *first = work->mappings;
   *count = work->mapping_count;
@@ -95,11 +139,13 @@ static __noinline bool uwt_find_mapping(const struct uwt_walk* walk, uint64_t ad
     const uint32_t half = *count / 2;
     const uint64_t middle = *first + half * sizeof work->mapping;
     if (!uwt_reach(uwt_arena_at(&walk->arena), middle, &item)) return false;
-    if (((const struct uwt_mapping*)item)->start <= address) *first = middle;
+    if (((const struct uwt_mapping*)item)->start <= wanted) *first = middle;
     *count -= half;
   }
   if (*count == 0 || !uwt_reach(uwt_arena_at(&walk->arena), *first, &item)) return false;
   work->mapping = *(const struct uwt_mapping*)item;
+  work->mapping.start -= *shift;
+  work->mapping.span_start -= *shift;
   return address - work->mapping.start < work->mapping.size;
 }
 
@@ -249,9 +295,11 @@ UWT_INLINE void uwt_walk_stack(const struct uwt_walk* walk, const struct uwt_pro
   struct uwt_workspace* work = walk->work;
   work->stack.end = UWT_NO_USER_STATE;
   if (!uwt_read_user_registers(work, process, word_size)) return;
-  if (work->generation != process->generation) work->mapping.size = 0;
+  // Nothing says when a stranger's mappings change, so nothing that is known of them is kept.
+  if (work->generation != process->generation || work->is_stranger) work->mapping.size = 0;
   work->generation = process->generation;
-  const uint64_t spread = process->generation * 0x9e3779b97f4a7c15;
+  const uint64_t seed = process->generation + work->stack.time * work->is_stranger;
+  const uint64_t spread = seed * 0x9e3779b97f4a7c15;
   work->generation_salt = (spread ^ spread >> 32) * 0xbf58476d1ce4e5b9;
   work->mappings = process->mappings;
   work->mapping_count = process->mapping_count;
@@ -286,6 +334,8 @@ UWT_INLINE bool uwt_begin_stack(struct uwt_workspace* work) {
   work->stack.pid = ids >> 32;
   work->stack.tid = ids;
   work->stack.generation = 0;
+  work->is_stranger = true;
+  work->file_address = work->file_shift = 0;
   work->stack.depth = 0;
   work->stack.end = UWT_NO_USER_STATE;
   if (!uwt_read_image(&work->image)) return false;
@@ -297,8 +347,14 @@ UWT_INLINE bool uwt_begin_stack(struct uwt_workspace* work) {
 UWT_INLINE void uwt_walk_current(struct uwt_workspace* work) {
   const uint32_t zero = 0;
   const struct uwt_process* process = bpf_map_lookup_elem(&processes, &work->stack.pid);
+  if (process && (process->image == 0 || process->image == work->image.id)) {
+    work->is_stranger = false;
+  } else {
+    const uint32_t strangers = UWT_STRANGERS;
+    process = bpf_map_lookup_elem(&processes, &strangers);
+  }
   const uint8_t* tables = bpf_map_lookup_elem(&arena, &zero);
-  if (!process || !tables || (process->image != 0 && process->image != work->image.id)) return;
+  if (!process || !tables) return;
   work->stack.generation = process->generation;
   const struct uwt_walk walk = {work, {tables, uwt_config.arena_limit}};
   if (process->word_size == 4) {

@@ -61,6 +61,14 @@ TEST_F(Live, EveryStackIsRightAndTheKernelLearnsToFinishIt) {
   }
 }
 
+TEST_F(Live, TheKernelFinishesTheStacksOfProcessesThatItWasNeverToldOf) {
+  const Unwound unwound = record("sh -c 'for i in $(seq 1500); do ls / | wc -l; done >/dev/null'");
+  const size_t whole = unwound.count([](auto& stack) { return stack.end == "root"; });
+  const size_t empty = unwound.count([](auto& stack) { return stack.end == "no-user-state"; });
+  EXPECT_GE(whole, 0.99 * (unwound.stacks.size() - empty)) << unwound.messages;
+  EXPECT_LT(copies(unwound), whole * 3 / 4);
+}
+
 TEST_F(Live, TheHostGoesOnBeyondTheKernelsDepth) {
   std::string whole = "main;";
   for (int depth = 0; depth <= 1500; ++depth) whole += "recurse;";

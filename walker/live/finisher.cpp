@@ -65,7 +65,7 @@ Finisher::Finisher(StagedUnwinder& stages, Modules& modules, KernelNames& kernel
       sink_(sink),
       outbox_(places_, sink.add),
       live_modules_(modules,
-                    [this](const Module& module) {
+                    [this](Module& module) {
                       has_lost_tables_ |= publisher_ && publisher_->forget(module);
                       places_.forget_originals();
                     }),
@@ -163,14 +163,9 @@ void Finisher::add_snapshots(Pending& pending, std::vector<Snapshot>& snapshots)
   }
   pending.walked.clear();
   pending.walked.reserve(depth);
-  const std::span<const uwt_mapping> list =
-      depth > 0 ? unwinder_->list_of(begun.generation) : std::span<const uwt_mapping>();
-  bool after_call = false;
-  for (const uint64_t pc : std::span(begun.pcs).first(depth)) {
-    const uwt_opcode* rule = unwinder_->rule_at(list, pc - (after_call ? 1 : 0));
-    pending.walked.push_back({pc, rule});
-    after_call = rule == nullptr || rule->command != UWT_SIGNAL;
-  }
+  for (const uint64_t pc : std::span(begun.pcs).first(depth))
+    pending.walked.push_back({pc, nullptr});
+  if (depth > 0) publisher_->find_rules(begun.generation, *snapshot.space, pending.walked);
   snapshot.walked = pending.walked;
   snapshots.push_back(snapshot);
 }
@@ -194,6 +189,10 @@ bool Finisher::walk_batch() {
       if (!begun.handover) continue;
       publisher_->add_tables(*snapshots[index].thread.arch, walker_.trail_of(index));
       processes_[begun.pid].image = begun.handover->image;
+      if (begun.end != UWT_NO_MODULE || begun.pcs.empty()) continue;
+      publisher_->learn_file(*snapshots[index].space,
+                             begun.pcs.back() - (begun.pcs.size() > 1 ? 1 : 0),
+                             begun.handover->file_address);
     }
     publish_batch();
   };
@@ -261,11 +260,13 @@ void Finisher::publish(uint32_t pid, Process& process) {
 }
 
 void Finisher::publish_batch() {
+  if (publisher_) publisher_->publish_strangers();
   for (const Pending& pending : batch_) publish(pending.begun->pid, processes_[pending.begun->pid]);
 }
 
 // A process that only lacks the latest lessons can wait until it is sampled.
 void Finisher::publish_all() {
+  if (publisher_) publisher_->publish_strangers();
   for (auto& [pid, process] : processes_) {
     if (has_lost_tables_ || !process.published) publish(pid, process);
   }

@@ -46,7 +46,7 @@ void LiveModules::open(Entry& entry) {
 }
 
 void LiveModules::close(Entry& entry) {
-  const Module& module = *entry.module;
+  Module& module = *entry.module;
   forget_(module);
   if (!is_overwritten(entry)) module.save();
   for (const std::string& problem : module.problems()) {

@@ -11,7 +11,7 @@ namespace unspool {
 class LiveModules {
  public:
   // Is told of a module just before its sites and its tables go.
-  using Forget = std::function<void(const Module&)>;
+  using Forget = std::function<void(Module&)>;
 
   // `modules` gives the options, and takes the warnings.
   LiveModules(Modules& modules, Forget forget);

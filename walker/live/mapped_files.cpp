@@ -40,12 +40,6 @@ File copy_if_small(const File& watched, size_t limit) {
   return copy;
 }
 
-// Package managers replace files by renaming, and seldom.
-bool is_of_system(std::string_view path) {
-  return std::ranges::any_of(std::array{"/usr/", "/lib", "/bin/", "/sbin/"},
-                             [&](const char* folder) { return path.starts_with(folder); });
-}
-
 std::optional<File> map_if_it_is(const WantedFile& wanted, const std::string& path) try {
   File file = map_watched(path);
   const FileMatch match = compare(wanted.identity, ElfFile(file), file.descriptor);
@@ -72,6 +66,11 @@ void on_bus_error(int signal, siginfo_t* fault, void* /*context*/) {
 }
 
 }  // namespace
+
+bool is_of_system(std::string_view path) {
+  return std::ranges::any_of(std::array{"/usr/", "/lib", "/bin/", "/sbin/"},
+                             [&](const char* folder) { return path.starts_with(folder); });
+}
 
 bool MappedFile::secure(const std::vector<std::string>& paths) {
   const std::lock_guard lock(mutex_);

@@ -9,6 +9,9 @@
 
 namespace unspool {
 
+// Package managers replace such files by renaming, and seldom.
+bool is_of_system(std::string_view path);
+
 // One version of one file. Any thread may use it.
 class MappedFile {
  public:

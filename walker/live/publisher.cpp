@@ -11,15 +11,21 @@
 //     `_start` that is written in C
 //   a managed frame                   no rule, so that the stack is handed over
 //
+// A process that is gone within milliseconds cannot be published in time. So the same rules are
+// also listed by file, for strangers.
+//
 // Nothing rests on this being right or up to date: the host checks each of the kernel's steps.
 #include "walker/live/publisher.h"
 
 #include "base/carve.h"
 #include "walker/live/kernel_rules.h"
+#include "walker/live/mapped_files.h"
 #include "walker/walk/retrace.h"
 
 namespace unspool {
 namespace {
+
+constexpr uint64_t kFileRoom = uint64_t{1} << 32;  // among file addresses
 
 Range range_of(const uwt_mapping& mapping) { return {mapping.start, mapping.start + mapping.size}; }
 
@@ -152,6 +158,22 @@ void Publisher::learn(const Stack& stack, const Trail& trail) try {
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without room, such stacks are copied
 }
 
+void Publisher::place(const Mapping& mapping, const Arch& arch,
+                      std::vector<uwt_mapping>& all) const {
+  const auto plan = plans_.find(mapping.module);
+  if (plan == plans_.end() || mapping.module->elf(arch) == nullptr) return;
+  for_each_segment(mapping, *mapping.module->elf(arch), [&](Range shown, uint64_t bias) {
+    const Range linked{shown.begin - bias, shown.end - bias};
+    const std::map<Address, uwt_mapping>& planned = plan->second.mappings;
+    for (auto each = planned.upper_bound(linked.begin);
+         each != planned.end() && each->second.start < linked.end; ++each) {
+      all.push_back(part_of(each->second, range_of(each->second).clipped_to(linked)));
+      all.back().start += bias;
+      all.back().span_start += bias;
+    }
+  });
+}
+
 void Publisher::publish(uint32_t pid, uint64_t image, const Arch& arch, const AddressSpace& space,
                         bool has_layout) try {
   const std::optional<Lowered> generated = has_layout ? std::nullopt : frame_pointer_rule(arch);
@@ -167,18 +189,7 @@ void Publisher::publish(uint32_t pid, uint64_t image, const Arch& arch, const Ad
         all.push_back(unwinder_.mapping_with_rule(mapping.range, *generated));
       }
     }
-    const auto plan = plans_.find(mapping.module);
-    if (plan == plans_.end() || mapping.module->elf(arch) == nullptr) continue;
-    for_each_segment(mapping, *mapping.module->elf(arch), [&](Range shown, uint64_t bias) {
-      const Range linked{shown.begin - bias, shown.end - bias};
-      const std::map<Address, uwt_mapping>& planned = plan->second.mappings;
-      for (auto each = planned.upper_bound(linked.begin);
-           each != planned.end() && each->second.start < linked.end; ++each) {
-        all.push_back(part_of(each->second, range_of(each->second).clipped_to(linked)));
-        all.back().start += bias;
-        all.back().span_start += bias;
-      }
-    });
+    place(mapping, arch, all);
   }
   all.resize(std::min<size_t>(all.size(), UWT_MAX_MAPPINGS));
   unwinder_.set_process(pid, arch, std::move(all), image);
@@ -186,7 +197,66 @@ void Publisher::publish(uint32_t pid, uint64_t image, const Arch& arch, const Ad
   unwinder_.forget_process(pid);  // without room, its stacks are copied
 }
 
-bool Publisher::forget(const Module& module) {
+// A file that is overwritten keeps its inode, so only the system's own are known by theirs.
+void Publisher::learn_file(const AddressSpace& space, uint64_t pc, uint64_t file_address) {
+  const Mapping* mapping = space.find(pc);
+  if (file_address == 0 || mapping == nullptr || !is_of_system(mapping->module->path())) return;
+  const uint64_t origin = file_address - (pc - mapping->origin);
+  const auto plan = plans_.find(mapping->module);
+  if (origin % kFileRoom != 0 || plan == plans_.end() ||
+      std::ranges::count(plan->second.origins, origin) > 0)
+    return;
+  for (auto& [module, other] : plans_) std::erase(other.origins, origin);
+  plan->second.origins.push_back(origin);
+  strangers_version_.reset();
+}
+
+void Publisher::publish_strangers() try {
+  if (std::exchange(strangers_version_, version_) == version_) return;
+  const Arch& arch = kernel_arch();
+  std::vector<uwt_mapping> all;
+  for (const auto& [module, plan] : plans_) {
+    for (const uint64_t origin : plan.origins)
+      place({{origin, origin + kFileRoom - 1}, origin, module}, arch, all);
+  }
+  all.resize(std::min<size_t>(all.size(), UWT_MAX_MAPPINGS));
+  unwinder_.set_process(UWT_STRANGERS, arch, std::move(all));
+} catch (const Error&) {
+  unwinder_.forget_process(UWT_STRANGERS);
+}
+
+const uwt_opcode* Publisher::rule_for_stranger(std::span<const uwt_mapping> list,
+                                               const AddressSpace& space, uint64_t address) const {
+  const Mapping* mapping = space.find(address);
+  const auto plan = plans_.find(mapping != nullptr ? mapping->module : nullptr);
+  if (plan == plans_.end()) return nullptr;
+  for (const uint64_t origin : plan->second.origins) {
+    if (const uwt_opcode* rule = unwinder_.rule_at(list, origin + (address - mapping->origin)))
+      return rule;
+  }
+  return nullptr;
+}
+
+void Publisher::find_rules(uint32_t generation, const AddressSpace& space,
+                           std::span<WalkedFrame> frames) {
+  const std::span<const uwt_mapping> list = unwinder_.list_of(generation);
+  const bool is_stranger = !list.empty() && list[0].start >= UWT_FIRST_FILE_ADDRESS;
+  bool after_call = false;
+  for (auto& [pc, rule] : frames) {
+    const uint64_t address = pc - (after_call ? 1 : 0);
+    Found& found = found_rules_[(address ^ address / kFoundRules) % kFoundRules];
+    if (is_stranger) {
+      rule = rule_for_stranger(list, space, address);
+    } else {
+      if (found.address != address || found.generation != generation)
+        found = {address, generation, unwinder_.rule_at(list, address)};
+      rule = found.rule;
+    }
+    after_call = rule == nullptr || rule->command != UWT_SIGNAL;
+  }
+}
+
+bool Publisher::forget(Module& module) {
   const auto plan = plans_.extract(&module);
   if (!plan) return false;
   for (const auto& [table, offset] : plan.mapped().tables) unwinder_.remove_table(offset);

@@ -24,8 +24,16 @@ class Publisher {
   void publish(uint32_t pid, uint64_t image, const Arch& arch, const AddressSpace& space,
                bool has_layout);
 
+  // The kernel has found `file_address` for `pc`. From then on it can walk that file in a process
+  // that has not been published, once publish_strangers() has been called.
+  void learn_file(const AddressSpace& space, uint64_t pc, uint64_t file_address);
+  void publish_strangers();
+
+  // The rules that the kernel had for the frames of a stack.
+  void find_rules(uint32_t generation, const AddressSpace& space, std::span<WalkedFrame> frames);
+
   // Returns whether the kernel had any of its rules. Every process that maps it is published anew.
-  bool forget(const Module& module);
+  bool forget(Module& module);
 
  private:
   // Where the kernel finds the rules of one module: mappings at link-time addresses.
@@ -33,8 +41,17 @@ class Publisher {
     std::map<Address, uwt_mapping> mappings;                   // disjoint, and by their ends
     std::map<const uwt_header*, uint32_t> tables;              // their offsets in the arena
     std::map<Address, std::optional<int64_t>> switch_offsets;  // nothing once two have been seen
+    std::vector<uint64_t> origins;  // the file addresses of its first byte
     bool tracks_all = false;
   };
+
+  // A cache of the kernel's rules, as the kernel has one.
+  struct Found {
+    uint64_t address = 0;
+    uint32_t generation = 0;
+    const uwt_opcode* rule = nullptr;
+  };
+  static constexpr size_t kFoundRules = 4096;
 
   Plan& plan_of(Module& module, const Arch& arch);
   void learn(const Arch& arch, const Trail::Step& step, Method method, bool is_root);
@@ -44,9 +61,15 @@ class Publisher {
   void replace(Plan& plan, Range range, std::span<const uwt_mapping> mappings);
   const uwt_opcode* rule_at(const Plan& plan, Address address) const;
 
+  void place(const Mapping& mapping, const Arch& arch, std::vector<uwt_mapping>& all) const;
+  const uwt_opcode* rule_for_stranger(std::span<const uwt_mapping> list, const AddressSpace& space,
+                                      uint64_t address) const;
+
   KernelUnwinder& unwinder_;
-  std::unordered_map<const Module*, Plan> plans_;
+  std::unordered_map<Module*, Plan> plans_;
+  std::vector<Found> found_rules_{kFoundRules};
   uint64_t version_ = 0;
+  std::optional<uint64_t> strangers_version_;
 };
 
 }  // namespace unspool

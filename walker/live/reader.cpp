@@ -72,8 +72,10 @@ void Reader::add(BegunStack&& stack, Round& round, size_t room) {
   if (stack.end == UWT_OK) return;  // the kernel has counted it as lost
   // At the very end of an exec, the registers are still those of the old program, whose stack is
   // gone.
-  if (stack.generation == 0 && stack.handover && stack.copy.empty() && !stack.kernel_pcs.empty()) {
+  if (stack.handover && stack.handover->is_stranger != 0 && stack.copy.empty() &&
+      !stack.kernel_pcs.empty()) {
     stack.handover.reset();
+    stack.pcs.clear();
     stack.end = UWT_NO_USER_STATE;
   }
   const bool is_empty = stack.pcs.empty() && !stack.handover && stack.end != UWT_NO_USER_STATE;

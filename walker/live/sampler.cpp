@@ -20,6 +20,10 @@ namespace {
 constexpr size_t kBufferSize = 512 << 10;
 constexpr size_t kLongestRecord = PATH_MAX + 256;
 
+int open_event(const perf_event_attr& attr, uint32_t tid, int cpu) {
+  return static_cast<int>(syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC));
+}
+
 std::shared_ptr<perf_event_mmap_page> map_buffer(int event) {
   const size_t size = getpagesize() + kBufferSize;
   void* page = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
@@ -45,8 +49,7 @@ Sampler::Sampler(uint64_t frequency, int program) : program_(program) {
 // False if the thread has ended.
 bool Sampler::open_events(uint32_t tid) {
   for (int cpu = 0; cpu < libbpf_num_possible_cpus(); ++cpu) {
-    const int event =
-        static_cast<int>(syscall(SYS_perf_event_open, &attr_, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC));
+    const int event = open_event(attr_, tid, cpu);
     if (event < 0 && errno == ENODEV) continue;  // offline
     if (event < 0 && errno == ESRCH) return false;
     if (event < 0 && (errno == EACCES || errno == EPERM)) {
@@ -157,6 +160,17 @@ void Sampler::collect() {
 void Sampler::read(perf::EventSink sink) {
   collect();
   for (perf::OwnedEvent& each : std::exchange(unread_, {})) sink(std::move(each));
+}
+
+std::future<Descriptor> open_idle_event() {
+  return std::async(std::launch::async, [] {
+    perf_event_attr idle{};
+    idle.size = sizeof idle;
+    idle.type = PERF_TYPE_SOFTWARE;
+    idle.config = PERF_COUNT_SW_DUMMY;
+    idle.disabled = 1;
+    return Descriptor(open_event(idle, 0, -1));
+  });
 }
 
 WallTime wall_time_of(uint64_t monotonic) {

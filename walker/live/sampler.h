@@ -1,6 +1,8 @@
 // A timer on each thread of a process, and on all that they start.
 #pragma once
 
+#include <future>
+
 #include "base/system.h"
 #include "formats/process/perf_data.h"
 #include "walker/modules/identity.h"
@@ -42,6 +44,10 @@ class Sampler {
   std::map<int, Buffer> buffers_;  // by CPU
   std::vector<perf::OwnedEvent> unread_;
 };
+
+// The first event on a task, of the whole machine, waits some 10 ms for every CPU to take notice.
+// This opens one that counts nothing, so that the wait can overlap other work.
+std::future<Descriptor> open_idle_event();
 
 // Of a time on the events' clock, which is monotonic_nanoseconds().
 WallTime wall_time_of(uint64_t monotonic);
