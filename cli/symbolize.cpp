@@ -1,4 +1,4 @@
-#include <llvm/Support/Regex.h>
+#include <llvm/ADT/StringRef.h>
 
 #include <map>
 
@@ -75,13 +75,38 @@ class Binaries {
   std::map<std::pair<std::string, std::string>, std::unique_ptr<NamedBinary>> at_paths_;
 };
 
+struct LoggedFrame {
+  bool is_first;
+  std::string module;
+  Address address;
+  std::string build_id;  // may be empty
+};
+
+// "#N MODULE+0xADDRESS BUILD-ID", after whatever the logger puts before it.
+std::optional<LoggedFrame> parse_frame(llvm::StringRef line) {
+  constexpr size_t kMostDigits = 16;
+  const auto is_hex = [](llvm::StringRef text) {
+    return text.find_first_not_of("0123456789abcdef") == llvm::StringRef::npos;
+  };
+  auto [head, tail] = line.rsplit("+0x");
+  const auto [address, build_id] = tail.split(' ');
+  if (address.empty() || address.size() > kMostDigits || !is_hex(address) || !is_hex(build_id))
+    return std::nullopt;
+  while (!(head = head.split('#').second).empty()) {
+    const llvm::StringRef number = head.substr(0, head.find_first_not_of("0123456789"));
+    llvm::StringRef module = head.drop_front(number.size());
+    if (!number.empty() && module.consume_front(" ") && !module.empty())
+      return LoggedFrame{number == "0", module.str(), *parse_hex(address), build_id.str()};
+  }
+  return std::nullopt;
+}
+
 Exit run(const Options& options) {
   const File log = in_context(options.log, [&] {
     File file = map_file(options.log);
     refuse_utf16(as_text(file.bytes));
     return file;
   });
-  const llvm::Regex frame(R"(#([0-9]+) (.+)\+(0x[0-9a-f]{1,16})( ([0-9a-f]+))?$)");
   Binaries binaries(options);
   Exit exit = Exit::ok;
   bool has_frames = false;
@@ -89,13 +114,13 @@ Exit run(const Options& options) {
   for (std::string_view rest = as_text(log.bytes); !rest.empty();) {
     const std::string_view line = take_line(rest);
     print(printable(line) + "\n");
-    llvm::SmallVector<llvm::StringRef> parts;
-    if (!frame.match(trimmed(line), &parts)) continue;
+    const std::optional<LoggedFrame> frame = parse_frame(trimmed(line));
+    if (!frame) continue;
     has_frames = true;
-    const Address address = *parse_hex(parts[3]);
-    const bool was_interrupted = std::exchange(is_trampoline, false) || parts[1] == "0";
+    const Address address = frame->address;
+    const bool was_interrupted = std::exchange(is_trampoline, false) || frame->is_first;
     try {
-      NamedBinary* binary = binaries.find(parts[2].str(), parts[5].str());
+      NamedBinary* binary = binaries.find(frame->module, frame->build_id);
       if (binary == nullptr) continue;
       is_trampoline = binary->has_trampoline_at(address);
       // Any other frame has the address after a call, which may be past the call's line.
