@@ -72,7 +72,9 @@ void BatchWalker::finish(Batch& batch, Sink sink) {
   checks_.finish_round(round);
   do {
     for (size_t index = 0; index < snapshots.size(); ++index) {
-      if (is_outdated(results[index].trail)) walk_one(snapshots[index], batch.results[index]);
+      if (!is_outdated(results[index].trail)) continue;
+      prefetch(snapshots[index], results[index].trail);
+      walk_one(snapshots[index], batch.results[index]);
     }
   } while (checks_.settle());
   for (size_t index = 0; index < snapshots.size(); ++index) sink(index, batch.results[index].stack);
