@@ -44,6 +44,18 @@ std::vector<Range> ranges_to_dump(const Options& options, const RowInput& input)
   return ranges;
 }
 
+void disassemble(const RowInput& input, std::vector<Range> ranges, const Options& options,
+                 bool json) {
+  if (input.binary() == nullptr) fail("a sidecar has no code to disassemble; pass the ELF file");
+  if (!options.function.empty()) {
+    for (const Range& range : ranges) print_listing(*input.binary(), {&range, 1}, json, print);
+  } else if (!ranges.empty()) {
+    // Each listing looks at all the symbols, and an archive has thousands of sections.
+    std::ranges::sort(ranges);
+    print_listing(*input.binary(), ranges, json, print);
+  }
+}
+
 Exit run(const Options& options, const std::string& format) {
   if (!options.function.empty() && !options.range.empty()) {
     fail("give either --function or --range, not both");
@@ -53,16 +65,13 @@ Exit run(const Options& options, const std::string& format) {
     print_stats(options.input, input.table_for(kEveryAddress), format == "json", print);
     return Exit::ok;
   }
-  for (const Range range :
-       in_context(options.input, [&] { return ranges_to_dump(options, input); })) {
-    if (options.disassemble) {
-      in_context(options.input, [&] {
-        if (input.binary() == nullptr)
-          fail("a sidecar has no code to disassemble; pass the ELF file");
-        print_listing(*input.binary(), range, format == "json", print);
-      });
-      continue;
-    }
+  const std::vector<Range> ranges =
+      in_context(options.input, [&] { return ranges_to_dump(options, input); });
+  if (options.disassemble) {
+    in_context(options.input, [&] { disassemble(input, ranges, options, format == "json"); });
+    return Exit::ok;
+  }
+  for (const Range range : ranges) {
     const Sidecar& table = input.table_for(range);
     RowPrinter printer(table, format == "json", print, input.objects());
     table.for_each_row(range,

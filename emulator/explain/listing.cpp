@@ -13,7 +13,7 @@ using Ranges = std::span<DerivedRange* const>;
 
 class Lister {
  public:
-  Lister(const Image& image, Range shown, std::span<const Range> wrong)
+  Lister(const Image& image, std::span<const Range> shown, std::span<const Range> wrong)
       : program_(image.program),
         extents_(image.extents),
         shown_(shown),
@@ -25,13 +25,13 @@ class Lister {
     for (DerivedRange* each : ranges) derived.push_back(std::move(*each));
     derived = reconcile(std::move(derived));
     decoder_.trim();
-    for (auto each = first_ending_after(derived, shown_.begin);
-         each != derived.end() && each->range.begin < shown_.end;) {
+    for (auto each = first_ending_after(derived, shown_.front().begin);
+         each != derived.end() && each->range.begin < shown_.back().end;) {
       // One cursor runs through adjacent rows, because an IT block may span them.
       for (Cursor cursor(decoder_, program_, {each->range.begin, each->mode});
            each != derived.end() && each->range.contains(cursor.position().address);) {
         const Located located = cursor.next();
-        if (shown_.contains(located.address)) add(located, *each);
+        if (holds(shown_, located.address)) add(located, *each);
         if (located.end() < each->range.end) continue;
         ++each;
         if (each == derived.end() || each->mode != located.mode) break;
@@ -64,7 +64,7 @@ class Lister {
 
   const Program& program_;
   const EntryMap& extents_;
-  Range shown_;
+  std::span<const Range> shown_;
   std::span<const Range> wrong_;
   Decoder decoder_{program_};
   Disassembler disassembler_{program_.arch(), program_.extensions()};
@@ -93,12 +93,13 @@ std::vector<Ranges> cut_into_parts(Ranges sorted) {
 
 }  // namespace
 
-void list_instructions(const Program& program, Range range,
+void list_instructions(const Program& program, std::span<const Range> ranges,
                        FunctionRef<void(std::span<const ListingPart>)> visit) {
   // A function is analysed from its start, which only an FDE gives without looking at all the code.
   Image image(program);
-  const Region first = image.region_at(range.begin);
-  const Range scope = first.is_exact() ? Range{first.range.begin, range.end} : kEveryAddress;
+  const Region first = image.region_at(ranges.front().begin);
+  const Range scope =
+      first.is_exact() ? Range{first.range.begin, ranges.back().end} : kEveryAddress;
   const CheckPlan plan = deriving(Derive::everything, CheckPlan::of_own_rows(image));
   Discovery found = discover(image, checking(image, plan), scope);
   const std::vector<Range> wrong = wrong_ranges(image, found.findings);
@@ -116,7 +117,7 @@ void list_instructions(const Program& program, Range range,
   for (size_t done = 0; done < parts.size(); done += at_once) {
     std::vector<ListingPart> listed(std::min(at_once, parts.size() - done));
     parallel_for(listed.size(), [&](size_t index, unsigned worker) {
-      listed[index] = listers.get(worker, image, range, wrong).list(parts[done + index]);
+      listed[index] = listers.get(worker, image, ranges, wrong).list(parts[done + index]);
     });
     std::erase_if(listed, [](const ListingPart& part) { return part.empty(); });
     if (!listed.empty()) visit(listed);

@@ -20,9 +20,10 @@ struct ListingRun {
 
 using ListingPart = std::vector<ListingRun>;  // never empty
 
-// Each instruction within `range` that a function reaches, with its stated and derived rows. They
-// come in order, a few parts at a time.
-void list_instructions(const Program& program, Range range,
+// Each instruction within `ranges` that a function reaches, with its stated and derived rows. They
+// come in order, a few parts at a time. There is at least one range, and they are sorted and
+// disjoint.
+void list_instructions(const Program& program, std::span<const Range> ranges,
                        FunctionRef<void(std::span<const ListingPart>)> visit);
 
 }  // namespace unspool

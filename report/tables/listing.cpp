@@ -55,15 +55,40 @@ void add_text(const ListingLine& line, const RowTexts* rows, std::string& out) {
   out += '\n';
 }
 
-// `last` has the rows of the line before.
-std::string render(const Binary& program, const ListingPart& part, RowTexts last, bool json) {
+// An object's addresses start again in each section, and so does the table.
+Address section_start(const Binary& program, const ListingLine& line) {
+  const LinkedObjects* objects = program.objects();
+  const auto place = objects != nullptr ? objects->place_of(line.range.begin) : std::nullopt;
+  return place ? line.range.begin - place->offset : 0;
+}
+
+// What the line before has shown.
+struct Shown {
+  RowTexts rows;
+  std::optional<Address> section_start;
+};
+
+Shown shown_by(const Binary& program, const ListingPart& part) {
+  return {describe(program.arch(), part.back()), section_start(program, part.back().lines.back())};
+}
+
+std::string heading() {
+  return fmt::format("  {:<10}{:<42}{:<52}{}\n", "address", "instruction", "stated", "derived");
+}
+
+std::string render(const Binary& program, const ListingPart& part, Shown last, bool json) {
   const LinkedObjects* objects = program.objects();
   std::string out;
   for (const ListingRun& run : part) {
     const RowTexts rows = describe(program.arch(), run);
     // A row is shown where it changes.
-    bool is_new = rows != std::exchange(last, rows);
+    bool is_new = rows != std::exchange(last.rows, rows);
     for (ListingLine line : run.lines) {
+      const Address start = section_start(program, line);
+      if (std::exchange(last.section_start, start).value_or(start) != start && !json) {
+        out += heading();
+        is_new = true;
+      }
       std::optional<std::string_view> section;
       if (const auto place = objects ? objects->place_of(line.range.begin) : std::nullopt) {
         section = objects->section_at(*place).name;
@@ -82,18 +107,18 @@ std::string render(const Binary& program, const ListingPart& part, RowTexts last
 
 }  // namespace
 
-void print_listing(const Binary& program, Range range, bool json, const Sink& print) {
-  if (!json)
-    print(fmt::format("  {:<10}{:<42}{:<52}{}\n", "address", "instruction", "stated", "derived"));
-  RowTexts last;
-  list_instructions(program, range, [&](std::span<const ListingPart> parts) {
+void print_listing(const Binary& program, std::span<const Range> ranges, bool json,
+                   const Sink& print) {
+  if (!json) print(heading());
+  Shown last;
+  list_instructions(program, ranges, [&](std::span<const ListingPart> parts) {
     std::vector<std::string> texts(parts.size());
     parallel_for(parts.size(), [&](size_t index, unsigned /*worker*/) {
-      const RowTexts before = index == 0 ? last : describe(program.arch(), parts[index - 1].back());
+      const Shown before = index == 0 ? last : shown_by(program, parts[index - 1]);
       texts[index] = render(program, parts[index], before, json);
     });
     for (const std::string& text : texts) print(text);
-    last = describe(program.arch(), parts.back().back());
+    last = shown_by(program, parts.back());
   });
 }
 

@@ -6,6 +6,7 @@
 
 namespace unspool {
 
-void print_listing(const Binary& program, Range range, bool json, const Sink& print);
+void print_listing(const Binary& program, std::span<const Range> ranges, bool json,
+                   const Sink& print);
 
 }  // namespace unspool
