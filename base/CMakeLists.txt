@@ -9,3 +9,10 @@ if(fmt_VERSION VERSION_GREATER_EQUAL 11)
   target_compile_definitions(unspool_base PUBLIC FMT_DEPRECATED_HEAVY_CORE FMT_DEPRECATED=)
 endif()
 target_compile_definitions(unspool_base PUBLIC UNSPOOL_VERSION="${PROJECT_VERSION}")
+
+# In an archive, they would lose to the runtime's own defaults.
+if(UNSPOOL_SANITIZERS MATCHES address)
+  add_library(unspool_sanitizer_options OBJECT ../cmake/sanitizer_options.c)
+  target_link_libraries(unspool_base INTERFACE $<TARGET_OBJECTS:unspool_sanitizer_options>)
+  add_dependencies(unspool_base unspool_sanitizer_options)
+endif()

@@ -25,7 +25,7 @@ configure_file(cmake/unspool.pc.in "${generated}/unspool.pc" @ONLY)
 
 set(bpf_dir "${CMAKE_INSTALL_DATADIR}/unspool/bpf")
 configure_file(cmake/unspool-bpf.pc.in "${generated}/unspool-bpf.pc" @ONLY)
-install(TARGETS unspool unspool_runtime unspool_shared unspool_bpf_library)
+install(TARGETS unspool unspool_static unspool_shared unspool_bpf_library)
 install(FILES runtime/unspool.h loader/c/unspool_bpf.h TYPE INCLUDE)
 install(FILES "${UNSPOOL_BPF_OBJECT}" DESTINATION "${bpf_dir}")
 install(FILES runtime/format.h runtime/lookup.h runtime/registers.h runtime/step.h

@@ -28,3 +28,12 @@ function(unspool_layer name)
     target_compile_options(unspool_${name} PRIVATE -fno-sanitize-coverage=trace-cmp,indirect-calls)
   endif()
 endfunction()
+
+# unspool_c_library(target type name sources...): a library to install. Others link it without a
+# sanitizer's runtime, so the program has its own build of the same sources.
+function(unspool_c_library target type name)
+  add_library(${target} ${type} ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  target_link_options(${target} PRIVATE -fno-sanitize=all)
+endfunction()

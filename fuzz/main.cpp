@@ -15,12 +15,6 @@
 extern "C" [[gnu::weak]] int LLVMFuzzerRunDriver(int* argc, char*** argv,
                                                  int (*test)(const uint8_t*, size_t));
 
-// LLVM's libraries are not instrumented, and share containers and allocators with code that is.
-// NOLINTNEXTLINE(bugprone-reserved-identifier, misc-use-internal-linkage)
-extern "C" const char* __asan_default_options() {
-  return "allow_user_poisoning=0:quarantine_size_mb=16:malloc_context_size=8";
-}
-
 namespace unspool::fuzz {
 
 void require(bool holds, const char* claim) {

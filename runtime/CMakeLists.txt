@@ -1,8 +1,8 @@
 unspool_layer(runtime)
 get_target_property(sources unspool_runtime SOURCES)
-add_library(unspool_shared SHARED ${sources})
-set_target_properties(unspool_runtime unspool_shared PROPERTIES
-  OUTPUT_NAME unspool POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden
+unspool_c_library(unspool_static STATIC unspool ${sources})
+unspool_c_library(unspool_shared SHARED unspool ${sources})
+set_target_properties(unspool_static unspool_shared PROPERTIES C_VISIBILITY_PRESET hidden
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 # Opening a table runs over every entry.
 set_source_files_properties(open.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

@@ -15,5 +15,5 @@ target_compile_definitions(unspool_tests PRIVATE
 # The tests spend their time in other programs, so compiling them quickly matters more.
 target_compile_options(unspool_tests PRIVATE -O0)
 target_precompile_headers(unspool_tests PRIVATE <gmock/gmock.h> <llvm/Support/JSON.h> <fmt/format.h> <filesystem> <random>)
-add_dependencies(unspool_tests unspool unspool_self unspool_bpf_library unspool_fuzz unspool_oracle)
+add_dependencies(unspool_tests unspool unspool_static unspool_self unspool_bpf_library unspool_fuzz unspool_oracle)
 gtest_discover_tests(unspool_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)

@@ -7,10 +7,9 @@ add_custom_command(OUTPUT "${abis}" COMMAND unspool_describe_abis > "${abis}"
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(unspool_maps OBJECT ${sources} "${abis}")
-target_include_directories(unspool_maps PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(unspool_maps PRIVATE unspool::libbpf)
-set_target_properties(unspool_maps PROPERTIES POSITION_INDEPENDENT_CODE ON)
-
-add_library(unspool_bpf_library STATIC
-  $<TARGET_OBJECTS:unspool_maps> $<TARGET_OBJECTS:unspool_runtime>)
-set_target_properties(unspool_bpf_library PROPERTIES OUTPUT_NAME unspool-bpf LINKER_LANGUAGE C)
+unspool_c_library(unspool_bpf_library STATIC unspool-bpf ${sources} $<TARGET_OBJECTS:unspool_static>)
+add_dependencies(unspool_bpf_library unspool_maps)
+foreach(target unspool_maps unspool_bpf_library)
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+  target_link_libraries(${target} PRIVATE unspool::libbpf)
+endforeach()
