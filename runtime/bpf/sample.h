@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// A profiler's kernel half. It walks each stack as far as its tables go, and sends the frames. If
-// those stop short of the root, it first sends the registers and a copy of the stack, from which
-// the host can finish the walk.
+// Sends a stack to the host. One that stops short of the root is first handed over, with the
+// registers and a copy of the stack, from which the host can finish the walk.
 #pragma once
 
-#include "runtime/bpf/walk.h"
+#include "runtime/bpf/workspace.h"
 
 char uwt_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -168,34 +167,9 @@ __noinline int hand_over(void) {
   return 0;
 }
 
-// A wrong row can find a zero too, so a null return address is the root only on the loader's word.
-UWT_INLINE bool is_finished(struct uwt_workspace* work) {
-  if (work->stack.end != UWT_ROOT) return work->stack.end == UWT_NO_USER_STATE;
-  if (!uwt_is_past_root(&work->regs)) return true;
-  const uint64_t last = work->stack.pcs[(work->stack.depth - 1U) % UWT_MAX_FRAMES];
-  const uint64_t key = (last + (work->stack.depth == 1)) ^ work->generation_salt;
-  const struct uwt_cached_rule* rule = uwt_shift_to_slot(work, key)->cache;
-  return rule->key == key && (rule->opcode.flags & UWT_CONFIRMED) != 0;
-}
-
-// A stranger's walk is slower than that of a known process, and the host learns of a process only
-// from a copy. So one that runs for long is copied sooner or later.
-UWT_INLINE bool is_introduced(const struct uwt_workspace* work) {
-  enum { TURNS_BETWEEN = 2 * 509 };
-  return work->is_stranger && work->stack.depth > 0 && work->turns % TURNS_BETWEEN == 1;
-}
-
-enum { COPIES_ONLY = 1, ADDS_KERNEL_FRAMES = 2 };
-
-UWT_INLINE int sample(void* context, unsigned options) {
-  struct uwt_workspace* work = uwt_workspace();
-  if (!work) return 0;
-  uwt_begin_turn(work);
-  if (uwt_begin_stack(work) && !(options & COPIES_ONLY)) uwt_walk_current(work);
-  if (!is_finished(work) || is_introduced(work)) hand_over();
-
+UWT_INLINE void send_stack(struct uwt_workspace* work, void* context, bool adds_kernel_frames) {
   uint64_t size = uwt_stack_size(&work->stack);
-  if (options & ADDS_KERNEL_FRAMES) {
+  if (adds_kernel_frames) {
     const long added = bpf_get_stack(context, (uint8_t*)&work->stack + size,
                                      UWT_MAX_KERNEL_FRAMES * sizeof(uint64_t), 0);
     if (added > 0) size += added;
@@ -204,6 +178,4 @@ UWT_INLINE int sample(void* context, unsigned options) {
   if (size > sizeof work->stack ||
       bpf_ringbuf_output(&stacks, &work->stack, size, wakeup_if_filling(&stacks)))
     ++work->lost_samples;
-  uwt_end_turn(work);
-  return 0;
 }

@@ -4,4 +4,12 @@
 #include "runtime/bpf/sample.h"
 
 SEC("perf_event")
-int on_sample(void* context) { return sample(context, COPIES_ONLY | ADDS_KERNEL_FRAMES); }
+int on_sample(void* context) {
+  struct uwt_workspace* work = uwt_workspace();
+  if (!work) return 0;
+  uwt_begin_turn(work);
+  if (uwt_begin_stack(work)) hand_over();
+  send_stack(work, context, true);
+  uwt_end_turn(work);
+  return 0;
+}

@@ -219,7 +219,6 @@ bool Finisher::walk_batch() {
 void Finisher::flush() {
   constexpr int kMostAttempts = 4;
   if (batch_.empty()) return;
-  kernel_.prepare({});
   find_unwinder();
   for (int attempt = 1; !walk_batch() && attempt < kMostAttempts; ++attempt)
     live_modules_.refresh();
@@ -242,6 +241,8 @@ void Finisher::send(Pending& pending) {
   // These two are about the size of perf's copies.
   if (stack.shortfall == Shortfall::copy_full || stack.shortfall == Shortfall::copy_short)
     stack.shortfall = Shortfall::unknown;
+  // Any sooner, the reading of its symbols would take a second processor from the program.
+  if (!begun.kernel_pcs.empty()) kernel_.prepare({});
   kernel_frames_.clear();
   kernel_.add_frames(bytes_of(begun.kernel_pcs), kernel_frames_);
   stack.kernel_frames = kernel_frames_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "walker/live/places.h"
 #include "walker/modules/jit_names.h"

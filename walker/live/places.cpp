@@ -1,15 +1,26 @@
 #include "walker/live/places.h"
 
+#include <llvm/ADT/Hashing.h>
+
 namespace unspool {
 
+namespace {
+
+// Equal texts are one pointer by now.
+auto content_of(const Place& place) {
+  return std::tuple(place.address, place.module.data(), place.build_id.data(),
+                    place.function.data(), place.function_start, place.source.file.data(),
+                    place.source.line, place.inlined.size(), place.own_source().line);
+}
+
+}  // namespace
+
+size_t LastingPlaces::ByContent::operator()(const Place& place) const {
+  return llvm::hash_combine(place.address.value_or(0), place.module.data(), place.function.data());
+}
+
 bool LastingPlaces::ByContent::operator()(const Place& one, const Place& other) const {
-  // Equal texts are one pointer by now.
-  const auto content = [](const Place& place) {
-    return std::tuple(place.address, place.module.data(), place.build_id.data(),
-                      place.function.data(), place.function_start, place.source.file.data(),
-                      place.source.line, place.inlined.size(), place.own_source().line);
-  };
-  return content(one) < content(other);
+  return content_of(one) == content_of(other);
 }
 
 const Place* LastingPlaces::copy_of(const Place* place) {

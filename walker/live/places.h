@@ -4,7 +4,7 @@
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/StringSet.h>
 
-#include <set>
+#include <unordered_set>
 
 #include "walker/stack.h"
 
@@ -27,11 +27,12 @@ class LastingPlaces {
 
  private:
   struct ByContent {
+    size_t operator()(const Place& place) const;
     bool operator()(const Place& one, const Place& other) const;
   };
 
   llvm::StringSet<> strings_;
-  std::set<Place, ByContent> places_;
+  std::unordered_set<Place, ByContent, ByContent> places_;
   llvm::DenseMap<const Place*, const Place*> copies_;
 };
 
