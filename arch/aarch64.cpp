@@ -53,7 +53,6 @@ const Arch& aarch64_arch() {
       // Hardened code has `dsb sy; isb`, or `sb`, after each return and jump. They never run.
       .padding = {"\x1f\x20\x03\xd5"sv, "\x00\x00\x00\x00"sv, "\xd4\xd4\xd4\xd4"sv,
                   "\x9f\x3f\x03\xd5\xdf\x3f\x03\xd5"sv, "\xff\x30\x03\xd5"sv},
-      .plain_return = "\xc0\x03\x5f\xd6",
       .perf_mask = 0x1ffffffff,
       .perf_registers = kernel_order,
       .core_registers_offset = 112,

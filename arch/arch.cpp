@@ -131,17 +131,17 @@ std::string to_string(const Arch& arch, const Location& location, Register reg) 
     case Location::Kind::same: return std::string(arch.name_of(reg));
     case Location::Kind::undefined: return "undefined";
     case Location::Kind::opaque: return fmt::format("<{}>", name_of(location.why_opaque()));
-    case Location::Kind::value:
-    case Location::Kind::memory:
-    case Location::Kind::indexed: break;
+    default: break;
   }
   std::string text(arch.name_of(location.base));
-  const bool in_memory = location.kind != Location::Kind::value;
+  const bool in_memory = location.reads_memory();
   if (in_memory || location.offset != 0) text += fmt::format("{:+}", location.offset);
   if (location.vector_granules != 0) text += fmt::format("{:+}*vg", location.vector_granules);
-  if (location.kind == Location::Kind::indexed)
+  if (location.has_index())
     text += fmt::format("{:+}*{}", location.scale, arch.name_of(location.index));
   if (in_memory) text = fmt::format("[{}]", text);
+  if (location.kind == Location::Kind::plus_slot)
+    text = fmt::format("{}+{}", arch.name_of(location.base), text);
   if (location.addend != 0) text += fmt::format("{:+}", location.addend);
   return text;
 }

@@ -86,7 +86,6 @@ struct Arch {
 
   RelocationTypes relocations;
   std::vector<std::string_view> padding;  // byte sequences that tools put between functions
-  std::string_view plain_return{};        // if a return has one usual encoding, and only jumps
 
   // Register names in the order in which others store them; "" is one that we do not use.
   uint64_t perf_mask;

@@ -52,7 +52,6 @@ const Arch& riscv64_arch() {
       .relocations = {R_RISCV_64, R_RISCV_RELATIVE, R_RISCV_IRELATIVE, R_RISCV_64,
                       R_RISCV_JUMP_SLOT},
       .padding = {"\x01\x00"sv, "\x13\x00\x00\x00"sv, "\x00\x00"sv},
-      .plain_return = "\x82\x80",
       .perf_mask = 0xffffffff,
       .perf_registers = kernel_order,
       .core_registers_offset = 112,

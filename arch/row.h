@@ -39,6 +39,10 @@ struct alignas(8) Location {
     memory,     // *(regs[base] + offset) + addend
     opaque,     // stated, but not in any of these forms
     indexed,    // *(regs[base] + offset + regs[index] * scale) + addend, as OpenSSL finds its CFA
+
+    // For code that lowers SP by an amount which varies, and keeps that amount to add it back:
+    plus_register,  // regs[base] + offset + regs[index] * scale
+    plus_slot,      // regs[base] + *(regs[base] + offset) + addend
   };
 
   Kind kind = Kind::same;
@@ -60,9 +64,14 @@ struct alignas(8) Location {
     return make(Kind::memory, base, offset, addend);
   }
 
-  static Location indexed(const Location& in_memory, Register index, int16_t scale) {
-    Location location = in_memory;
-    location.kind = Kind::indexed;
+  static Location plus_slot(Register base, int64_t offset, int64_t addend) {
+    return make(Kind::plus_slot, base, offset, addend);
+  }
+
+  // `plain` is a value, or is in memory.
+  static Location indexed(const Location& plain, Register index, int16_t scale) {
+    Location location = plain;
+    location.kind = plain.kind == Kind::value ? Kind::plus_register : Kind::indexed;
     location.index = index;
     location.scale = scale;
     return location;
@@ -72,6 +81,11 @@ struct alignas(8) Location {
 
   // Whether it is one of the two forms with one register, which nearly all are.
   bool has_base() const { return kind == Kind::value || kind == Kind::memory; }
+  bool is_computed() const { return has_base() || kind >= Kind::indexed; }
+  bool has_index() const { return kind == Kind::indexed || kind == Kind::plus_register; }
+  bool reads_memory() const {
+    return kind == Kind::memory || kind == Kind::indexed || kind == Kind::plus_slot;
+  }
   Unsupported why_opaque() const { return static_cast<Unsupported>(offset); }
   bool operator==(const Location& other) const {
     return std::memcmp(this, &other, sizeof other) == 0;

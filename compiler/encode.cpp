@@ -123,8 +123,10 @@ Opcodes place_opcodes(const Runs& runs) {
 
 // Programs that know only the first version can still read every table that they could before.
 uint32_t version_needed(std::span<const uwt_move> moves) {
-  const bool has_index = std::ranges::any_of(moves, [](auto& move) { return move.index != 0; });
-  return has_index ? UWT_VERSION : UWT_FIRST_VERSION;
+  const auto is_newer = [](auto& move) {
+    return move.index != 0 || move.load == UWT_LOAD_DISTANCE;
+  };
+  return std::ranges::any_of(moves, is_newer) ? UWT_VERSION : UWT_FIRST_VERSION;
 }
 
 void count_rows(const Runs& runs, const std::vector<uwt_opcode>& opcodes, uwt_header& header) {

@@ -54,13 +54,14 @@ bool lower_plain(const Arch& arch, const Row& row, RegisterSet restored, uwt_opc
 std::expected<uwt_move, Unsupported> move_for(const Arch& arch, Register target,
                                               const Location& location) {
   if (location.kind == Kind::opaque) return std::unexpected(location.why_opaque());
-  const bool is_indexed = location.kind == Kind::indexed;
+  const bool is_indexed = location.has_index();
   if ((location.base >= arch.general_count && location.base != kCfa && location.base != kPc) ||
       (is_indexed && (location.index >= arch.general_count || location.index == kSp))) {
     return std::unexpected(Unsupported::register_not_general);
   }
-  uwt_move move{target, location.base,   location.kind != Kind::value,
-                0,      location.offset, location.addend};
+  uwt_move move{target, location.base, UWT_NO_LOAD, 0, location.offset, location.addend};
+  if (location.reads_memory())
+    move.load = location.kind == Kind::plus_slot ? UWT_LOAD_DISTANCE : UWT_LOAD;
   if (!is_indexed && location.vector_granules == 0) return move;
 
   if (!std::in_range<int16_t>(location.addend))
@@ -72,6 +73,8 @@ std::expected<uwt_move, Unsupported> move_for(const Arch& arch, Register target,
 }
 
 Location location_of(const uwt_move& move) {
+  if (move.load == UWT_LOAD_DISTANCE)
+    return Location::plus_slot(move.base, move.offset, move.addend);
   Location location = move.load != 0
                           ? Location::memory(move.base, move.offset, uwt_addend_of(&move))
                           : Location::value(move.base, move.offset);

@@ -8,7 +8,7 @@
 
 enum {
   UWT_FIRST_VERSION = 1,
-  UWT_VERSION = 2,  // only a table with an indexed move needs it
+  UWT_VERSION = 2,  // only a table with an index or UWT_LOAD_DISTANCE in a move needs it
   UWT_SECTION_ALIGNMENT = 8,
   UWT_MIN_PAGE_SHIFT = 8,
   UWT_MAX_PAGE_SHIFT = 12,
@@ -118,6 +118,12 @@ struct uwt_opcode {
     } slots;
     uint32_t moves;  // first << UWT_MOVE_COUNT_BITS | count
   };
+};
+
+enum uwt_load {
+  UWT_NO_LOAD,
+  UWT_LOAD,
+  UWT_LOAD_DISTANCE,  // regs[base] is added to what is loaded
 };
 
 // target = regs[base] + offset, or with `load`, *(regs[base] + offset) + addend. Every move of a

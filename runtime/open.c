@@ -143,9 +143,10 @@ static bool opcodes_are_sound(const struct uwt_header* header) {
   bool sound = opcodes.count > 0 && op[0].command == UWT_NONE;
   for (uint32_t i = 0; i < opcodes.count; ++i) sound &= opcode_is_sound(header, &op[i]);
   for (uint32_t i = 0; i < moves.count; ++i) {
-    sound &= is_operand(header, move[i].target) && is_operand(header, move[i].base) &&
-             ((move[i].index < header->register_count && (move[i].load || move[i].index == 0)) ||
-              move[i].index == UWT_VG);
+    sound &=
+        is_operand(header, move[i].target) && is_operand(header, move[i].base) &&
+        (move[i].index < header->register_count || move[i].index == UWT_VG) &&
+        (move[i].load <= UWT_LOAD || (move[i].load == UWT_LOAD_DISTANCE && move[i].index == 0));
   }
   return sound;
 }

@@ -102,6 +102,8 @@ UWT_INLINE enum uwt_status uwt_run_move(struct uwt_stepper stepper, const struct
     // An unknown register ends the stack only when a frame needs it.
     return essential ? UWT_REGISTER_UNKNOWN : UWT_OK;
   }
+  // Without a branch, which would double what the kernel's verifier has to follow.
+  const uint64_t addend = uwt_addend_of(move) + value * (move->load / UWT_LOAD_DISTANCE);
   if (move->index != 0) {
     uint64_t index = regs->vector_granules;
     const bool known = move->index == UWT_VG ? index != 0 : uwt_get(regs, move->index, &index);
@@ -114,7 +116,7 @@ UWT_INLINE enum uwt_status uwt_run_move(struct uwt_stepper stepper, const struct
     pending->caller.valid |= regs->valid & 1U << target;
     return UWT_OK;
   }
-  value = uwt_add(stepper, value, uwt_addend_of(move));
+  value = uwt_add(stepper, value, addend);
 
   if (target == UWT_PC) {
     pending->caller.pc = value & regs->pc_mask;

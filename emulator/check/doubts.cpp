@@ -48,11 +48,52 @@ void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings
   findings.insert(findings.end(), doubtful.begin(), doubtful.end());
 }
 
+namespace {
+
+// A compiler aims the paths that cannot happen at one trap, and gives that no row of its own.
+void doubt_jumps_to_traps(Graph& graph) {
+  for (uint32_t index = 0; index < graph.edges().size(); ++index) {
+    Edge& edge = graph.edge(index);
+    const Node& jump = graph.last_of(edge.from);
+    const bool is_choice =
+        edge.kind == Edge::Kind::table || (edge.kind == Edge::Kind::taken && jump.is_conditional());
+    edge.is_guess |= is_choice && graph.nodes_of(edge.to).front()->flow == Flow::trap &&
+                     &graph.region_of_block(edge.from) == &graph.region_of_block(edge.to);
+  }
+}
+
+// Or it leaves such a path without an end, so that it falls into whatever comes next. In a cold
+// part that may be code which cleans up after an exception, and never returns.
+void doubt_falls_into_cleanup(FixedPoint& fixed_point) {
+  Graph& graph = fixed_point.work().graph;
+  if (std::ranges::none_of(graph.nodes(), &Node::has_landing_pad)) return;
+  const auto is_fall = [&](const Edge& edge) {
+    return edge.kind == Edge::Kind::next && !graph.last_of(edge.from).is_conditional() &&
+           graph.edges_in(edge.to).size() > 1;
+  };
+  const std::vector<bool> is_usual = blocks_reached_by(
+      graph, [](const Edge& edge) { return edge.kind != Edge::Kind::landing_pad; });
+  const std::vector<bool> returns = blocks_leading_to(graph, fixed_point.endings().balanced);
+  for (uint32_t index = 0; index < graph.edges().size(); ++index) {
+    Edge& fall = graph.edge(index);
+    if (!is_fall(fall) || !is_usual[fall.from] || returns[fall.to]) continue;
+    fall.is_guess |= std::ranges::all_of(graph.edges_in(fall.to), [&](uint32_t other) {
+      const Edge& edge = graph.edges()[other];
+      return other == index || edge.kind == Edge::Kind::landing_pad || !is_usual[edge.from];
+    });
+  }
+}
+
+}  // namespace
+
 // A path through a guess never makes a row wrong, unless a return vouches for it: that fixes SP all
 // the way back, however control got there.
 void doubt_guesses(FixedPoint& fixed_point, bool is_sound, std::vector<Finding>& findings,
                    FunctionRef<std::vector<Finding>()> compare) {
-  if (!has_wrong_rule(findings) || !fixed_point.has_guesses()) return;
+  if (!has_wrong_rule(findings)) return;
+  doubt_jumps_to_traps(fixed_point.work().graph);
+  doubt_falls_into_cleanup(fixed_point);
+  if (!fixed_point.has_guesses()) return;
   const Graph& graph = fixed_point.graph();
   std::vector<bool> is_vouched_for(graph.block_count());
   if (is_sound && fixed_point.solver().disagreements().empty())

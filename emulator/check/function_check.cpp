@@ -180,8 +180,8 @@ void FunctionCheck::finish(Function& function) {
   const Endings& endings = fixed_point_.endings();
   const bool pops_for_caller = fixed_point_.is_complete() && function.root.basis == Basis::entry &&
                                endings.pops_for_caller() && endings.obstacles.empty();
-  function.is_sound =
-      knows_pops_ && (fixed_point_.adds_up() || pops_for_caller) && !endings.rises_above_entry;
+  function.is_sound = knows_pops_ && (fixed_point_.adds_up_where_known() || pops_for_caller) &&
+                      !endings.rises_above_entry;
   if (plan_.use_states && function.is_sound) plan_.use_states(fixed_point_, function, true);
   doubt_guesses(fixed_point_, function.is_sound, function.findings,
                 [&] { return compare_rows(function.root.start.address, false); });

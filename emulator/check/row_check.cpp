@@ -116,11 +116,8 @@ void RowCheck::check_rule(const Node& node, const State& state, const Row& row, 
                           bool during_call) {
   const Location& rule = row.rule_for(reg);
   if (rule.kind == Location::Kind::undefined) return;
-  if (rule.has_base()) relied_on_.insert(rule.base);
-  if (rule.kind == Location::Kind::indexed) {
-    relied_on_.insert(rule.base);
-    relied_on_.insert(rule.index);
-  }
+  if (rule.is_computed()) relied_on_.insert(rule.base);
+  if (rule.has_index()) relied_on_.insert(rule.index);
   const Value wanted = wanted_by(row, reg);
   const Value got = evaluate(state, rule, reg);
 
@@ -130,7 +127,7 @@ void RowCheck::check_rule(const Node& node, const State& state, const Row& row, 
       got.is(Kind::signed_return_address) && wanted.is(Kind::signed_return_address);
   if (got == wanted ||
       (are_signed && (got.key() == SigningKey::any || wanted.key() == SigningKey::any))) {
-    if (rule.kind != Location::Kind::memory) return;
+    if (!rule.reads_memory() || rule.has_index()) return;
     const Value slot = evaluate(state, Location::value(rule.base, rule.offset));
     const bool is_exposed =
         slot.shares_base(state[kSp]) && slot.offset() < state[kSp].offset() - image_.arch.red_zone;

@@ -120,11 +120,8 @@ std::vector<bool> find_other_languages(const std::deque<Function>& functions,
   for (const uint32_t index : order) {
     Tally tally = before.back();
     if (is_shown[index]) ++tally.shown;
-    if (functions[index].destroys_registers) {
-      ++tally.destroying;
-    } else if (!functions[index].saves.empty()) {
-      ++tally.keeping;
-    }
+    if (functions[index].destroys_registers) ++tally.destroying;
+    if (functions[index].restores_registers) ++tally.keeping;
     before.push_back(tally);
   }
   for (size_t middle = 0; middle < order.size(); ++middle) {
@@ -133,6 +130,16 @@ std::vector<bool> find_other_languages(const std::deque<Function>& functions,
     is_other[order[middle]] = last.shown - first.shown >= kLeastShown &&
                               last.destroying - first.destroying > last.keeping - first.keeping;
   }
+  // At either end of such code, half the neighbours are C. It goes on until the first that is.
+  const auto spread = [&](const auto& indices) {
+    bool is_inside = false;
+    for (const uint32_t index : indices) {
+      is_inside = is_other[index] || (is_inside && !functions[index].restores_registers);
+      is_other[index] = is_inside;
+    }
+  };
+  spread(order);
+  spread(order | std::views::reverse);
   return is_other;
 }
 

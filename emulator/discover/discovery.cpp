@@ -372,7 +372,8 @@ class FunctionFinder {
         [&](const Function& each) { return changed.contains(each.root.start.address); });
   }
 
-  // A jump that could not be followed may be relative to an address that a caller passes.
+  // A jump that could not be followed, or the continuation of one that seems to be a tail call, may
+  // be relative to an address that a caller passes.
   void pass_addresses_to_callees() {
     llvm::DenseMap<Address, std::vector<PassedAddress>> by_callee;
     for (const Function& each : set_.functions) {
@@ -383,14 +384,9 @@ class FunctionFinder {
       }
     }
     if (by_callee.empty()) return;
-    llvm::DenseSet<Address> stuck;
-    for (const Function& each : set_.functions) {
-      if (std::ranges::count(each.findings, Cause::indirect_jump, &Finding::cause) > 0)
-        stuck.insert(each.root.start.address);
-    }
-    const auto is_stuck = [&](CodeAddress start) { return stuck.contains(start.address); };
     for (Function& each : set_.functions) {
-      if (is_stuck(each.root.start) || std::ranges::any_of(each.tail_calls, is_stuck))
+      if (!each.tail_calls.empty() ||
+          std::ranges::count(each.findings, Cause::indirect_jump, &Finding::cause) > 0)
         each.root.passed = by_callee.lookup(each.root.start.address);
     }
     set_.analyse_again([](const Function& each) { return !each.root.passed.empty(); });

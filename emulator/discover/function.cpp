@@ -73,13 +73,8 @@ RegisterSet FunctionAnalyser::incoming_destinations() {
   const Graph& graph = fixed_point_.graph();
   RegisterSet sources;
   for (const uint32_t block : fixed_point_.endings().balanced) {
-    const Node& last = graph.last_of(block);
-    if (last->flow != Flow::jump || last->is_direct()) continue;
-    for (const Effect& effect : last->effects) {
-      if (effect.to == last->target && effect.op == Effect::Op::add &&
-          effect.a < image_.arch.general_count)
-        sources.insert(effect.a);
-    }
+    const Register source = register_jumped_through(image_.arch, graph.last_of(block));
+    if (source != kNoRegister) sources.insert(source);
   }
   if (sources.empty()) return sources;
   for (const Node& node : graph.nodes()) sources = sources - written_by(node);
@@ -120,6 +115,8 @@ void FunctionAnalyser::summarise(Function& function) {
   }
   function.unkept = (function.unkept | endings.changed | endings.unknown) & callee_saved;
   function.destroys_registers = !(destroyed & callee_saved).empty();
+  function.restores_registers = !function.destroys_registers && !endings.balanced.empty() &&
+                                !(work.transfer.restores & callee_saved).empty();
   if (callee_saved.empty() || function.is_contradicted || !endings.switches.empty()) return;
   function.summary = work.transfer.frame_use;
   function.summary.changes = endings.changed & callee_saved;
@@ -134,7 +131,8 @@ void FunctionAnalyser::describe(Function& function) {
   function.is_bounded = work.graph.home().is_exact();
   const Endings& endings = fixed_point_.endings();
   function.returns = !endings.balanced.empty() || !endings.rejoins.empty();
-  function.is_contradicted = !endings.unbalanced.empty() && !endings.pops;
+  function.is_contradicted =
+      !endings.unbalanced.empty() && !endings.pops && !fixed_point_.adds_up_where_known();
   function.tail_calls = endings.tail_calls;
   function.rises_above_entry = endings.rises_above_entry;
   for (const Exit& exit : work.graph.exits()) {
@@ -180,7 +178,8 @@ bool FunctionAnalyser::calls_into_function(const Node& node) {
 
 bool FunctionAnalyser::looks_like_code() {
   const Graph& graph = fixed_point_.graph();
-  return fixed_point_.adds_up() && std::ranges::none_of(graph.nodes(), [&](const Node& node) {
+  return fixed_point_.adds_up_where_known() &&
+         std::ranges::none_of(graph.nodes(), [&](const Node& node) {
            if (!fixed_point_.solver().reached(node.block)) return false;
            const bool calls_nowhere = node->flow == Flow::call && node->is_direct() &&
                                       !image_.is_code(node.destination().address);
@@ -192,8 +191,12 @@ bool FunctionAnalyser::looks_like_code() {
 bool FunctionAnalyser::is_plausible() {
   const Endings& endings = fixed_point_.endings();
   const Arch& arch = image_.arch;
-  if (endings.breaks_abi && image_.follows_c_abi(fixed_point_.graph().nodes()[0].address))
-    return false;
+  const std::vector<Node>& nodes = fixed_point_.graph().nodes();
+  // A helper that is called through a table may have a convention of its own. If it has no frame,
+  // it cannot be the rest of a function that had one.
+  const bool may_be_helper = std::ranges::all_of(
+      nodes, [](const Node& node) { return node->flow == Flow::ret || !node.moves_sp(); });
+  if (endings.breaks_abi && !may_be_helper && image_.follows_c_abi(nodes[0].address)) return false;
   if (endings.rises_above_entry) return false;
   // A cold part makes calls from its parent's frame, where a function would align the stack first.
   for (const Node& node : fixed_point_.graph().nodes_of(0)) {

@@ -74,6 +74,7 @@ struct Function {
   RegisterSet passes_changed{};  // to the functions that it jumps to
   bool reads_callee_saved = false;
   bool destroys_registers = false;  // by its own instructions
+  bool restores_registers = false;  // it loads one back, as only code that keeps the ABI needs to
 
   // Discovery fills these in from the rest of the program.
   bool is_pointed_to = false;  // by data, or by code that has rows, as a callback is

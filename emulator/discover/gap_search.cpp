@@ -96,18 +96,27 @@ class GapSearch {
     for (const Mode mode : modes) {
       if (attempt({at, mode})) return at;
     }
-    return std::min({end_of_straight_line({at, modes[0]}), next_hint_after(at),
-                     image_.region_at(at).range.end});
+    return std::min(
+        {next_place_after({at, modes[0]}), next_hint_after(at), image_.region_at(at).range.end});
   }
 
-  // The next function cannot start before this code stops running on. After data, there is no
-  // telling, except on a machine whose instructions are short enough to try them all.
+  // The next function cannot start before this code stops running on. But literals may pass for
+  // code that runs on into it, so where there are any, each place is tried for a while.
+  Address next_place_after(CodeAddress start) {
+    if (!image_.arch.has_literal_pools) return end_of_straight_line(start);
+    constexpr uint64_t kLongestPoolLikeCode = 32;
+    if (!line_.contains(start.address)) line_ = {start.address, end_of_straight_line(start)};
+    const bool is_code = start.address - line_.begin >= kLongestPoolLikeCode;
+    return is_code ? line_.end : start.address + image_.arch.instruction_alignment;
+  }
+
   Address end_of_straight_line(CodeAddress start) {
-    if (image_.arch.has_literal_pools) return start.address + image_.arch.instruction_alignment;
     for (Cursor cursor(analyser_.decoder(), image_.program, start);
          cursor.position().address < gap_.end;) {
       const Located located = cursor.next();
-      if (located->flow == Flow::undecodable || located->is_exotic) break;
+      // After data, there is no telling, unless instructions are short enough to try them all.
+      if (located->flow == Flow::undecodable || located->is_exotic)
+        return image_.arch.has_literal_pools ? located.address : gap_.end;
       const bool may_stop = located->flow == Flow::call
                                 ? image_.past_padding(located.end(), gap_.end) > located.end() ||
                                       analyser_.callees().target_of(located, nullptr).never_returns
@@ -156,10 +165,11 @@ class GapSearch {
       if (result.looks_like_code && has_hint(start)) failures_.push_back(std::move(result));
       return false;
     }
-    // A function does not run on into code that is known already.
+    // A function runs on into code that is known already only if that restores what it has saved.
     const auto* first = std::ranges::find_if(
         result.reached, [&](Range range) { return range.contains(start.address); });
-    if (first == result.reached.end() || first->end > gap_.end) return false;
+    if (first == result.reached.end() || (first->end > gap_.end && !result.restores_registers))
+      return false;
     if (is_misread_word(result, *first)) return false;
     if (std::ranges::any_of(result.tail_calls,
                             [&](CodeAddress callee) { return is_inside_function(callee.address); }))
@@ -181,6 +191,7 @@ class GapSearch {
   std::vector<Function> found_;
   std::vector<Function> failures_;
   Mode latest_mode_;
+  Range line_;  // of straight code, in which no function has been found to start
 };
 
 }  // namespace

@@ -75,7 +75,10 @@ Location locate_cfa(const Arch& arch, const State& state, bool trusts_sp) {
     if (where.has_base())
       return Location::memory(where.base, where.offset, -slot.contents.offset());
   }
-  return in_register.has_base() || !state[kSp].is(Kind::stack) ? in_register : from(kSp);
+  if (state[kSp].is(Kind::stack)) return in_register.has_base() ? in_register : from(kSp);
+  if (in_register.has_base()) return in_register;
+  const auto by_distance = rules_by_distance(arch, state);
+  return by_distance.empty() ? Location::undefined() : by_distance.front();
 }
 
 // A slot is preferred: it changes less often than the registers do, and survives calls.
@@ -120,10 +123,38 @@ RegisterSet values_held(const State& state) {
   return held;
 }
 
+// Any other distance than one that was seen to be taken from SP may be right too.
+Value evaluate_by_distance(const State& state, const Location& location) {
+  if (location.base >= kMaxRegisters) return Value::lost();
+  const Value base = state[location.base];
+  const bool is_in_slot = location.kind == Location::Kind::plus_slot;
+  const Value distance = is_in_slot ? state.load(offset_by(base, location.offset))
+                                    : (location.scale == 1 ? state[location.index] : Value());
+  return offset_by(add_back(base, distance).value_or(Value::lost()),
+                   is_in_slot ? location.addend : location.offset);
+}
+
 }  // namespace
+
+llvm::SmallVector<Location, 2> rules_by_distance(const Arch& arch, const State& state) {
+  llvm::SmallVector<Location, 2> rules;
+  const Value sp = state[kSp];
+  for (const Slot& slot : state.slots()) {
+    const std::optional<Value> sum = add_back(sp, slot.contents);
+    if (sum && slot.address.shares_base(sp) && is_safe(arch, state, slot))
+      rules.push_back(
+          Location::plus_slot(kSp, slot.address.offset() - sp.offset(), -sum->offset()));
+  }
+  for (const Register reg : arch.general()) {
+    if (const std::optional<Value> sum = add_back(sp, state[reg]))
+      rules.push_back(Location::indexed(Location::value(kSp, -sum->offset()), reg, 1));
+  }
+  return rules;
+}
 
 Value evaluate(const State& state, const Location& location, Register reg) {
   if (location.kind == Location::Kind::same) return state[reg];
+  if (location.kind > Location::Kind::indexed) return evaluate_by_distance(state, location);
   const bool is_indexed =
       location.kind == Location::Kind::indexed && state[location.index].is_number();
   if ((!location.has_base() && !is_indexed) || location.base == kPc) return Value::lost();
@@ -169,7 +200,7 @@ Location DerivedRow::rule_for(Register reg) const {
 Row DerivedRow::to_row() const {
   Row row;
   row.source = Source::repaired;
-  if (cfa.has_base()) row.cfa = cfa;
+  if (cfa.is_computed()) row.cfa = cfa;
   if (ra.has_base()) row.ra = ra;
   row.signed_ra = signed_ra;
   row.key = key;

@@ -22,11 +22,14 @@ struct DerivedRow {
   SigningKey key = SigningKey::any;
   std::vector<std::pair<Register, Location>> saved;
 
-  bool is_complete() const { return cfa.has_base() && ra.has_base(); }
+  bool is_complete() const { return cfa.is_computed() && ra.has_base(); }
   Location rule_for(Register reg) const;  // also for kCfa and kPc
   Row to_row() const;
   bool operator==(const DerivedRow&) const = default;
 };
+
+// The rules that find the CFA by adding back what SP was lowered by, those with a slot first.
+llvm::SmallVector<Location, 2> rules_by_distance(const Arch& arch, const State& state);
 
 // Where the state has the caller's values. The CFA is based on SP if that is known and `trusts_sp`.
 DerivedRow derive_row(const Arch& arch, const State& state, bool trusts_sp);

@@ -94,8 +94,8 @@ bool State::overlaps_saved_value(Value address, unsigned size, const Arch& arch)
 }
 
 void State::insert(Value address, Value contents) {
-  const bool matters =
-      contents.is(Kind::entry) || contents.is_preserved() || contents == Value::cfa();
+  const bool matters = contents.is(Kind::entry) || contents.is_preserved() ||
+                       contents == Value::cfa() || contents.is(Kind::distance);
   if (slots_.size() >= (matters ? kMaxSlots : kMaxSlotsForLocals)) {
     has_escaped |= contents.is_preserved();
     return;

@@ -105,7 +105,7 @@ void TransferFunctions::forget() {
 }
 
 void TransferFunctions::forget_uses() {
-  saves = {};
+  saves = restores = {};
   frame_use = {};
   uses_callee_saved = false;
   data_in_code.clear();
@@ -140,7 +140,7 @@ Value TransferFunctions::sum(Value a, Value b, uint32_t name) {
     return plus({a.kind(), static_cast<uint32_t>(a.granules() + b.granules()), a.offset()},
                 b.offset());
   }
-  if (a.is_stack()) return displaced(a, name);
+  if (a.is_stack()) return add_back(a, b).value_or(displaced(a, name));
   if (!a.is(Kind::address)) return Value::overwritten();
   if (b.is(Kind::table_entry) && table_read(b).has_base == 0) {
     TableRead based = table_read(b);
@@ -248,6 +248,7 @@ Value TransferFunctions::load(const Effect& effect, const State& state) {
     frame_use.reads_there |= address.shares_base(Value::cfa()) && address.offset() >= 0;
     const bool is_temporary = effect.to >= arch_.registers.size();
     const Value contents = state.load(address);
+    if (contents.is(Kind::entry) && contents.is_preserved()) restores.insert(contents.id());
     const unsigned stored = size_in_memory(arch_, contents);
     const unsigned wanted = is_temporary ? arch_.word_size : arch_.size_of(effect.to);
     if (contents.is(Kind::index) && effect.amount <= stored) return contents;
@@ -330,7 +331,8 @@ void TransferFunctions::store(const Effect& effect, State& state) {
 
   const bool worth_keeping = value.is_stack() || value.is(Kind::entry) ||
                              value.is(Kind::signed_return_address) || value.is(Kind::lost) ||
-                             value.is(Kind::address) || value.is(Kind::stale_link);
+                             value.is(Kind::address) || value.is(Kind::stale_link) ||
+                             value.is(Kind::distance);
   if (worth_keeping && effect.amount == size_in_memory(arch_, value)) state.insert(address, value);
 }
 
@@ -384,6 +386,10 @@ void TransferFunctions::set_sp(const Effect& effect, Value value, uint32_t name,
                            !value.shares_base(read(state, effect.a));
   const bool may_undo = is_adjusted && (state[kSp].is(Kind::merged) ||
                                         (effect.op == Op::add && !state[kSp].is(Kind::stack)));
+  const bool takes_amount = is_adjusted && effect.op == Op::subtract && effect.a == kSp &&
+                            effect.amount == 0 && state[kSp].shares_base(Value::cfa());
+  if (takes_amount && !state[effect.b].is_preserved() && !state[effect.b].is_stack())
+    state.set(effect.b, {Kind::distance, name, state[kSp].offset()});
   if (value != state[kSp]) {
     // Above the entry level there is only the return, which may still be judged by stale rules.
     const bool is_frameless =

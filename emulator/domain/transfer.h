@@ -50,6 +50,7 @@ class TransferFunctions {
 
   std::vector<Range> data_in_code;     // what was loaded from executable sections
   RegisterSet saves;                   // the callee-saved registers that were stored in the stack
+  RegisterSet restores;                // those that were loaded back from it
   bool uses_callee_saved = false;      // what one held on entry was used as an address
   CalleeSummary frame_use;             // what was done above the CFA
   std::vector<Address> code_pointers;  // addresses of code that were put in registers

@@ -35,6 +35,7 @@ class Value {
     entry,        // what register id held on entry, + offset; with kPc, the return address
     signed_return_address,  // with the SigningKey id
     stale_link,             // the link register after the call that is node id
+    distance,               // from the dynamic address id up to the CFA, + offset
     constant,               // offset + id * VG, with a signed id
     address,                // in this file, at offset from the image's origin
     external,     // the pointer in the writable word at offset from the origin, such as an import
@@ -134,6 +135,14 @@ constexpr bool covers(Value index, Value other) {
   if (!count) return false;
   if (other.is_number()) return other.offset() >= 0 && other.offset() < *count;
   return checked_count(other).value_or(UINT32_MAX) <= *count;
+}
+
+// The address that `distance` leads back to from `address`, if it was measured from there.
+constexpr std::optional<Value> add_back(Value address, Value distance) {
+  if (!address.is(Value::Kind::dynamic) || !distance.is(Value::Kind::distance) ||
+      address.id() != distance.id())
+    return std::nullopt;
+  return Value::cfa().with_offset(address.offset() + distance.offset());
 }
 
 // What may be there if either may.

@@ -2,7 +2,8 @@
 #include "emulator/explain/directives.h"
 
 #include <llvm/BinaryFormat/Dwarf.h>
-#include <llvm/Support/LEB128.h>
+
+#include "formats/write/cfi_rules.h"
 
 namespace unspool {
 namespace {
@@ -12,24 +13,15 @@ using namespace llvm::dwarf;
 
 using Named = Directive::Kind;
 
-Directive escape(const Arch& arch, std::vector<uint8_t> instruction, const Location& location,
-                 bool loads) {
-  std::array<uint8_t, 32> expression{
-      static_cast<uint8_t>(DW_OP_breg0 + arch.registers.at(location.base).dwarf)};
-  unsigned size = 1 + llvm::encodeSLEB128(location.offset, &expression[1]);
-  if (loads) expression[size++] = DW_OP_deref;
-  if (location.addend != 0) {
-    expression[size++] = DW_OP_consts;
-    size += llvm::encodeSLEB128(location.addend, &expression[size]);
-    expression[size++] = DW_OP_plus;
-  }
-  instruction.push_back(size);
-  instruction.insert(instruction.end(), expression.begin(), expression.begin() + size);
+Directive escape(std::vector<uint8_t> instruction, const std::vector<uint8_t>& expression) {
+  ByteWriter(instruction).uleb(expression.size());
+  instruction.insert(instruction.end(), expression.begin(), expression.end());
   return {.kind = Named::escape, .bytes = std::move(instruction)};
 }
 
 Directive for_cfa(const Arch& arch, const Location& stated, const Location& actual) {
-  if (actual.kind == Kind::memory) return escape(arch, {DW_CFA_def_cfa_expression}, actual, true);
+  if (actual.kind != Kind::value)
+    return escape({DW_CFA_def_cfa_expression}, value_expression(arch, actual));
   if (stated.kind == Kind::value && stated.base == actual.base)
     return {Named::adjust_cfa_offset, kNoRegister, int64_t{actual.offset} - stated.offset};
   return {Named::def_cfa, actual.base, actual.offset};
@@ -49,7 +41,7 @@ Directive for_register(const Arch& arch, Register reg, const Location& actual,
   if (actual == Location::value(actual.base)) return {Named::register_, column, 0, actual.base};
   const uint8_t number = column == kPc ? arch.dwarf_pc : arch.registers[column].older_dwarf;
   const uint8_t opcode = actual.kind == Kind::memory ? DW_CFA_expression : DW_CFA_val_expression;
-  return escape(arch, {opcode, number}, actual, false);
+  return escape({opcode, number}, sum_expression(arch, actual));
 }
 
 }  // namespace
@@ -71,7 +63,7 @@ std::vector<Directive> directives_for(const Arch& arch, const Row& stated, const
       add_rule(reg);
       continue;
     }
-    if (!actual.cfa.has_base()) return {};
+    if (!actual.cfa.is_computed()) return {};
     directives.push_back(for_cfa(arch, stated.cfa, actual.cfa));
     if (actual.ra != stated.ra && actual.ra.has_base()) add_rule(kPc);
     for (const Register saved : arch.callee_saved) {

@@ -8,23 +8,7 @@
 namespace unspool {
 namespace {
 
-using EdgeFilter = FunctionRef<bool(const Edge&)>;
-
 bool is_certain(const Edge& edge) { return !edge.is_guess || edge.kind != Edge::Kind::table; }
-
-std::vector<bool> reached_from_entry(const Graph& graph, EdgeFilter may_take) {
-  std::vector<bool> reached(graph.block_count());
-  for (std::vector<uint32_t> pending{0}; !pending.empty();) {
-    const uint32_t block = pending.back();
-    pending.pop_back();
-    if (reached[block]) continue;
-    reached[block] = true;
-    for (const Edge& edge : graph.edges_out(block)) {
-      if (!edge.is_ignored && may_take(edge)) pending.push_back(edge.to);
-    }
-  }
-  return reached;
-}
 
 bool is_nonsense(const Workspace& work, uint32_t block) {
   return std::ranges::any_of(work.graph.nodes_of(block), [&](const Node& node) {
@@ -46,7 +30,7 @@ bool refute_guesses(Workspace& work, const Endings& endings) {
   }
   for (const Finding& obstacle : endings.obstacles)
     bad.push_back(graph.nodes()[graph.node_at(obstacle.range.begin)].block);
-  const std::vector<bool> is_sure = reached_from_entry(graph, is_certain);
+  const std::vector<bool> is_sure = blocks_reached_by(graph, is_certain);
   std::erase_if(bad, [&](uint32_t block) { return is_sure[block]; });
   std::vector<bool> is_doomed = blocks_leading_to(graph, std::move(bad), is_certain);
 
@@ -75,7 +59,7 @@ std::vector<bool> blocks_beyond_doubt(const Graph& graph, const Endings& endings
   // Labels in frames of several sizes could vouch for each other wrongly.
   const bool has_one_frame = std::ranges::none_of(
       graph.edges(), [](const Edge& edge) { return edge.is_to_label && edge.is_ignored; });
-  std::vector<bool> blocks = reached_from_entry(graph, is_certain);
+  std::vector<bool> blocks = blocks_reached_by(graph, is_certain);
   std::vector<uint32_t> witnesses = endings.balanced;
   std::erase_if(witnesses, [&](uint32_t block) {
     const Node& last = graph.last_of(block);

@@ -1,7 +1,7 @@
-// On i386 a function that returns a struct pops the pointer to it, some conventions pop every
-// argument, and a call does not show what its callee does. The choices are tested against the one
-// thing that must hold: balance. The search is greedy, and each step lowers the score, so it ends;
-// it may miss a choice that needs two changes at once.
+// On i386 a function that returns a struct pops the pointer to it, conventions with guaranteed tail
+// calls pop every argument on any machine, and a call does not show what its callee does. The
+// choices are tested against the one thing that must hold: balance. The search is greedy, and each
+// step lowers the score, so it ends; it may miss a choice that needs two changes at once.
 #include "emulator/flow/callee_pops.h"
 
 namespace unspool {
@@ -43,9 +43,30 @@ class PopSearch {
   explicit PopSearch(FixedPoint& fixed_point)
       : fixed_point_(fixed_point), work_(fixed_point.work()) {
     for (Node& node : work_.graph.nodes()) {
-      if (is_unseen_call(node) && work_.solver.reached(node.block))
-        calls_.push_back({&node, node.assumed_pops});
+      if (!is_unseen_call(node) || !work_.solver.reached(node.block)) continue;
+      if (const uint8_t pops = likeliest_pops(node); pops != 0)
+        calls_.push_back({&node, node.assumed_pops, pops});
     }
+  }
+
+  // For a function that balances as it is, though its rows suggest that some callees pop. That
+  // is so where no return follows those. Returns whether it can be told which is right.
+  bool weigh_suggestions() {
+    std::vector<Call> suggested = calls_;
+    std::erase_if(suggested, [&](const Call& call) {
+      return call.suggested_by_rows != 0 || work_.graph.pops_put_back(*call.node) == 0;
+    });
+    const auto all_return = [&] {
+      const std::vector<bool> returns =
+          blocks_leading_to(work_.graph, fixed_point_.endings().balanced);
+      return std::ranges::all_of(suggested, [&](Call call) { return returns[call.node->block]; });
+    };
+    if (suggested.empty() || all_return()) return true;
+    std::ranges::for_each(suggested, flip);
+    if (measure().imbalances == 0 && all_return()) return true;
+    std::ranges::for_each(suggested, flip);
+    measure();
+    return false;
   }
 
   bool run() {
@@ -66,17 +87,21 @@ class PopSearch {
   struct Call {
     Node* node;
     uint8_t suggested_by_rows;
+    uint8_t pops;  // if it pops at all
   };
+
+  uint8_t likeliest_pops(const Node& call) const {
+    if (call.assumed_pops != 0) return call.assumed_pops;
+    const uint8_t usual = work_.image.arch.callee_may_pop;
+    return usual != 0 ? usual : work_.graph.room_made_after(call);
+  }
 
   bool has_time() const {
     constexpr size_t kMaxNodesToSolve = 4'000'000;
     return nodes_solved_ < kMaxNodesToSolve;
   }
 
-  void flip(const Call& call) const {
-    call.node->assumed_pops ^=
-        call.suggested_by_rows != 0 ? call.suggested_by_rows : work_.image.arch.callee_may_pop;
-  }
+  static void flip(const Call& call) { call.node->assumed_pops ^= call.pops; }
 
   Score measure() {
     const Graph& graph = work_.graph;
@@ -101,12 +126,10 @@ class PopSearch {
   // A caller that keeps a fixed frame puts the word back at once. If several such paths meet, no
   // one change helps, so they are tried together.
   void try_calls_that_make_room() {
-    const int64_t popped = work_.image.arch.callee_may_pop;
     std::vector<Call> flipped;
     for (const Call& call : calls_) {
-      const uint32_t next = work_.graph.node_at(call.node->end());
-      if (next == kNoIndex || call.node->assumed_pops != 0) continue;
-      if (lowering_of_sp(work_.graph.nodes()[next]) == popped) flipped.push_back(call);
+      if (call.node->assumed_pops == 0 && work_.graph.room_made_after(*call.node) == call.pops)
+        flipped.push_back(call);
     }
     if (flipped.empty()) return;
     for (const Call& call : flipped) flip(call);
@@ -151,10 +174,11 @@ class PopSearch {
 }  // namespace
 
 bool choose_callee_pops(FixedPoint& fixed_point) {
-  if (fixed_point.work().image.arch.callee_may_pop == 0 || !fixed_point.is_complete()) return true;
+  if (!fixed_point.is_complete()) return true;
   const bool balances =
       fixed_point.endings().unbalanced.empty() && fixed_point.solver().disagreements().empty();
-  return balances || PopSearch(fixed_point).run();
+  PopSearch search(fixed_point);
+  return balances ? search.weigh_suggestions() : search.run();
 }
 
 }  // namespace unspool

@@ -109,6 +109,17 @@ RegisterSet written_by(const Located& located) {
   return written;
 }
 
+Register register_jumped_through(const Arch& arch, const Located& jump) {
+  if (jump->flow != Flow::jump || jump->is_direct()) return kNoRegister;
+  if (jump->target < arch.general_count) return jump->target;
+  for (const Effect& effect : jump->effects) {
+    if (effect.to == jump->target && effect.op == Effect::Op::add &&
+        effect.a < arch.general_count && effect.b == kNoRegister)
+      return effect.a;
+  }
+  return kNoRegister;
+}
+
 Register unusual_link(const Arch& arch, const Located& call) {
   return call->flow == Flow::call && arch.link_register != call->link ? call->link : kNoRegister;
 }
@@ -228,7 +239,8 @@ void Callees::look_for_return(CodeAddress target, unsigned depth, Callee& callee
           // does.
           constexpr uint64_t kLongestPadding = 16;
           const Range rest{located.end(), region.range.end};
-          if (rest.size() <= kLongestPadding && image_.is_padding(rest)) return false;
+          if (rest.size() <= kLongestPadding && image_.is_padding(rest))
+            return rest.empty() && !region.is_exact() && resolve(located, previous, depth - 1).pops;
           return region.is_exact() || !resolve(located, previous, depth - 1).never_returns;
         }
         if (located->flow == Flow::jump && located->is_direct()) scan.add(located.destination());

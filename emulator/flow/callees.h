@@ -27,6 +27,9 @@ struct Callee {
 
 RegisterSet written_by(const Located& located);
 
+// The general register that holds an indirect jump's destination, if one does.
+Register register_jumped_through(const Arch& arch, const Located& jump);
+
 // The register that a call leaves its return address in, unless that is the usual one.
 Register unusual_link(const Arch& arch, const Located& call);
 

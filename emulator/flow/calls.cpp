@@ -120,7 +120,7 @@ void Solver::call(const Node& node, State& state, Observer* observer) {
     state.set(kSp, {Kind::foreign, name, 0});
   if (node.pops() == 0) return;
   // A profiling hook pops the link register that was pushed for it.
-  if (node->link != kNoRegister && node.pops() == arch_.word_size)
+  if (node->link != kNoRegister && node.callee->pops == arch_.word_size)
     state.set(node->link, state.load(state[kSp]));
   state.set(kSp, transfer_.plus(state[kSp], node.pops()));
 }

@@ -6,6 +6,8 @@
 // impossible paths at whatever happens to come next.
 #include "emulator/flow/exits.h"
 
+#include "emulator/flow/continuations.h"
+
 namespace unspool {
 namespace {
 
@@ -73,6 +75,7 @@ bool is_tail_call(Workspace& work, const Exit& exit) {
       !work.callees.is_stub(exit.target)) {
     return false;
   }
+  if (passes_continuation(work, exit)) return false;
   // A register that is only saved, not yet restored, shows that the function goes on.
   for (const Register reg : image.arch.callee_saved) {
     if (state[reg] != Value::entry(reg) && state.has_in_slot(Value::entry(reg))) return false;
@@ -92,7 +95,8 @@ bool follow_exits(Workspace& work) {
         !is_nearby || (exit.kind == Edge::Kind::taken && !graph.home().is_exact() &&
                        graph.node_at(target) == kNoIndex);
     if (may_leave && is_tail_call(work, exit)) continue;
-    if (is_nearby || leads_to_own_part(work, exit)) grew |= graph.follow(exit.target);
+    const bool comes_back = exit.kind <= Edge::Kind::taken && passes_continuation(work, exit);
+    if (is_nearby || comes_back || leads_to_own_part(work, exit)) grew |= graph.follow(exit.target);
   }
   return grew;
 }

@@ -96,6 +96,20 @@ bool FixedPoint::adds_up() const {
          std::ranges::count(endings_.obstacles, Cause::undecodable, &Finding::cause) == 0;
 }
 
+bool FixedPoint::adds_up_where_known() const {
+  if (adds_up()) return true;
+  const auto is_undecided = [&](uint32_t block) {
+    return work_.solver.state_after(block)[kSp].is(Value::Kind::merged);
+  };
+  const auto may_not_return = [](const Node& node) {
+    return node.calls_out() && !node.callee->pops;
+  };
+  return is_complete_ && !graph().home().is_exact() && !endings_.balanced.empty() &&
+         !endings_.leaves_code && endings_.obstacles.empty() && !has_guesses() &&
+         std::ranges::all_of(endings_.unbalanced, is_undecided) &&
+         std::ranges::none_of(graph().nodes(), may_not_return);
+}
+
 bool FixedPoint::may_have_missed_code() const {
   return is_complete_ && (jumps_.has_unresolved() || has_guesses()) && graph().home().is_exact() &&
          work_.has_holes();
@@ -103,10 +117,10 @@ bool FixedPoint::may_have_missed_code() const {
 
 bool FixedPoint::doubts_sp() const {
   if (std::ranges::any_of(graph().edges(), &Edge::is_ignored)) return true;
-  return work_.image.arch.callee_may_pop != 0 &&
-         std::ranges::any_of(graph().nodes(), [](const Node& node) {
-           return node->flow == Flow::call && !node.callee->pops;
-         });
+  return std::ranges::any_of(graph().nodes(), [&](const Node& node) {
+    return node->flow == Flow::call && !node.callee->pops &&
+           (work_.image.arch.callee_may_pop != 0 || graph().room_made_after(node) != 0);
+  });
 }
 
 }  // namespace unspool

@@ -52,6 +52,10 @@ class FixedPoint {
   // Whether it is complete, and no ending contradicts the way that it was entered.
   bool adds_up() const;
 
+  // The same, but that some return may follow a loop that moves SP and counts its turns. Another
+  // has to add up, and nothing on the way may be in doubt.
+  bool adds_up_where_known() const;
+
   // Whether an indirect jump may lead to code that was not reached.
   bool may_have_missed_code() const;
 

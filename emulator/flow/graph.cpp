@@ -28,13 +28,10 @@ bool have_same_rules(const Row& a, const Row& b, int32_t pops) {
 
 // C pops at most the pointer to a result, but D, Pascal and stdcall pop all their arguments.
 uint8_t as_pops(const Arch& arch, int64_t bytes) {
-  const bool is_possible =
-      arch.callee_may_pop != 0 && std::in_range<uint8_t>(bytes) && bytes % arch.word_size == 0;
-  return is_possible ? bytes : 0;
+  return std::in_range<uint8_t>(bytes) && bytes % arch.word_size == 0 ? bytes : 0;
 }
 
-}  // namespace
-
+// By how much the instruction lowers SP, if it does nothing else. Otherwise zero.
 int64_t lowering_of_sp(const Located& located) {
   if (located->effects.size() != 1) return 0;
   const Effect& effect = located->effects[0];
@@ -42,6 +39,8 @@ int64_t lowering_of_sp(const Located& located) {
                              effect.b == kNoRegister;
   return adds_constant ? -(effect.constant + (effect.is_displaced ? located.displacement : 0)) : 0;
 }
+
+}  // namespace
 
 Graph::Graph(const Image& image, Decoder& decoder, Callees& callees, StatedRows& rows)
     : image_(image), decoder_(decoder), callees_(callees), rows_(rows), node_window_(kWindowSize) {}
@@ -118,8 +117,7 @@ bool Graph::follow(CodeAddress target) {
 bool Graph::set_targets(uint32_t block, std::vector<JumpTarget> targets) {
   const uint32_t node = blocks_[block].end - 1;
   std::erase_if(targets, [&](const JumpTarget& each) {
-    return each.is_guess &&
-           guidance_->refuted_jumps.contains({nodes_[node].address, each.target.address});
+    return each.is_guess && is_refuted(nodes_[node], each.target);
   });
   if (targets.empty() && !targets_.contains(node)) return false;
   auto& [known, changes] = targets_[node];
@@ -191,7 +189,11 @@ Address Graph::resume_address(const Node& call) const {
   return image_.past_padding(call.end(), limit);
 }
 
-// LLVM puts back at once what a callee has popped, and states no row in between.
+uint8_t Graph::room_made_after(const Node& call) const {
+  const uint32_t next = node_at(call.end());
+  return next == kNoIndex ? 0 : as_pops(image_.arch, lowering_of_sp(nodes_[next]));
+}
+
 uint8_t Graph::pops_put_back(const Node& call) {
   const RangedRow* stated = rows_.at(call.address);
   if (stated == nullptr || stated->row.cfa.base != kSp) return 0;
@@ -203,7 +205,8 @@ uint8_t Graph::pops_put_back(const Node& call) {
 uint8_t Graph::pops_stated(const Node& call, Address resumes_at) {
   const RangedRow* before = rows_.at(call.address);
   const RangedRow* after = rows_.at(resumes_at);
-  if (call.callee->pops || before == nullptr || after == nullptr) return 0;
+  if (call.callee->pops || before == nullptr || after == nullptr || image_.arch.callee_may_pop == 0)
+    return 0;
   const uint8_t pops =
       as_pops(image_.arch, int64_t{before->row.cfa.offset} - after->row.cfa.offset);
   return have_same_rules(before->row, after->row, pops) ? pops : 0;
@@ -264,8 +267,11 @@ void Graph::note_call(Node& call, const Located* previous, const KnownRegion& kn
   if (image_.arch.callee_may_pop != 0 && !call.callee->pops)
     call.assumed_pops = pops_put_back(call);
   const Address resumes_at = resume_address(call);
-  if (resumes_at >= region.range.end || guidance_->cut_calls.contains(call.address) ||
-      call.callee->takes_over) {
+  // Assembly may run on from a call into a label that is itself called.
+  const bool may_run_on = !region.is_exact() && call.callee->pops && resumes_at == call.end() &&
+                          image_.is_function_start(resumes_at);
+  if ((resumes_at >= region.range.end && !may_run_on) ||
+      guidance_->cut_calls.contains(call.address) || call.callee->takes_over) {
     call.after_call = AfterCall::cut;
   } else if (changes_row(call, resumes_at) || call.callee->never_returns) {
     call.after_call = AfterCall::withheld;

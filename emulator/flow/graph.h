@@ -151,8 +151,19 @@ class Graph {
   // Whether the row there holds between calls, and is not that of a function's entry.
   bool is_stated_inside_frame(Address address) const;
 
+  bool is_refuted(const Node& jump, CodeAddress target) const {
+    return guidance_->refuted_jumps.contains({jump.address, target.address});
+  }
+
   // The call that a block ends with, but for nops, or null.
   const Node* final_call(uint32_t block) const;
+
+  // The bytes by which the instruction after a call lowers SP, if a callee could have popped them.
+  uint8_t room_made_after(const Node& call) const;
+
+  // The same, if the rows say nothing of it: LLVM puts back at once what a callee has popped, and
+  // states no row in between.
+  uint8_t pops_put_back(const Node& call);
 
  private:
   struct KnownRegion {
@@ -172,7 +183,6 @@ class Graph {
   void note_call(Node& call, const Located* previous, const KnownRegion& known);
   bool is_empty_landing_pad(const CallSite& site, const Region& region);
   bool ignores_call(const Node& call, const Row& first);
-  uint8_t pops_put_back(const Node& call);
   uint8_t pops_stated(const Node& call, Address resumes_at);
   bool changes_row(Node& call, Address resumes_at);
   Address resume_address(const Node& call) const;
@@ -213,11 +223,9 @@ class Graph {
   std::vector<uint32_t> order_;
 };
 
-// By how much the instruction lowers SP, if it does nothing else. Otherwise zero.
-int64_t lowering_of_sp(const Located& located);
-
-// For each block, whether a path of edges that are in force, and that `may_take`, leads from it to
-// one of `goals`.
+// For each block, whether a path of edges that are in force, and that `may_take`, leads to it from
+// the entry; and whether one leads from it to one of `goals`.
+std::vector<bool> blocks_reached_by(const Graph& graph, FunctionRef<bool(const Edge&)> may_take);
 std::vector<bool> blocks_leading_to(const Graph& graph, std::vector<uint32_t> goals,
                                     FunctionRef<bool(const Edge&)> may_take = nullptr);
 

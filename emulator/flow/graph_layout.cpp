@@ -159,6 +159,20 @@ void Graph::sort_blocks() {
   for (uint32_t rank = 0; rank < order_.size(); ++rank) blocks_[order_[rank]].rank = rank;
 }
 
+std::vector<bool> blocks_reached_by(const Graph& graph, FunctionRef<bool(const Edge&)> may_take) {
+  std::vector<bool> reached(graph.block_count());
+  for (std::vector<uint32_t> pending{0}; !pending.empty();) {
+    const uint32_t block = pending.back();
+    pending.pop_back();
+    if (reached[block]) continue;
+    reached[block] = true;
+    for (const Edge& edge : graph.edges_out(block)) {
+      if (!edge.is_ignored && may_take(edge)) pending.push_back(edge.to);
+    }
+  }
+  return reached;
+}
+
 std::vector<bool> blocks_leading_to(const Graph& graph, std::vector<uint32_t> goals,
                                     FunctionRef<bool(const Edge&)> may_take) {
   std::vector<bool> leads(graph.block_count());

@@ -6,6 +6,8 @@
 // that nothing else has reached.
 #include "emulator/flow/indirect_jumps.h"
 
+#include "emulator/flow/continuations.h"
+
 namespace unspool {
 namespace {
 
@@ -13,6 +15,10 @@ using Kind = Value::Kind;
 using AfterCall = Node::AfterCall;
 
 constexpr size_t kMaxGuessedEdges = 1 << 20;
+
+// See share_targets().
+constexpr size_t kLeastTargetsToShare = 64;
+constexpr size_t kMostHubs = 16;  // for one table
 
 }  // namespace
 
@@ -42,15 +48,38 @@ std::optional<JumpTarget> IndirectJumps::unbound_target(const Node& jump, Addres
   return JumpTarget{jump.next(), true};
 }
 
+// Each handler of an interpreter ends with a jump that may lead to all the others, which would take
+// a square number of edges. So the first such jump is a hub: the others lead to it, and only it to
+// the handlers. A jump from another frame is a hub of its own.
+std::vector<JumpTarget> IndirectJumps::share_targets(
+    uint32_t block, Value table, FunctionRef<std::vector<JumpTarget>()> find_own) {
+  const Graph& graph = work_.graph;
+  const CodeAddress jump{graph.last_of(block).address, graph.last_of(block).mode};
+  const State& state = work_.solver.state_after(block);
+  std::vector<CodeAddress>& hubs = hubs_[table.sort_key()];
+  if (std::ranges::count(hubs, jump) > 0) return find_own();
+  for (const CodeAddress hub : hubs) {
+    const uint32_t other = graph.nodes()[graph.node_at(hub.address)].block;
+    const RangedRow* stated = work_.rows.at(hub.address);
+    const bool has_same_frame =
+        stated != nullptr && !stated->row.calls_only
+            ? row_fits(state, stated->row, work_.image.callee_saved_at(hub.address))
+            : work_.solver.state_after(other)[kSp] == state[kSp];
+    if (work_.solver.reached(other) && has_same_frame) return {{hub, true}};
+  }
+  std::vector<JumpTarget> targets = find_own();
+  const bool are_guesses = std::ranges::all_of(targets, &JumpTarget::is_guess);
+  if (targets.size() >= kLeastTargetsToShare && are_guesses && hubs.size() < kMostHubs &&
+      !graph.last_of(block).is_conditional() && !graph.last_of(block).moves_sp())
+    hubs.push_back(jump);
+  return targets;
+}
+
 std::vector<JumpTarget> IndirectJumps::targets_of(uint32_t block) {
   const Image& image = work_.image;
   const Node& jump = work_.graph.last_of(block);
   const State& state = work_.solver.state_after(block);
-  Value destination = state[jump->target];
-  for (const auto [reg, address] : work_.guidance.passed) {
-    if (destination.shares_base(Value::entry(reg)))
-      destination = image.value_of(address + destination.offset());
-  }
+  const Value destination = work_.with_passed_base(state[jump->target]);
   std::vector<JumpTarget> targets;
   if (const std::optional<Address> pointer = image.as_address(destination)) {
     const CodeAddress target = image.destination_of(jump, *pointer);
@@ -63,8 +92,11 @@ std::vector<JumpTarget> IndirectJumps::targets_of(uint32_t block) {
   } else {
     const bool is_table = destination.is(Kind::table_entry) || destination.is(Kind::table);
     const Value table = is_table ? destination : work_.solver.first_table_seen(block);
-    if (table != Value::overwritten())
-      targets = tables_.targets_from_table(jump, table, state, is_table);
+    if (table != Value::overwritten()) {
+      targets = share_targets(
+          block, table, [&] { return tables_.targets_from_table(jump, table, state, is_table); });
+    }
+    if (targets.empty()) targets = continuations_of(work_, block);
     if (targets.empty() && jump->flow == Flow::jump) unresolved_.push_back(block);
   }
   return targets;
@@ -99,12 +131,16 @@ bool IndirectJumps::guess() {
 
 bool IndirectJumps::guess_among(std::vector<Address> labels, std::span<const uint32_t> jumps) {
   labels.insert(labels.end(), hole_starts_.begin(), hole_starts_.end());
-  if (jumps.size() * labels.size() > kMaxGuessedEdges) return false;
   bool grew = false;
+  size_t weighed = 0;
   for (const uint32_t block : jumps) {
-    const State& state = work_.solver.state_after(block);
-    grew |= work_.graph.set_targets(block,
-                                    tables_.guess_among(labels, work_.graph.last_of(block), state));
+    if (weighed + labels.size() > kMaxGuessedEdges) break;
+    const auto guess = [&] {
+      weighed += labels.size();
+      return tables_.guess_among(labels, work_.graph.last_of(block),
+                                 work_.solver.state_after(block));
+    };
+    grew |= work_.graph.set_targets(block, share_targets(block, Value::lost(), guess));
   }
   return grew;
 }

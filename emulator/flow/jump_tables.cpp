@@ -128,12 +128,13 @@ std::optional<Address> JumpTables::read_entry(Value destination, uint32_t index)
              : std::nullopt;
 }
 
-Address JumpTables::next_table_after(Address table) const {
-  Address next = kEveryAddress.end;
-  for (const TableRead& other : transfer_.table_reads()) {
-    if (other.table > table) next = std::min(next, other.table);
+Address JumpTables::next_table_after(Address table) {
+  if (const auto fresh = transfer_.table_reads().subspan(tables_read_.size()); !fresh.empty()) {
+    for (const TableRead& read : fresh) tables_read_.push_back(read.table);
+    std::ranges::sort(tables_read_);
   }
-  return next;
+  const auto next = std::ranges::upper_bound(tables_read_, table);
+  return next == tables_read_.end() ? kEveryAddress.end : *next;
 }
 
 // A comparison may be looser than what the compiler knew, and allow more entries than there are.
@@ -189,14 +190,13 @@ std::vector<JumpTarget> JumpTables::targets_from_table(const Node& jump, Value d
       const Guess guess = target ? weigh_guess(jump, *target, state) : Guess::beyond_table;
       const bool may_start_later = !has_rows && targets.empty() && count < kMostUnusedAtStart;
       if (guess == Guess::beyond_table && !may_start_later) break;
-      if (guess != Guess::plausible) continue;
+      if (guess != Guess::plausible || graph_.is_refuted(jump, *target)) continue;
       // A table in the code ends where its first case starts.
       if (read != nullptr && target->address > table) limit = std::min(limit, target->address);
       targets.push_back({*target, true});
     }
   }
-  constexpr size_t kTablesScannedPerStep = 32;
-  image_.charge(count + transfer_.table_reads().size() / kTablesScannedPerStep);
+  image_.charge(count);
   if (read != nullptr && image_.is_code(table)) {
     transfer_.data_in_code.push_back(
         {table, end_of(count) + -end_of(count) % image_.arch.instruction_alignment});

@@ -13,6 +13,7 @@ class JumpTables {
   // A guess normally has to suit the stated row at its target. A bold one need not.
   void reset(bool is_bold) {
     boundaries_.clear();
+    tables_read_.clear();
     is_bold_ = is_bold;
   }
 
@@ -38,7 +39,7 @@ class JumpTables {
   bool is_found_by_sweep(CodeAddress target);
   bool starts_instruction(const Region& region, CodeAddress target);
   std::optional<Address> read_entry(Value destination, uint32_t index) const;
-  Address next_table_after(Address table) const;
+  Address next_table_after(Address table);
 
   const Image& image_;
   Decoder& decoder_;
@@ -46,6 +47,7 @@ class JumpTables {
   TransferFunctions& transfer_;
   StatedRows& rows_;
   bool is_bold_ = false;
+  std::vector<Address> tables_read_;                 // sorted
   std::map<Address, std::vector<bool>> boundaries_;  // of the instructions of each region swept
 };
 

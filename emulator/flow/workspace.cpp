@@ -17,6 +17,13 @@ std::vector<Range> Workspace::reached() const {
   return ranges;
 }
 
+Value Workspace::with_passed_base(Value value) const {
+  for (const auto [reg, address] : guidance.passed) {
+    if (value.shares_base(Value::entry(reg))) return image.value_of(address + value.offset());
+  }
+  return value;
+}
+
 bool Workspace::has_holes() const {
   std::vector<Range> known = reached();
   known.insert(known.end(), transfer.data_in_code.begin(), transfer.data_in_code.end());

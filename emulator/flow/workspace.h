@@ -21,6 +21,9 @@ struct Workspace {
   // Whether some of the function's own region is neither reached, data nor padding.
   bool has_holes() const;
 
+  // As an address, if it is relative to one that a caller is known to pass.
+  Value with_passed_base(Value value) const;
+
   const State& state_at(const Exit& exit) { return solver.state_along(exit.block, exit.kind); }
 
   const Image& image;

@@ -38,7 +38,7 @@ std::map<Address, RegisterSet> wrong_rules(const Image& image, const Function& f
 }
 
 DerivedRow mend(const Row& stated, const DerivedRow& derived, RegisterSet wrong) {
-  if (wrong.contains(kCfa) || !stated.cfa.has_base() || !stated.ra.has_base()) return derived;
+  if (wrong.contains(kCfa) || !stated.cfa.is_computed() || !stated.ra.has_base()) return derived;
   DerivedRow row = derived;
   row.cfa = stated.cfa;
   if (!wrong.contains(kPc)) {

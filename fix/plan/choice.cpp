@@ -22,7 +22,7 @@ Fit fit_of(const Arch& arch, const Frame& frame, Register column, const Location
   const Value got = evaluate(state, rule, column);
   if (got != wanted_in(frame, column, signed_ra))
     return got.is(Kind::lost) || got.is(Kind::foreign) ? Fit::unknown : Fit::wrong;
-  if (rule.kind != Location::Kind::memory) return Fit::right;
+  if (!rule.reads_memory()) return Fit::right;
   const Value slot = evaluate(state, Location::value(rule.base, rule.offset));
   const bool is_exposed =
       slot.shares_base(state[kSp]) && slot.offset() < state[kSp].offset() - arch.red_zone;
@@ -36,7 +36,7 @@ bool has_usable_sp(const Frame* frame) {
 // Assemblers disagree on a negative offset for the CFA, and none has a name for a scalable one.
 bool can_be_written(const Arch& arch, Register column, const Location& rule) {
   if (rule.vector_granules != 0) return false;
-  if (column == kCfa) return rule.kind == Location::Kind::memory || rule.offset >= 0;
+  if (column == kCfa) return rule.kind != Location::Kind::value || rule.offset >= 0;
   return rule.base != kCfa || rule.offset % arch.word_size == 0;
 }
 
@@ -97,6 +97,7 @@ std::vector<Location> RuleChooser::candidates(size_t index, Register column, boo
                                        -slot.contents.offset()));
     }
   }
+  if (column == kCfa) std::ranges::copy(rules_by_distance(arch_, state), std::back_inserter(rules));
   std::erase_if(rules, [&](const Location& rule) {
     return !can_be_written(arch_, column, rule) ||
            fit(index, column, rule, signed_ra) > Fit::exposed;

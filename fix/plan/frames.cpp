@@ -18,7 +18,7 @@ struct Recording {
 
 bool matters_to_unwinding(Value value) {
   return value.is_stack() || value.is(Value::Kind::lost) || value.is(Value::Kind::entry) ||
-         value.is_return_address();
+         value.is(Value::Kind::distance) || value.is_return_address();
 }
 
 bool look_alike(const State& a, const State& b) {

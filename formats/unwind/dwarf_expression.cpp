@@ -12,7 +12,7 @@ using namespace llvm::dwarf;
 constexpr unsigned kMaxSteps = 256;
 
 // sum = regs[base] + regs[index] * scale + granules * VG, where any part may be absent. The term is
-// sum + constant, or once it is `loaded`, *(sum + slot) + constant.
+// sum + constant, or once it is `loaded`, *(sum + slot) + constant, and perhaps regs[base] again.
 struct Term {
   uint64_t constant = 0;
   Register base = kNoRegister;
@@ -21,6 +21,7 @@ struct Term {
   uint64_t slot = 0;
   Register index = kNoRegister;
   uint64_t scale = 0;
+  bool adds_base = false;
 
   bool is_constant() const { return base == kNoRegister && index == kNoRegister && granules == 0; }
   bool is_plain_register() const { return base < kMaxRegisters && index == kNoRegister && !loaded; }
@@ -79,6 +80,8 @@ class Reducer {
 
   Location location_of(const Term& term) const {
     if (term.base == kNoRegister) return Location::opaque(Unsupported::expression);
+    if (term.adds_base)
+      return Location::plus_slot(term.base, as_signed(term.slot), as_signed(term.constant));
     Location location =
         term.loaded ? Location::memory(term.base, as_signed(term.slot), as_signed(term.constant))
                     : Location::value(term.base, as_signed(term.constant));
@@ -88,7 +91,7 @@ class Reducer {
     if (!location.has_base()) return location;
     location.vector_granules = static_cast<int16_t>(term.granules);
     if (term.index == kNoRegister) return location;
-    if (!term.loaded || term.granules != 0 || !std::in_range<int16_t>(as_signed(term.scale)))
+    if (term.granules != 0 || !std::in_range<int16_t>(as_signed(term.scale)))
       return Location::opaque(Unsupported::expression);
     return Location::indexed(location, term.index, static_cast<int16_t>(term.scale));
   }
@@ -125,6 +128,11 @@ class Reducer {
 
   bool add(Term a, Term b) {
     if (a.base == kNoRegister || (b.base != kNoRegister && !b.is_plain_register())) std::swap(a, b);
+    if (a.loaded && b.is_plain_register() && b.base == a.base && a.base != kCfa) {
+      a.constant += b.constant;
+      return !std::exchange(a.adds_base, true) && a.index == kNoRegister &&
+             (a.granules | b.granules) == 0 && push(a);
+    }
     if (b.base == kSp) std::swap(a, b);  // it is never the index
     if (b.is_plain_register()) b = times(b, 1);
     if (b.base != kNoRegister || (a.loaded && !b.is_constant())) return false;

@@ -39,32 +39,6 @@ void add_multiple(ByteWriter out, uint64_t column, int64_t factor) {
   out.u8(DW_OP_plus);
 }
 
-// The location without its load. A register's expression starts with the CFA on the stack.
-std::vector<uint8_t> sum_expression(const Arch& arch, const Location& location) {
-  std::vector<uint8_t> expression;
-  ByteWriter out(expression);
-  if (location.base == kCfa) {
-    add_constant(out, location.offset);
-  } else {
-    push_register(out, column_of(arch, location.base), location.offset);
-  }
-  if (location.vector_granules != 0)
-    add_multiple(out, *arch.dwarf_vector_granules, location.vector_granules);
-  if (location.kind == Kind::indexed)
-    add_multiple(out, column_of(arch, location.index), location.scale);
-  if (expression.empty()) out.u8(DW_OP_nop);
-  return expression;
-}
-
-std::vector<uint8_t> value_expression(const Arch& arch, const Location& location) {
-  std::vector<uint8_t> expression = sum_expression(arch, location);
-  if (location.kind != Kind::value) {
-    expression.push_back(DW_OP_deref);
-    add_constant(ByteWriter(expression), location.addend);
-  }
-  return expression;
-}
-
 CfiRule rule_of(const Arch& arch, uint64_t column, const Location& location) {
   using enum CfiRule::Kind;
   if (location.kind == Kind::same) return {column, same};
@@ -78,7 +52,7 @@ CfiRule rule_of(const Arch& arch, uint64_t column, const Location& location) {
     if (holder == column) return {column, same};
     return {column, in_register, static_cast<int64_t>(holder)};
   }
-  if (location.kind != Kind::value && location.addend == 0)
+  if (location.reads_memory() && location.kind != Kind::plus_slot && location.addend == 0)
     return {column, at_expression, 0, sum_expression(arch, location)};
   return {column, is_expression, 0, value_expression(arch, location)};
 }
@@ -100,11 +74,35 @@ void update(CfiRules& rules, CfiRule rule) {
   if (old != nullptr && *old != rule) rules.erase(rule.column);
 }
 
-bool is_computed(const Location& location) {
-  return location.has_base() || location.kind == Kind::indexed;
+}  // namespace
+
+std::vector<uint8_t> sum_expression(const Arch& arch, const Location& location) {
+  std::vector<uint8_t> expression;
+  ByteWriter out(expression);
+  if (location.base == kCfa) {
+    add_constant(out, location.offset);
+  } else {
+    push_register(out, column_of(arch, location.base), location.offset);
+  }
+  if (location.vector_granules != 0)
+    add_multiple(out, *arch.dwarf_vector_granules, location.vector_granules);
+  if (location.has_index()) add_multiple(out, column_of(arch, location.index), location.scale);
+  if (expression.empty()) out.u8(DW_OP_nop);
+  return expression;
 }
 
-}  // namespace
+std::vector<uint8_t> value_expression(const Arch& arch, const Location& location) {
+  std::vector<uint8_t> expression = sum_expression(arch, location);
+  if (location.reads_memory()) {
+    expression.push_back(DW_OP_deref);
+    add_constant(ByteWriter(expression), location.addend);
+  }
+  if (location.kind == Kind::plus_slot) {
+    push_register(ByteWriter(expression), column_of(arch, location.base), 0);
+    expression.push_back(DW_OP_plus);
+  }
+  return expression;
+}
 
 const CfiRule* CfiRules::find(uint64_t column) const {
   const auto found = std::ranges::lower_bound(columns, column, {}, &CfiRule::column);
@@ -135,7 +133,7 @@ CfiBasis entry_basis(const Arch& arch) {
 
 bool can_express(const Arch& arch, const Row& row, uint64_t return_column) {
   if (row.outermost()) return true;
-  if (!is_computed(row.cfa) || !is_computed(row.ra)) return false;
+  if (!row.cfa.is_computed() || !row.ra.is_computed()) return false;
   if (row.signed_ra && row.key == SigningKey::unusable) return false;
   for (const Register reg : row.moved()) {
     if (row[reg].kind == Kind::opaque || column_of(arch, reg) == return_column) return false;
@@ -145,7 +143,7 @@ bool can_express(const Arch& arch, const Row& row, uint64_t return_column) {
 
 void express(const Arch& arch, const Row& row, uint64_t return_column, CfiRules& rules) {
   // Unwinders work out the CFA before they see that there is no caller.
-  set_cfa(arch, is_computed(row.cfa) ? row.cfa : arch.entry_cfa, rules);
+  set_cfa(arch, row.cfa.is_computed() ? row.cfa : arch.entry_cfa, rules);
   for (const Register reg : arch.callee_saved | row.moved() | RegisterSet::of(kSp)) {
     if (row[reg].kind == Kind::opaque) continue;
     const RegisterInfo& info = arch.registers[reg];

@@ -72,4 +72,9 @@ bool can_express(const Arch& arch, const Row& row, uint64_t return_column);
 // callee-saved registers and any other that it moves. The row must be one that DWARF can express.
 void express(const Arch& arch, const Row& row, uint64_t return_column, CfiRules& rules);
 
+// DWARF expressions for a computed location: without its load, and whole. One that is based on the
+// CFA expects that on the stack, as a register's rule finds it.
+std::vector<uint8_t> sum_expression(const Arch& arch, const Location& location);
+std::vector<uint8_t> value_expression(const Arch& arch, const Location& location);
+
 }  // namespace unspool

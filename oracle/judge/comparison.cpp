@@ -47,7 +47,7 @@ const Caller* Comparison::caller_meant(uint64_t sp, std::optional<uint64_t> pc) 
 std::optional<uint64_t> Comparison::address_in(const Location& rule, uint64_t cfa) const {
   if (rule.base != kCfa && !state_.valid.contains(rule.base)) return std::nullopt;
   uint64_t scaled = int64_t{rule.vector_granules} * replay_.machine().vector_granules;
-  if (rule.kind == Location::Kind::indexed) {
+  if (rule.has_index()) {
     if (!state_.valid.contains(rule.index)) return std::nullopt;
     scaled += state_.values[rule.index] * rule.scale;
   }
@@ -59,13 +59,13 @@ std::optional<Comparison::Found> Comparison::evaluate(const Location& rule, Regi
                                                       uint64_t cfa) const {
   if (rule.kind == Location::Kind::same && state_.valid.contains(reg))
     return Found{state_.values[reg], false};
-  const std::optional<uint64_t> address =
-      is_computable(rule) ? address_in(rule, cfa) : std::nullopt;
+  const std::optional<uint64_t> address = rule.is_computed() ? address_in(rule, cfa) : std::nullopt;
   if (!address) return std::nullopt;
-  if (rule.kind == Location::Kind::value) return Found{*address, false};
+  if (!rule.reads_memory()) return Found{*address, false};
   const std::optional<uint64_t> word = replay_.word_at(state_, *address);
   if (!word) return std::nullopt;
-  return Found{low_bits(*word + rule.addend, 8 * arch_.word_size),
+  const uint64_t base = rule.kind == Location::Kind::plus_slot ? *address - rule.offset : 0;
+  return Found{low_bits(base + *word + rule.addend, 8 * arch_.word_size),
                *address < state_.values[kSp] - (state_.during_call ? 0 : arch_.red_zone)};
 }
 

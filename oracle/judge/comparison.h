@@ -18,10 +18,6 @@ struct Outcome {
 
 constexpr RegisterSet kFrameRules = RegisterSet::of(kCfa) | RegisterSet::of(kPc);
 
-inline bool is_computable(const Location& rule) {
-  return rule.has_base() || rule.kind == Location::Kind::indexed;
-}
-
 class Comparison {
  public:
   // `function` has the run-time addresses of the code around the state, or is empty.

@@ -53,7 +53,7 @@ void Evidence::weigh(const Replay& replay, const State& state, std::string_view 
   const uint32_t opcode = claims_.table.lookup(looked_up);
   const Row& row = table_row(opcode);
   const bool is_repaired = opcode != 0 && row.source == Source::repaired;
-  if (opcode == 0 || !is_computable(row.cfa) || (row.outermost() && !is_repaired)) {
+  if (opcode == 0 || !row.cfa.is_computed() || (row.outermost() && !is_repaired)) {
     visited.lacks_rule = true;
     visited.lost_rule |= stated_is_right;
     return;

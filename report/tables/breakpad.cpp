@@ -25,16 +25,17 @@ std::string register_name(const Arch& arch, Register reg) {
 std::string postfix(const Arch& arch, const Location& location) {
   std::string text = register_name(arch, location.base);
   if (location.offset != 0 || location.base == kSp) text += fmt::format(" {} +", location.offset);
-  if (location.kind == Location::Kind::indexed)
+  if (location.has_index())
     text += fmt::format(" {} {} * +", register_name(arch, location.index), location.scale);
-  if (location.kind != Location::Kind::value) text += " ^";
+  if (location.reads_memory()) text += " ^";
+  if (location.kind == Location::Kind::plus_slot)
+    text += fmt::format(" {} +", register_name(arch, location.base));
   return location.addend == 0 ? text : text + fmt::format(" {} +", location.addend);
 }
 
 // Breakpad has no name for the vector length.
 bool can_say(const Location& location) {
-  return (location.has_base() || location.kind == Location::Kind::indexed) &&
-         location.vector_granules == 0;
+  return location.is_computed() && location.vector_granules == 0;
 }
 
 Rules rules_of(const Arch& arch, const Row& row) {

@@ -60,7 +60,9 @@ class RandomRows final : public RowSource {
   Location with_index(Location location) {
     const auto scale = static_cast<int16_t>(below(2) == 0 ? 1 + below(300) : -8);
     location.addend %= 1 << 15;
-    if (location.kind == Location::Kind::memory && below(2) == 0)
+    if (location.base != kCfa && below(4) == 0)
+      return Location::plus_slot(location.base, location.offset, location.addend);
+    if (below(2) == 0)
       return Location::indexed(location, kFp + below(arch_.general_count - 1), scale);
     location.vector_granules = scale;
     return location;
@@ -100,9 +102,9 @@ uint64_t value_of(const Arch& arch, const Location& location, const uwt_register
                    location.vector_granules * regs.vector_granules +
                    location.scale * regs.values[location.index],
                arch.word_size * 8);
-  return location.kind == Location::Kind::value
-             ? sum
-             : low_bits(word_at(arch, sum) + location.addend, arch.word_size * 8);
+  if (!location.reads_memory()) return sum;
+  const uint64_t base = location.kind == Location::Kind::plus_slot ? regs.values[location.base] : 0;
+  return low_bits(base + word_at(arch, sum) + location.addend, arch.word_size * 8);
 }
 
 void expect_step_follows(const Sidecar& sidecar, Address address, const Row& row) {

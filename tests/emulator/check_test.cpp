@@ -167,6 +167,22 @@ TEST(Check, AFunctionWithTwoHundredThousandBranchesIsProved) {
               IsEmpty());
 }
 
+TEST(Check, AnInterpreterWithTenThousandHandlersIsFollowedToEach) {
+  const auto with_last_handler = [](const std::string& last) {
+    return findings_in("x86_64", R"(
+      .macro dispatch; lea table(%rip), %rdx; movzwl (%rdi), %eax; jmp *(%rdx,%rax,8); .endm
+      .macro handler; .data; .quad 1f; .text; 1: ; .endm
+             .data
+      table: .text
+      f:     .cfi_startproc; dispatch
+             .rept 10000; handler; add $2, %rdi; dispatch; .endr
+             handler; )" + last + "; ret; .cfi_endproc");
+  };
+  EXPECT_THAT(with_last_handler("nop"), IsEmpty());
+  EXPECT_THAT(with_last_handler("push %rax; here: pop %rax"),
+              ElementsAre("wrong at here: cfa rsp+8 rsp+16"));
+}
+
 TEST(Repair, TheEntryPointIsOutermostAndASignalTrampolineGetsTheKernelsLayout) {
   const std::string path = assemble(target("aarch64"), R"(
     .globl _start, restorer

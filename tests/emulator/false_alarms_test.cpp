@@ -200,5 +200,61 @@ TEST(FalseAlarm, APathThatNeverReturnsSharesTheDoubtAboutACallee) {
               testing::Not(testing::Contains(testing::StartsWith("wrong"))));
 }
 
+TEST(FalseAlarm, AnUnseenCalleeMayPopOnAnyMachine) {
+  const auto then = [](const std::string& rest) {
+    return findings_in("x86_64", R"(
+      f:    .cfi_startproc
+            sub $24, %rsp; .cfi_def_cfa_offset 32
+            call *%rcx
+      here: sub $8, %rsp
+      next: )" + rest + "; .cfi_def_cfa_offset 8; ret; .cfi_endproc");
+  };
+  EXPECT_THAT(then("add $24, %rsp"), ElementsAre("wrong at here: cfa rsp+32 rsp+24"));
+  EXPECT_THAT(then("add $32, %rsp"), ElementsAre("wrong at next: cfa rsp+32 rsp+40"));
+  EXPECT_THAT(findings_in("aarch64", R"(
+    f:    .cfi_startproc
+          str x30, [sp, #-32]!; .cfi_def_cfa_offset 32; .cfi_offset x30, -32
+          blr x1
+          sub sp, sp, #16
+    next: brk #0
+          .cfi_endproc)"),
+              ElementsAre("callee-pops at next"));
+}
+
+TEST(FalseAlarm, ABranchToATrapMayBeOneThatCannotHappen) {
+  const auto branching_to = [](const std::string& code) {
+    return findings_in("riscv64", R"(
+      f:    .cfi_startproc
+            bltz a0, here
+            addi sp, sp, -16; .cfi_def_cfa_offset 16
+            unimp
+      here: )" + code + "; .cfi_endproc");
+  };
+  EXPECT_THAT(branching_to("unimp"), ElementsAre("guessed-path at here"));
+  EXPECT_THAT(branching_to("li a0, 1; unimp"), ElementsAre("wrong at here: cfa sp+16 sp"));
+}
+
+TEST(FalseAlarm, APathThatCannotHappenMayFallIntoCleanUpCode) {
+  const auto ending_with = [](const std::string& last) {
+    return findings_in("x86_64", R"(
+      f:    .cfi_startproc; .cfi_lsda 0x1b, lsda
+            push %rdi; .cfi_def_cfa_offset 16
+      from: call *%rsi
+      to:   test %eax, %eax; jz 1f
+            pop %rdi; .cfi_def_cfa_offset 8
+            ret
+      pad:  .cfi_def_cfa_offset 16
+            jmp here
+      1:    push %rdi
+      here: )" + last + R"(
+            .cfi_endproc
+            .section .gcc_except_table, "a"
+      lsda: .byte 0xff, 0xff, 1, 4, from - f, to - from, pad - f, 0)");
+  };
+  EXPECT_THAT(ending_with("ud2"), ElementsAre("guessed-path at here"));
+  EXPECT_THAT(ending_with(".cfi_def_cfa_offset 32; ud2"),
+              testing::Contains(testing::StartsWith("wrong at here")));
+}
+
 }  // namespace
 }  // namespace unspool::test

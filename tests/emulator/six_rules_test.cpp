@@ -381,5 +381,52 @@ TEST(NoHarm, ATableThatIsReadTooFarDoesNotDisputeTheRowsOfASizedFunction) {
               ElementsAre("rsp+16 [cfa-8]"));
 }
 
+TEST(Certainty, AnAmountThatSpWasLoweredByLeadsBackToTheCfa) {
+  EXPECT_THAT(repaired_rules("arm", R"(
+    f:    push {r7, lr}
+          and r7, sp, #15; sub sp, sp, r7
+    held: str r7, [sp, #-16]!; sub sp, sp, #64; mov r7, #0
+    kept: blx r1
+          add sp, sp, #64; ldr r7, [sp], #16; add sp, sp, r7
+    back: pop {r7, pc})",
+                             "held kept back"),
+              ElementsAre("sp+8+1*r7 [cfa-4] r7=[cfa-8]", "sp+[sp+64]+88 [cfa-4] r7=[cfa-8]",
+                          "sp+8 [cfa-4] r7=[cfa-8]"));
+  // The CFA is rsp + r11 + offset.
+  const auto with_offset = [](int offset) {
+    return findings_in("x86_64", fmt::format(R"(
+      f:    .cfi_startproc
+            mov %rsp, %r11; and $31, %r11; sub %r11, %rsp
+      here: .cfi_escape 0x0f, 5, 0x77, {}, 0x7b, 0, 0x22
+            add %r11, %rsp; .cfi_def_cfa %rsp, 8
+            ret
+            .cfi_endproc)",
+                                             offset));
+  };
+  EXPECT_THAT(with_offset(8), IsEmpty());
+  EXPECT_THAT(with_offset(16), ElementsAre("wrong at here: cfa rsp+16+1*r11 rsp+8+1*r11"));
+}
+
+TEST(AsEntered, SharedCodeGoesOnWhereEachJumpToItSaid) {
+  EXPECT_THAT(repaired_rules("x86_64", R"(
+    shared: inc %eax; jmp *%r8
+            .skip 0x8000, 0xcc
+    f:      push %rbx
+            lea first(%rip), %r8; jmp shared
+    first:  lea second(%rip), %r8; jmp shared
+    second: pop %rbx; ret)",
+                             "first second"),
+              ElementsAre("rsp+16 [cfa-8] rbx=[cfa-16]", "rsp+16 [cfa-8] rbx=[cfa-16]"));
+}
+
+TEST(Convention, AHelperThatOnlyATableLeadsToGetsRows) {
+  EXPECT_THAT(repaired_rules("x86_64", R"(
+    f:      push %r12; call *%rdi; pop %r12; ret
+    helper: lea 8(%rdi), %r12
+    here:   ret)",
+                             "here"),
+              ElementsAre("rsp+8 [cfa-8] r12=undefined"));
+}
+
 }  // namespace
 }  // namespace unspool::test

@@ -62,10 +62,29 @@ TEST(Fix, FindsTheCfaInTheSlotWhereARealignedFrameKeepsIt) {
      sub $64, %rsp
      and $-32, %rsp
      mov %rax, 8(%rsp)
-+    .cfi_escape 0xf, 0x6, 0x77, 0x8, 0x6, 0x11, 0x8, 0x22 /* cfa = [rsp+8]+8 */
++    .cfi_escape 0xf, 0x5, 0x77, 0x8, 0x6, 0x23, 0x8 /* cfa = [rsp+8]+8 */
      inc %edi
      xor %eax, %eax
      mov 8(%rsp), %rsp
++    .cfi_def_cfa %rsp, 8
+     ret
++    .cfi_endproc)");
+}
+
+TEST(Fix, AddsBackTheAmountThatAlignedTheStack) {
+  expect_fix(R"(
+     .globl f
+ f:
++    .cfi_startproc
+     mov %rsp, %r11
+     and $31, %r11
+     sub %r11, %rsp
++    .cfi_escape 0xf, 0x8, 0x77, 0x8, 0x7b, 0x0, 0x11, 0x1, 0x1e, 0x22 /* cfa = rsp+8+1*r11 */
+     mov %r11, -8(%rsp)
++    .cfi_escape 0xf, 0x8, 0x77, 0x78, 0x6, 0x23, 0x8, 0x77, 0x0, 0x22 /* cfa = rsp+[rsp-8]+8 */
+     xor %r11d, %r11d
+     mov -8(%rsp), %r11
+     add %r11, %rsp
 +    .cfi_def_cfa %rsp, 8
      ret
 +    .cfi_endproc)");
