@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <cstdint>
@@ -34,6 +35,9 @@ void prepare_heap() {
 
 void prepare_large_heap() {
   constexpr size_t kBlock = kLargestHeapBlock - kHugePage;
+  // Under a limit, the addresses are better left for mapping files.
+  rlimit addresses{};
+  if (getrlimit(RLIMIT_AS, &addresses) != 0 || addresses.rlim_cur != RLIM_INFINITY) return;
   std::array<char*, 6> blocks{};
   mallopt(M_ARENA_MAX, 1);
   mallopt(M_TRIM_THRESHOLD, 2 * kBlock * blocks.size());

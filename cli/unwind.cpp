@@ -1,5 +1,7 @@
 #include "walker/replay/replay.h"
 
+#include <llvm/Support/BuryPointer.h>
+
 #include <filesystem>
 
 #include "base/system.h"
@@ -27,8 +29,8 @@ Exit run(const Options& options, const std::string& format) {
     finding.search.folder = std::filesystem::absolute(options.input).parent_path();
   finding.tables.needs_whole_tables = !finding.tables.store.empty();
   // To take them apart would take a twentieth of the run, and the process is about to end.
-  static Modules* kept = nullptr;
-  Modules& modules = *(kept = new Modules(finding));
+  Modules& modules = *new Modules(finding);
+  llvm::BuryPointer(&modules);
 
   const ProcessInput input =
       in_context(options.input, [&] { return open_process_input(options.input); });

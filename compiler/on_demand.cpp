@@ -32,8 +32,8 @@ uint32_t OpcodesOnDemand::opcode_at(Address address) {
   if (index == extents_.size()) return 0;
   if (extents_[index].range.begin > address) {
     // A row runs on over padding.
-    if (index == 0 || !PaddingFinder(program_).find(extents_, --index, 1)[0]) return 0;
-    address = extents_[index].range.end - 1;
+    if (index == 0 || !PaddingFinder(program_).find(extents_, index - 1, 1)[0]) return 0;
+    address = extents_[--index].range.end - 1;
   }
   const std::span<const Change> changes = changes_in(extents_[index]);
   const auto next = std::ranges::upper_bound(changes, address, {}, &Change::address);

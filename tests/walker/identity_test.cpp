@@ -56,7 +56,8 @@ TEST_F(RecordedFile, ThatStacksOnlyPassThroughMayBeLinkedElsewhere) {
     void through(void (*next)(void));
     void spin(void) { for (volatile int i = 0; i < 50000000; ++i) {} }
     int main(void) { through(spin); })");
-  must_run(R"(gcc -shared -fPIC -nostartfiles through.c -o through.so && touch -d yesterday through.so
+  must_run(R"(gcc -shared -fPIC -nostartfiles through.c -o through.so
+              touch -d yesterday through.so
               gcc main.c $PWD/through.so -o program)");
   record("./program");
   must_run("ln through.so link.so");

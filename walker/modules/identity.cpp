@@ -72,8 +72,8 @@ FileMatch compare_build_ids(const Identity& identity, const ElfFile& elf, int de
 
 // `cp -p` sets the time of writing back, and leaves only the time of the last change. But a new or
 // deleted link moves that too, and perf links each library into its cache when it first samples it.
-// So it says nothing of a file that had no samples, and which a stack enters only by an address that
-// has to follow a call.
+// So it says nothing of a file that had no samples, and which a stack enters only by an address
+// that has to follow a call.
 bool may_hide_a_write(const Identity& identity, const ElfFile& elf, const struct stat& status) {
   const bool had_no_samples = identity.sampled_files_have_ids && !elf.build_id().empty();
   return !had_no_samples && status.st_nlink > 0 && wall_time(status.st_ctim) > *identity.mapped_by;

@@ -71,7 +71,7 @@ Module& Processes::module_of(const perf::Event& event, const Mapped& mapped) {
   }
   Identity identity{.mapped_by = clock_(event.time.value_or(0)),
                     .recording_began = recording_began,
-.sampled_files_have_ids = !description_.build_ids.empty()};
+                    .sampled_files_have_ids = !description_.build_ids.empty()};
   if (const Bytes id = recorded_id(mapped.path); mapped.build_id.empty() && !id.empty()) {
     identity.build_id.assign(id.begin(), id.end());
     identity.build_id_read = clock_(description_.last_sample_time);
