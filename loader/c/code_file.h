@@ -26,7 +26,7 @@ bool uwt_parse_mapped(const char* line, struct uwt_mapped* mapped);
 // Returns a descriptor, or -1 with errno. The vDSO is copied into a file.
 int uwt_open_mapped(uint32_t pid, const struct uwt_mapped* mapped);
 
-enum { UWT_LONGEST_ID = 64 };
+#define UWT_LONGEST_ID 64
 
 // What a sidecar knows its binary by.
 struct uwt_identity {

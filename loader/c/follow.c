@@ -127,11 +127,12 @@ static int read_regions(uint32_t pid, struct uwt_list* regions) {
   return result;
 }
 
-static void find_modules(unspool_bpf* bpf, const struct process* process, struct uwt_list regions) {
+static void find_modules(unspool_bpf* bpf, const struct process* process, uint32_t tid,
+                         struct uwt_list regions) {
   UWT_FOR_EACH(struct region, region, regions) {
     const struct region* old = find_same(process->regions, &region->mapped);
     if (!old) {
-      region->module = uwt_use_module(&bpf->tables, process->pid, &region->mapped, &region->bias);
+      region->module = uwt_use_module(&bpf->tables, tid, &region->mapped, &region->bias);
     } else if (old->module) {
       region->module = old->module;
       region->bias = old->bias;
@@ -164,17 +165,18 @@ static int publish(struct uwt_maps* maps, const struct process* process) {
   return result;
 }
 
-static int update(unspool_bpf* bpf, struct process* process) {
+// By way of one of its threads.
+static int read_process(unspool_bpf* bpf, struct process* process, uint32_t tid) {
   struct uwt_maps* maps = bpf->tables.maps;
   process->read_at = uwt_now();
   struct uwt_list regions = {0};
-  int result = read_regions(process->pid, &regions);
+  int result = read_regions(tid, &regions);
   if (result < 0) {
     free_regions(regions);
     return result;
   }
   process->ended_by = 0;
-  find_modules(bpf, process, regions);
+  find_modules(bpf, process, tid, regions);
   UWT_FOR_EACH(struct region, old, process->regions) {
     if (old->module && !find_same(regions, &old->mapped))
       process->stale_generation = uwt_generation_of(maps, process->pid);
@@ -188,7 +190,7 @@ static int update(unspool_bpf* bpf, struct process* process) {
   return result;
 }
 
-int unspool_bpf_update(unspool_bpf* bpf, uint32_t pid) {
+static int update(unspool_bpf* bpf, uint32_t pid, uint32_t tid) {
   const int result = uwt_share_maps(bpf->tables.maps);
   if (result < 0) return result;
   struct process* process = find_process(bpf, pid);
@@ -197,8 +199,10 @@ int unspool_bpf_update(unspool_bpf* bpf, uint32_t pid) {
     if (!process) return -ENOMEM;
     *process = (struct process){.pid = pid};
   }
-  return update(bpf, process);
+  return read_process(bpf, process, tid);
 }
+
+int unspool_bpf_update(unspool_bpf* bpf, uint32_t pid) { return update(bpf, pid, pid); }
 
 void unspool_bpf_forget(unspool_bpf* bpf, uint32_t pid) {
   struct process* process = find_process(bpf, pid);
@@ -227,7 +231,9 @@ int unspool_bpf_follow(unspool_bpf* bpf, const struct uwt_stack* stack) {
   if (stack->pid == 0 || stack->end == UWT_NO_USER_STATE) return 0;
   const struct process* process = find_process(bpf, stack->pid);
   if (!process || stack->time > process->read_at + FRESH_NANOSECONDS) {
-    const int result = unspool_bpf_update(bpf, stack->pid);
+    int result = update(bpf, stack->pid, stack->pid);
+    // The first thread may have ended, and has no mappings then.
+    if (result == -ESRCH && stack->tid != stack->pid) result = update(bpf, stack->pid, stack->tid);
     if (result < 0 && result != -ESRCH) return result;
     process = find_process(bpf, stack->pid);
   }

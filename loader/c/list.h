@@ -28,5 +28,7 @@ static inline void uwt_erase(struct uwt_list* list, size_t index, size_t size) {
   memmove(item, item + size, (--list->count - index) * size);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the first two arguments make a declaration
 #define UWT_FOR_EACH(type, each, list) \
   for (type* each = (list).items; each && each != (type*)(list).items + (list).count; ++each)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -12,6 +12,8 @@
 extern "C" {
 #endif
 
+// NOLINTBEGIN(modernize-use-using): this is C
+
 struct bpf_object;
 typedef struct unspool_bpf unspool_bpf;
 
@@ -55,6 +57,8 @@ typedef struct unspool_bpf_site {
 
 // False if `pc` is in no module.
 bool unspool_bpf_locate(const unspool_bpf* bpf, uint32_t pid, uint64_t pc, unspool_bpf_site* site);
+
+// NOLINTEND(modernize-use-using)
 
 #ifdef __cplusplus
 }

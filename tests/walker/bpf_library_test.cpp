@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <sstream>
+
 #include "loader/c/unspool_bpf.h"
 #include "loader/deployment.h"
 #include "loader/kernel_object.h"
@@ -133,6 +135,34 @@ TEST_F(Followed, TheSidecarOfAnotherBuildIsRefused) {
   std::ranges::for_each(plugins, dlclose);
   EXPECT_THAT(warnings_, HasSubstr("one.so: it has no sidecar of this build"));
   EXPECT_THAT(warnings_, testing::Not(HasSubstr("two.so")));
+}
+
+TEST_F(Followed, AProcessOutlivesItsFirstThread) {
+  write_file("orphan.c", R"(
+    #define _GNU_SOURCE
+    #include <pthread.h>
+    #include <stdio.h>
+    #include <unistd.h>
+    static pthread_t first;
+    static void* wait_here(void* unused) {
+      pthread_join(first, NULL);
+      printf("%d %d\n", getpid(), gettid());
+      fflush(stdout);
+      sleep(300);
+      return unused;
+    }
+    int main(void) {
+      first = pthread_self();
+      pthread_create(&(pthread_t){0}, NULL, wait_here, NULL);
+      pthread_exit(NULL);
+    })");
+  std::istringstream ids(must_run(
+      "gcc -pthread orphan.c -o orphan && mkfifo ids && { ./orphan >ids 2>&1 & head -n 1 ids; }"));
+  uwt_stack stack = stack_of(0, 0);
+  ASSERT_TRUE(ids >> stack.pid >> stack.tid);
+  EXPECT_EQ(follow(stack), 0);
+  EXPECT_NE(stack_of(stack.pid, 0).generation, 0);
+  kill(stack.pid, SIGKILL);
 }
 
 TEST_F(Followed, AProcessIsForgottenOnceLaterStacksArrive) {

@@ -124,7 +124,7 @@ RecordReport sample(const RecordOptions& options, Modules& modules, RecordSink s
   const uint64_t period = std::nano::den / options.frequency;
   allow_many_files();
   KernelNames kernel("");
-  const std::future<Descriptor> idle_event = open_idle_event();
+  [[maybe_unused]] const std::future<Descriptor> idle_event = open_idle_event();
   StagedUnwinder unwinder(kArenaSize);
   Sampler sampler(options.frequency, unwinder.program_descriptor());
   const BusErrorGuard guard;
