@@ -18,8 +18,8 @@
 bool uwt_parse_mapped(const char* line, struct uwt_mapped* mapped) {
   char access[5];
   int length = 0;
-  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): they all fit
   const int fields =
+      // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): they all fit
       sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %" SCNx32 ":%" SCNx32 " %" SCNu64 " %n",
              &mapped->start, &mapped->end, access, &mapped->file_offset, &mapped->major,
              &mapped->minor, &mapped->inode, &length);

@@ -28,6 +28,9 @@ constexpr int kNiceness = -10;
 constexpr std::chrono::milliseconds kBusyWait{10};
 constexpr std::chrono::milliseconds kQuietWait{100};
 
+// The first tables are compiled only after this, so as not to compete with a program's start.
+constexpr std::chrono::milliseconds kHeadStart{50};
+
 // Gives rounds to a Finisher, on a thread of its own.
 class Backlog {
  public:
@@ -61,7 +64,7 @@ class Backlog {
   }
 
   void work(Finisher& finisher) {
-    for (std::chrono::nanoseconds pause{};;) {
+    for (std::chrono::nanoseconds pause = kHeadStart;;) {
       std::unique_lock lock(mutex_);
       if (pause.count() > 0) changed_.wait_for(lock, pause, [&] { return is_closed_; });
       changed_.wait(lock, [&] { return is_closed_ || !rounds_.empty(); });
