@@ -3,13 +3,13 @@
 #include "formats/process/perf_data.h"
 
 #include <llvm/Support/FileSystem.h>
-#include <sys/mman.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include <unordered_map>
 
 #include "base/progress.h"
+#include "formats/process/page_window.h"
 #include "formats/process/perf_order.h"
 
 namespace unspool::perf {
@@ -87,6 +87,15 @@ std::string_view read_string(ByteReader& reader) {
   return ByteReader(reader.bytes(reader.u32())).c_string();
 }
 
+// Samples are mostly of one size. Each has its fields at its start, but for one at its very end.
+[[gnu::always_inline]] inline void prefetch_record(Bytes bytes, size_t offset) {
+  constexpr size_t kCacheLine = 64;
+  constexpr size_t kFieldsSize = 5 * kCacheLine;
+  const size_t end = std::min(offset + kFieldsSize, bytes.size());
+  for (size_t at = offset - sizeof(uint64_t); at < end; at += kCacheLine)
+    __builtin_prefetch(&bytes[at]);
+}
+
 class Reader {
  public:
   Reader(Description& description, EventSink sink) : description_(description), order_(sink) {}
@@ -129,6 +138,7 @@ class Reader {
       const auto header = ByteReader(bytes).read<perf_event_header>();
       if (header.size < sizeof header) fail("damaged recording: a record has no size");
       if (header.size > bytes.size()) return bytes;
+      prefetch_record(bytes, size_t{4} * header.size);
       in_context("damaged recording",
                  [&] { read_record(stream, bytes.first(header.size), owner); });
       bytes = bytes.subspan(header.size);
@@ -302,25 +312,6 @@ class Reader {
   std::unique_ptr<ZSTD_DStream, decltype(&ZSTD_freeDStream)> zstd_{nullptr, ZSTD_freeDStream};
 };
 
-// Gives back the pages of a mapped file that a reader has passed.
-class PageReleaser {
- public:
-  explicit PageReleaser(const File& file) : bytes_(file.descriptor < 0 ? Bytes() : file.bytes) {}
-
-  void passed(const uint8_t* position) {
-    const uintptr_t offset =
-        std::bit_cast<uintptr_t>(position) - std::bit_cast<uintptr_t>(bytes_.data());
-    if (offset >= bytes_.size() || offset < released_ + 2 * kStep) return;
-    released_ = (offset - kStep) & -kStep;
-    madvise(const_cast<uint8_t*>(bytes_.data()), released_, MADV_DONTNEED);
-  }
-
- private:
-  static constexpr uint64_t kStep = 8 << 20;
-  Bytes bytes_;
-  uint64_t released_ = 0;
-};
-
 // Returns the size of the header.
 uint64_t check_magic(Bytes bytes) {
   if (as_text(bytes).starts_with("2ELIFREP")) fail("unsupported architecture: it is big-endian");
@@ -336,11 +327,11 @@ bool is_pipe_header(Bytes start) {
 
 void read_file(const File& file, Description& description, EventSink sink) {
   // Without rounds, a file is read to its end before any event can be given.
-  PageReleaser scanned(file);
-  PageReleaser delivered(file);
+  PageWindow scanned(file, PageWindow::Ahead::mapped);
+  PageWindow delivered(file, PageWindow::Ahead::left_alone);
   const auto deliver = [&](OwnedEvent&& owned) {
     if (const auto* sample = std::get_if<Sample>(&owned.event.body))
-      delivered.passed(sample->stack.data());
+      delivered.move_to(sample->stack.data());
     sink(std::move(owned));
   };
   Reader reader(description, deliver);
@@ -356,7 +347,7 @@ void read_file(const File& file, Description& description, EventSink sink) {
   Stream stream;
   Progress progress(rest.size());
   for (size_t used = 1; used > 0; rest = rest.subspan(used)) {
-    scanned.passed(rest.data());
+    scanned.move_to(rest.data());
     const Bytes window = rest.first(std::min(rest.size(), kChunkSize));
     used = window.size() - reader.read_records(stream, window, nullptr).size();
     progress.advance(used);
