@@ -70,12 +70,17 @@ size_t CheckQueue::start_round() {
   // The largest first, so that no thread is left with one at the end.
   std::ranges::stable_sort(round.functions, std::greater(),
                            [&](Key key) { return examinations_.at(key).function.size(); });
+  uint64_t bytes = 0;
   for (const Key& key : round.functions) {
     Examination& each = examinations_.at(key);
+    bytes += each.function.size();
     each.done = tasks_.add(TaskQueue::Task([&each, table = key.first](unsigned worker) {
       each.verdict = table->examine(each.function, worker);
     }));
   }
+  // A thread has to set up its own analysers.
+  constexpr uint64_t kWorthAThread = 4 << 10;
+  if (bytes >= kWorthAThread) tasks_.call_helpers();
   return finished_rounds_ + rounds_.size();
 }
 

@@ -7,13 +7,15 @@ std::shared_future<void> TaskQueue::add(Task task) {
   const std::lock_guard lock(mutex_);
   waiting_.push_back(std::move(task));
   has_work_.notify_one();
-  const unsigned worker = helpers_.size() + 1;
-  try {
-    if (worker < waiting_.size() && worker < thread_count())
-      helpers_.emplace_back([this, worker](const std::stop_token& stop) { serve(stop, worker); });
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
-  }
   return done;
+}
+
+void TaskQueue::call_helpers() try {
+  const std::lock_guard lock(mutex_);
+  for (unsigned worker = helpers_.size() + 1; worker <= waiting_.size() && worker < thread_count();
+       ++worker)
+    helpers_.emplace_back([this, worker](const std::stop_token& stop) { serve(stop, worker); });
+} catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
 }
 
 bool TaskQueue::run_next(unsigned worker) {

@@ -18,6 +18,9 @@ class TaskQueue {
 
   std::shared_future<void> add(Task task);
 
+  // Has as many threads take tasks, from now on, as could be busy.
+  void call_helpers();
+
   // Runs tasks until that one is done, and throws what it threw.
   void wait_for(const std::shared_future<void>& done);
 
