@@ -61,8 +61,9 @@ uint64_t Simulation::run_helper(int32_t helper, Interpreter::Arguments arguments
     case BPF_FUNC_task_pt_regs: return kSavedRegisters;
     case BPF_FUNC_probe_read_kernel: {
       const std::span<uint8_t> buffer = interpreter_.writable(arguments[0], arguments[1]);
-      // Of the task's other fields, a walk needs only that they are set.
-      std::ranges::fill(buffer, 1);
+      // Of the task's other words, a walk needs only that they are set. Its one narrower field is
+      // the length of an SVE vector, which is unknown.
+      std::ranges::fill(buffer, buffer.size() == sizeof(uint32_t) ? 0 : 1);
       if (arguments[2] == kSavedRegisters)
         std::ranges::copy(slice(kernel_registers_, 0, buffer.size()), buffer.begin());
       return 0;
