@@ -202,7 +202,8 @@ Function FunctionCheck::analyse_from(const State& initial, const Root& root) {
       .is_speculative = is_speculation,
       .insisted = function.parts,
       .passed = root.passed,
-      .known = root.known};
+      .known = root.known,
+      .is_hopeless = root.is_hopeless};
   if (&initial != &entry_state_) {
     for (const Register reg : image_.arch.general()) attempt_.may_move_sp |= is_other_link(reg);
   }

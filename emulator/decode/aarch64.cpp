@@ -232,7 +232,9 @@ class Lifting {
 
   bool lift_with_registers() {
     const bool sets_flags = word_.bit(29);
-    if (word_.is("x01 01010 000 mmmmm 000000 11111 ddddd")) {  // mov
+    const bool has_one_source = word_.field(20, 16) == word_.field(9, 5);
+    if (word_.is("x01 01010 000 mmmmm 000000 11111 ddddd") ||                      // mov
+        (word_.is("x0x 01010 000 mmmmm 000000 nnnnn ddddd") && has_one_source)) {  // and, orr
       if (size_ == 8) {
         draft_.add(word_.general(0), word_.general(16));
       } else {

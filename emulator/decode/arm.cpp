@@ -249,6 +249,15 @@ class Lifting {
       return false;
     draft_.sets_flags = arm_.update_flags;
     draft_.keeps_mode = thumb_;
+    // Valgrind's requests, for one, are marked by an instruction that changes nothing.
+    const bool is_copy =
+        by_constant ? right.imm == 0 && (insn_.id == ARM_INS_ORR || insn_.id == ARM_INS_EOR)
+                    : right.reg == left.reg && *shift == 0 &&
+                          (insn_.id == ARM_INS_ORR || insn_.id == ARM_INS_AND);
+    if (is_copy) {
+      draft_.add(written(to), read(left.reg));
+      return true;
+    }
     switch (insn_.id) {
       case ARM_INS_CMP:
         if (*shift == 0 && to != ARM_REG_PC && (by_constant || right.reg != ARM_REG_PC))

@@ -2,6 +2,7 @@
 // not.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "arch/register.h"
@@ -104,6 +105,8 @@ struct Instruction {
   std::span<const Effect> effects;
 
   bool is_direct() const { return target == kNoRegister; }
+  bool is_nonsense() const { return flow == Flow::undecodable || is_exotic; }
+  bool stores() const { return std::ranges::count(effects, Effect::Op::store, &Effect::op) > 0; }
 };
 
 // An instruction in its place.

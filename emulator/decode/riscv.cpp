@@ -28,6 +28,8 @@ enum class Form : uint8_t {
   shift_left,
   shift_right,
   move,
+  move_if_same,  // its two sources
+  move_if_zero,  // its constant
   extend,
   constant,
   upper,
@@ -83,6 +85,10 @@ const llvm::StringMap<Rule>& rules() {
       {"SRLI", {shift_right}},
       {"SLLI_UW", {.form = shift_left, .word_index = true}},
       {"MV", {move}},
+      {"OR", {move_if_same}},
+      {"AND", {move_if_same}},
+      {"ORI", {move_if_zero}},
+      {"XORI", {move_if_zero}},
       {"ZEXT_B", {extend, 1}},
       {"ZEXT_H", {extend, 2}},
       {"ZEXT_H_RV64", {extend, 2}},
@@ -317,6 +323,11 @@ class RiscvLifter final : public Lifter {
         draft.emit({Op::shift_right, to, from, kNoRegister, static_cast<uint16_t>(constant())});
         break;
       case Form::move: draft.add(to, from); break;
+      case Form::move_if_same:
+      case Form::move_if_zero:
+        if (rule.form == Form::move_if_same ? from != reg(2) : constant() != 0) return false;
+        draft.add(to, from);
+        break;
       case Form::extend: draft.extend(to, from, rule.amount, false); break;
       case Form::constant: draft.set(to, constant()); break;
       case Form::upper: draft.set(to, sign_extend(constant() << 12, 32)); break;

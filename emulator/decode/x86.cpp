@@ -323,7 +323,9 @@ class Modelling {
     const auto read = [&](const X86Operand& operand) { return x86_.read(operand, size_); };
     const bool subtracts = form_ == Form::subtract || form_ == Form::decrement;
 
-    if (with_itself && (form_ == Form::bit_and || form_ == Form::bit_or)) {
+    const bool with_zero = by_constant && right.immediate == 0 && !in_memory;
+    if ((with_itself && (form_ == Form::bit_and || form_ == Form::bit_or)) ||
+        (with_zero && (form_ == Form::bit_or || form_ == Form::bit_xor))) {
       if (to.reg() != left.reg()) draft_.add(result, left.reg());
     } else if (with_itself && (form_ == Form::bit_xor || subtracts)) {
       draft_.set(result, 0);

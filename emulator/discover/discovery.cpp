@@ -293,13 +293,19 @@ class FunctionFinder {
 
   void search_gaps() {
     llvm::DenseSet<std::pair<Address, Address>> searched;
+    Failures failures;
     for (unsigned round = 0; round < kMaxGapRounds; ++round) {
       std::vector<Range> gaps = unknown_code();
       std::erase_if(gaps, [&](Range gap) { return !searched.insert({gap.begin, gap.end}).second; });
       std::ranges::sort(set_.hints);
       set_.hints.erase(std::ranges::unique(set_.hints).begin(), set_.hints.end());
-      const Surroundings around{set_.known_ranges(), set_.rooted, set_.hints, modes_,
-                                spare_work_for(image_, gaps.size())};
+      const Surroundings around{set_.known_ranges(),
+                                set_.rooted,
+                                set_.hints,
+                                modes_,
+                                spare_work_for(image_, gaps.size()),
+                                failures};
+      std::vector<Failures> new_failures(gaps.size());
       const std::vector<CodeAddress> starts =
           arch_.has_one_mode() ? std::vector<CodeAddress>() : sorted_starts();
       const size_t before = set_.functions.size();
@@ -308,9 +314,13 @@ class FunctionFinder {
           [&](FunctionAnalyser& analyser, size_t index) {
             const Mode likeliest =
                 mode_at(starts, gaps[index].begin).value_or(arch_.modes().front());
-            return search_gap(image_, analyser, gaps[index], likeliest, around);
+            return search_gap(image_, analyser, gaps[index], likeliest, around,
+                              new_failures[index]);
           },
           1);
+      for (const Failures& of_gap : new_failures) {
+        for (const auto& [cell, count] : of_gap) failures[cell] += count;
+      }
       const bool found = set_.functions.size() > before;
       set_.analyse_pending();
       if (!reanalyse_overruns() && !found) return;

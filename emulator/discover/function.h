@@ -23,7 +23,8 @@ struct Root {
 
   bool may_skip_caller = true;  // see Function::skips_caller
   std::vector<PassedAddress> passed{};
-  std::span<const Range> known{};  // for a block, the code that has been reached
+  std::span<const Range> known{};            // for a block, the code that has been reached
+  FunctionRef<bool(Address)> is_hopeless{};  // for a speculation; see Graph::Guidance
 };
 
 struct Call {

@@ -4,6 +4,10 @@
 // function: above all, if its returns find the return address. After a failure the search skips to
 // where straight-line code stops. A function that never returns is missed, unless it saves its link
 // register. The work is bounded by the size of the gap.
+//
+// In threaded code, and in an interpreter that was not understood, every place leads on into the
+// same large body, and fails there. So once several attempts have failed in some code, later ones
+// stop when they get there, unless they do what only a function does: make a frame.
 #include "emulator/discover/gap_search.h"
 
 #include <set>
@@ -14,11 +18,12 @@ namespace {
 class GapSearch {
  public:
   GapSearch(const Image& image, FunctionAnalyser& analyser, Range gap, Mode likeliest,
-            const Surroundings& around)
+            const Surroundings& around, Failures& failures)
       : image_(image),
         analyser_(analyser),
         gap_(gap),
         around_(around),
+        failures_(failures),
         budget_(static_cast<int64_t>(around.spare_work + kWorkPerByte * gap.size())),
         latest_mode_(likeliest) {
     for (auto hint = std::ranges::lower_bound(around.hints, CodeAddress{gap.begin});
@@ -35,13 +40,18 @@ class GapSearch {
       const Address next = image_.region_at(at).is_exact() ? search_in_entry(at) : search_at(at);
       at = past_known(std::max(next, at + 1));
     }
-    std::ranges::move(failures_, std::back_inserter(found_));
+    std::ranges::move(failed_, std::back_inserter(found_));
     return std::move(found_);
   }
 
  private:
   // Attempts may cover the same code many times, but not without bound. This counts instructions.
   static constexpr uint64_t kWorkPerByte = 4;
+
+  static constexpr uint64_t kCostlyWork = 128;
+  static constexpr unsigned kFailuresUntilHopeless = 8;
+  static constexpr uint64_t kCellSize = 64;
+  static constexpr uint64_t kAlwaysTried = 256;  // bytes from the start
 
   static constexpr size_t kRecentFunctions = 4;  // those that a part just after them may belong to
 
@@ -115,8 +125,7 @@ class GapSearch {
          cursor.position().address < gap_.end;) {
       const Located located = cursor.next();
       // After data, there is no telling, unless instructions are short enough to try them all.
-      if (located->flow == Flow::undecodable || located->is_exotic)
-        return image_.arch.has_literal_pools ? located.address : gap_.end;
+      if (located->is_nonsense()) return image_.arch.has_literal_pools ? located.address : gap_.end;
       const bool may_stop = located->flow == Flow::call
                                 ? image_.past_padding(located.end(), gap_.end) > located.end() ||
                                       analyser_.callees().target_of(located, nullptr).never_returns
@@ -154,15 +163,34 @@ class GapSearch {
            });
   }
 
+  bool is_hopeless(Address address) const {
+    const Address cell = address / kCellSize;
+    return failures_.lookup(cell) + around_.failures.lookup(cell) >= kFailuresUntilHopeless;
+  }
+
+  void note_failure(const Function& result) {
+    if (result.work < kCostlyWork) return;
+    for (const Range range : result.reached) {
+      for (Address cell = range.begin / kCellSize; cell <= (range.end - 1) / kCellSize; ++cell)
+        ++failures_[cell];
+    }
+  }
+
   bool attempt(CodeAddress start) {
     if (budget_ <= 0 || is_in_other_mode(image_.program, start)) return false;
     // Go's table names every function, so any other gap is the rest of one.
     if (!image_.follows_c_abi(start.address) && !has_hint(start)) return false;
-    Function result = analyser_.analyse(
-        {start, Root::Basis::speculation, std::min<size_t>(budget_, kLargestSpeculation)});
+    Root root{start, Root::Basis::speculation, std::min<size_t>(budget_, kLargestSpeculation)};
+    const auto gives_up_at = [&](Address address) {
+      return address - start.address > kAlwaysTried && is_hopeless(address);
+    };
+    root.is_hopeless = gives_up_at;
+    Function result = analyser_.analyse(root);
+    result.root.is_hopeless = nullptr;
     budget_ -= static_cast<int64_t>(result.work);
     if (!result.is_plausible) {
-      if (result.looks_like_code && has_hint(start)) failures_.push_back(std::move(result));
+      note_failure(result);
+      if (result.looks_like_code && has_hint(start)) failed_.push_back(std::move(result));
       return false;
     }
     // A function runs on into code that is known already only if that restores what it has saved.
@@ -185,11 +213,12 @@ class GapSearch {
   FunctionAnalyser& analyser_;
   Range gap_;
   const Surroundings& around_;
+  Failures& failures_;
   int64_t budget_;
   std::vector<CodeAddress> hints_;
   std::set<Range> known_;
   std::vector<Function> found_;
-  std::vector<Function> failures_;
+  std::vector<Function> failed_;
   Mode latest_mode_;
   Range line_;  // of straight code, in which no function has been found to start
 };
@@ -206,8 +235,8 @@ uint64_t spare_work_for(const Image& image, size_t gaps) {
 }
 
 std::vector<Function> search_gap(const Image& image, FunctionAnalyser& analyser, Range gap,
-                                 Mode likeliest, const Surroundings& around) {
-  return GapSearch(image, analyser, gap, likeliest, around).run();
+                                 Mode likeliest, const Surroundings& around, Failures& failures) {
+  return GapSearch(image, analyser, gap, likeliest, around, failures).run();
 }
 
 }  // namespace unspool

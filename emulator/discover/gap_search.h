@@ -4,6 +4,9 @@
 
 namespace unspool {
 
+// How often a costly attempt has failed, for each small cell of the code that it reached.
+using Failures = llvm::DenseMap<Address, unsigned>;
+
 // What the rest of the program says about a gap. Each list is sorted.
 struct Surroundings {
   std::span<const Range> known;           // code and data
@@ -11,6 +14,7 @@ struct Surroundings {
   std::span<const CodeAddress> hints;     // addresses that symbols or code refer to
   std::span<const CodeAddress> modes;     // where the instruction set changes, if the file says
   uint64_t spare_work;
+  const Failures& failures;  // in earlier searches
 };
 
 // How many instructions the search of one gap among so many may follow beyond the gap itself.
@@ -19,8 +23,8 @@ uint64_t spare_work_for(const Image& image, size_t gaps);
 constexpr size_t kLargestSpeculation = 100'000;  // in instructions
 
 // The functions in a stretch that nothing has reached, and the failed attempts at
-// code that something points to.
+// code that something points to. `failures` gets those of this search.
 std::vector<Function> search_gap(const Image& image, FunctionAnalyser& analyser, Range gap,
-                                 Mode likeliest, const Surroundings& around);
+                                 Mode likeliest, const Surroundings& around, Failures& failures);
 
 }  // namespace unspool

@@ -14,7 +14,7 @@ bool is_nonsense(const Workspace& work, uint32_t block) {
   return std::ranges::any_of(work.graph.nodes_of(block), [&](const Node& node) {
     const bool leaves_code = node->flow != Flow::next && node->flow < Flow::ret &&
                              node->is_direct() && !work.image.is_code(node.destination().address);
-    return node->flow == Flow::undecodable || node->is_exotic || leaves_code;
+    return node->is_nonsense() || leaves_code;
   });
 }
 

@@ -187,8 +187,7 @@ bool Callees::run_straight_line(CodeAddress target, unsigned depth, Register lin
   // Where calls push, what pushes is an ordinary function, unless it is known not to be.
   const auto is_ordinary = [&](const Located& located) {
     return !image_.arch.link_register && callee.summary == nullptr &&
-           written_by(located).contains(kSp) &&
-           std::ranges::count(located->effects, Effect::Op::store, &Effect::op) > 0;
+           written_by(located).contains(kSp) && located->stores();
   };
   const Body body = straight_line_from(target, is_ordinary);
   if (body.empty()) return false;

@@ -54,6 +54,7 @@ void FixedPoint::compute(CodeAddress root, const State& initial, const Plan& pla
   guidance.may_move_sp = plan.may_move_sp;
   guidance.passed = plan.passed;
   guidance.known = plan.known;
+  guidance.is_hopeless = plan.is_hopeless;
   start_over(root, plan);
 
   for (size_t round = 0;; ++round) {

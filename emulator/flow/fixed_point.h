@@ -26,9 +26,10 @@ class FixedPoint {
     bool is_speculative = false;
     // The starts of other entries to follow, though their first rows deny the state.
     std::span<const Address> insisted{};
-    bool may_move_sp = false;  // these three are as in Graph::Guidance
+    bool may_move_sp = false;  // these four are as in Graph::Guidance
     std::span<const PassedAddress> passed{};
     std::span<const Range> known{};
+    FunctionRef<bool(Address)> is_hopeless{};
     std::optional<Register> survives_calls{};  // and these as in Solver::Options
     Observer* screen = nullptr;
   };

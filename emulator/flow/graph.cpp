@@ -47,7 +47,7 @@ Graph::Graph(const Image& image, Decoder& decoder, Callees& callees, StatedRows&
 
 void Graph::reset(CodeAddress root, const Guidance* guidance) {
   guidance_ = guidance;
-  has_frame_ = false;
+  has_frame_ = makes_frame_ = has_call_ = false;
   regions_.clear();
   nodes_.clear();
   node_overflow_.clear();
@@ -306,9 +306,12 @@ bool Graph::decode_from(CodeAddress start, size_t max_nodes) {
     }
     if (is_known(address)) return true;
     Node& node = add_node(cursor.next());
+    // After a call, which may not return, anything can follow.
+    if (guidance_->is_hopeless && !has_call_ && !makes_frame_ && node->is_nonsense()) return false;
     const bool has_previous = !is_leader;
     node.is_leader = std::exchange(is_leader, false);
     if (node->flow == Flow::call) {
+      has_call_ = true;
       note_call(node, has_previous ? &node - 1 : nullptr, regions_[region]);
       is_leader = node.has_landing_pad || node.after_call != AfterCall::returns;
       if (node.after_call != AfterCall::returns && !node.is_conditional()) return true;
@@ -321,18 +324,28 @@ bool Graph::decode_from(CodeAddress start, size_t max_nodes) {
       if (!node.is_conditional()) return true;
       is_leader = true;
     }
-    if (!has_frame_) has_frame_ = node.moves_sp();
+    if (!makes_frame_ && node.moves_sp()) {
+      has_frame_ = true;
+      makes_frame_ = node->stores() || lowering_of_sp(node) > 0;
+    }
     if (node.end() >= end) return true;
   }
   return false;
 }
 
 bool Graph::build(size_t max_nodes) {
+  std::vector<CodeAddress> put_off;
   while (!pending_.empty()) {
     const CodeAddress start = pending_.back();
     pending_.pop_back();
+    if (guidance_->is_hopeless && !makes_frame_ && guidance_->is_hopeless(start.address)) {
+      put_off.push_back(start);
+      continue;
+    }
     if (!decode_from(start, max_nodes)) return false;
+    if (makes_frame_) std::ranges::move(std::exchange(put_off, {}), std::back_inserter(pending_));
   }
+  if (!put_off.empty()) return false;
   make_blocks();
   sort_blocks();
   return edges_.size() <= kMaxEdgesPerNode * max_nodes;

@@ -108,6 +108,8 @@ class Graph {
     bool may_move_sp = false;  // for its caller, as a shared prologue does
     std::span<const Range>
         known;  // code that others have reached; a way into it is left as an exit
+    // For a speculation. One that makes no frame is given up if it leads there, or to nonsense.
+    FunctionRef<bool(Address)> is_hopeless;
   };
 
   void reset(CodeAddress root, const Guidance* guidance);
@@ -199,7 +201,9 @@ class Graph {
   Callees& callees_;
   StatedRows& rows_;
   const Guidance* guidance_ = nullptr;
-  bool has_frame_ = false;  // some instruction so far moves SP
+  bool has_frame_ = false;    // some instruction so far moves SP
+  bool makes_frame_ = false;  // and lowers it
+  bool has_call_ = false;
 
   bool glances_at_callees_ = false;
 

@@ -158,7 +158,7 @@ bool IndirectJumps::guess_holes(std::span<const uint32_t> jumps) {
     for (Cursor cursor(decoder_, image.program, {hole.begin});
          cursor.position().address < hole.end;) {
       const Located located = cursor.next();
-      if (located->flow == Flow::undecodable || located->is_exotic) break;
+      if (located->is_nonsense()) break;
       if (located->is_nop) continue;
       if (follows_jump) hole_starts_.push_back(located.address);
       follows_jump =

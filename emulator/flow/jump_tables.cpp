@@ -71,7 +71,7 @@ bool JumpTables::runs_into_data(CodeAddress target) {
   Cursor cursor(decoder_, image_.program, target);
   for (unsigned count = 0; count < kInstructionsToTry; ++count) {
     const Located located = cursor.next();
-    if (located->flow == Flow::undecodable || located->is_exotic) return true;
+    if (located->is_nonsense()) return true;
     if (located->flow != Flow::next && !located.is_conditional()) break;
   }
   return false;

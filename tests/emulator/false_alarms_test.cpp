@@ -221,6 +221,20 @@ TEST(FalseAlarm, AnUnseenCalleeMayPopOnAnyMachine) {
               ElementsAre("callee-pops at next"));
 }
 
+TEST(FalseAlarm, ALogicalInstructionMayChangeNothing) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"arm", "orr r10, r10, r10; eor r9, r9, #0; bx lr", "orr r10, r10, r9; bx lr"},
+      {"aarch64", "orr x19, x19, x19; ret", "orr w19, w19, w19; ret"},
+      {"riscv64", "or s1, s1, s1; ori s2, s2, 0; ret", "or s1, s1, s2; ret"},
+      {"x86_64", "or %rbx, %rbx; xor $0, %rbp; ret", "or $0, %ebx; ret"}};
+  for (const auto& [arch, harmless, harmful] : cases) {
+    const auto wrong = testing::Contains(testing::StartsWith("wrong"));
+    EXPECT_THAT(findings_in(arch, "f: .cfi_startproc; " + harmless + "; .cfi_endproc"),
+                testing::Not(wrong));
+    EXPECT_THAT(findings_in(arch, "f: .cfi_startproc; " + harmful + "; .cfi_endproc"), wrong);
+  }
+}
+
 TEST(FalseAlarm, ABranchToATrapMayBeOneThatCannotHappen) {
   const auto branching_to = [](const std::string& code) {
     return findings_in("riscv64", R"(
