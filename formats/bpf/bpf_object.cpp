@@ -261,7 +261,7 @@ BpfObject read_bpf_object(const File& file, const btf* kernel_types) {
   bpf_object__for_each_map(map, library.get()) {
     if (bpf_map__is_internal(map)) continue;
     object.maps.push_back(describe_map(map));
-    const bpf_map_type type = bpf_map__type(map);
+    const uint32_t type = object.maps.back().type;
     if (type != BPF_MAP_TYPE_ARRAY_OF_MAPS && type != BPF_MAP_TYPE_HASH_OF_MAPS) continue;
     // The loader may supply the template. Only the stack slot that a key starts in then counts.
     const bpf_map* inner = bpf_map__inner_map(map);

@@ -16,7 +16,7 @@ namespace unspool {
 
 struct BpfMap {
   std::string name;
-  bpf_map_type type;
+  uint32_t type;  // a bpf_map_type, perhaps newer than our headers
   uint32_t key_size;
   uint32_t value_size;
   uint32_t max_entries;

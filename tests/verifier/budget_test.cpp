@@ -27,6 +27,11 @@ std::pair<int, llvm::json::Object> budget(const std::string& arguments) {
   return {ran.exit, parse_json_lines(ran.out).at(0)};
 }
 
+TEST(BudgetProgram, AMapMayBeOfATypeThatIsNewerThanOurHeaders) {
+  build_object("new", R"(struct { __uint(type, 1000); } novel SEC(".maps");)" + counting_to(10));
+  EXPECT_EQ(budget("--program new.o").first, 0);
+}
+
 class Budget : public OnTarget {};
 INSTANTIATE_TEST_SUITE_P(All, Budget, each_target(), target_name);
 
