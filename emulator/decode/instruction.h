@@ -109,6 +109,10 @@ struct Instruction {
   bool stores() const { return std::ranges::count(effects, Effect::Op::store, &Effect::op) > 0; }
 };
 
+// LLVM's hash tables keep the two highest keys for themselves. No code is in the last page, so a
+// branch to one of them is as good as one to just below.
+constexpr Address as_destination(Address address) { return std::min(address, ~Address{2}); }
+
 // An instruction in its place.
 struct Located {
   Address address;
@@ -126,8 +130,8 @@ struct Located {
 
   CodeAddress destination() const {
     const int64_t distance = int64_t{instruction->distance} + displacement;
-    if (!instruction->switches_mode) return {address + distance, mode};
-    return {(address & ~Address{3}) + distance,
+    if (!instruction->switches_mode) return {as_destination(address + distance), mode};
+    return {as_destination((address & ~Address{3}) + distance),
             mode == Mode::standard ? Mode::alternate : Mode::standard};
   }
 };

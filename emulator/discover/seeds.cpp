@@ -24,9 +24,9 @@ Seeds read_seeds(const Image& image) {
     }
   }
   if (const auto entry = program.entry_point())
-    seeds.loader_calls.push_back(image.arch.code_address(*entry));
+    seeds.loader_calls.push_back(image.destination_of(*entry));
   for (const Address pointer : program.initialisers())
-    seeds.loader_calls.push_back(image.arch.code_address(pointer));
+    seeds.loader_calls.push_back(image.destination_of(pointer));
   return seeds;
 }
 

@@ -93,8 +93,11 @@ class Image {
 
   // Where an indirect jump to `pointer` goes.
   CodeAddress destination_of(const Located& jump, Address pointer) const {
-    const CodeAddress target = arch.code_address(pointer);
+    const CodeAddress target = destination_of(pointer);
     return {target.address, jump->keeps_mode ? jump.mode : target.mode};
+  }
+  CodeAddress destination_of(Address pointer) const {
+    return arch.code_address(as_destination(pointer));
   }
 
   // A landing pad cannot be at offset zero, so a cold part may start with a nop that never runs.

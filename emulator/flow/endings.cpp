@@ -90,7 +90,7 @@ void add_indirect_ending(const Workspace& work, uint32_t block, Endings& endings
         destination.is(Kind::external) &&
         work.image.program.relocation_at(work.image.address_at(destination.offset())) != nullptr;
     if (const std::optional<Address> pointer = work.image.as_address(destination)) {
-      endings.tail_calls.push_back(arch.code_address(*pointer));
+      endings.tail_calls.push_back(work.image.destination_of(*pointer));
       endings.changed_at_tail_calls |= changed;
     }
   } else if (has_targets || destination.is(Kind::external)) {

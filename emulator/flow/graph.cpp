@@ -260,7 +260,7 @@ void Graph::note_call(Node& call, const Located* previous, const KnownRegion& kn
   if (const CallSite* site = find_containing(known.call_sites, call.end() - 1);
       site != nullptr && !is_empty_landing_pad(*site, region)) {
     call.has_landing_pad = true;
-    pending_.push_back({image_.arch.code_address(site->landing_pad).address, call.mode});
+    pending_.push_back({image_.destination_of(site->landing_pad).address, call.mode});
   }
   if (call.is_conditional() || call.callee->is_inlined) return;
 

@@ -40,7 +40,7 @@ void Graph::add_landing_pad(uint32_t block) {
   const CallSite* site = find_containing(find_region(call.address)->call_sites, call.end() - 1);
   if (site == nullptr) return;
   const size_t edge = edges_.size();
-  add_edge(block, {image_.arch.code_address(site->landing_pad).address, call.mode},
+  add_edge(block, {image_.destination_of(site->landing_pad).address, call.mode},
            Edge::Kind::landing_pad);
   // A range may take in calls that cannot throw, with other frames, but it ends with one that can.
   if (edge < edges_.size()) edges_[edge].surely_throws = site->range.end == call.end();

@@ -88,7 +88,7 @@ class CfiSection final : public CfiSource {
     const Record record = read_record(offset);
     CfiRecord layout{.place = {offset, record.body.offset() + record.body.remaining()}};
     if (!record.cie) return layout;
-    const auto cie = cies_.find(*record.cie);
+    const auto cie = *record.cie < contents_.size() ? cies_.find(*record.cie) : cies_.end();
     if (cie == cies_.end()) fail("corrupt FDE at .{}+{:#x}", name_of(kind_), offset);
     Fde fde = read_fde(record, *cie->second);
     layout.cie = cie->second.get();

@@ -168,6 +168,22 @@ TEST(Limits, CodeFarApartCostsNothingForTheGap) {
   EXPECT_LT(number_at(unspool_json("compile input").at(0), "bytes"), 1024);
 }
 
+TEST(Limits, TheHighestAddressesAreDestinationsLikeAnyOther) {
+  const auto branch_to = [](int64_t target) {
+    std::string code;
+    for (const char* opcode : {"\xe8", "\x0f\x84"}) {  // call, je
+      code += opcode;
+      code += raw<int32_t>(target - (kText + code.size() + sizeof(int32_t)));
+    }
+    code += "\x48\xc7\xc0" + raw<int32_t>(target) + "\xff\xe0";  // mov to rax, and jump there
+    return check(with_frames(with_code(code), cie() + fde(kText, code.size()))).out;
+  };
+  const std::string usual = branch_to(-100);
+  EXPECT_THAT(usual, HasSubstr("1 function"));
+  EXPECT_EQ(branch_to(-1), usual);
+  EXPECT_EQ(branch_to(-2), usual);
+}
+
 TEST(Limits, ThousandsOfFunctionsCannotEachRunThroughOneLongOne) {
   constexpr size_t kSize = 8000;
   ElfPlan plan = with_code(repeat("\xf8", kSize - 1) + "\xc3");  // clc; ...; ret
