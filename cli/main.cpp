@@ -46,6 +46,13 @@ std::string refuse_unless_plain_number(const std::string& text) {
   return is_plain ? "" : fmt::format(R"("{}" is not a number such as 95 or 99.5)", text);
 }
 
+std::string refuse_unless_whole_number(const std::string& text) {
+  uint64_t ignored = 0;
+  return llvm::StringRef(text).getAsInteger(0, ignored)
+             ? fmt::format(R"("{}" is not a whole number of 0 or more)", text)
+             : "";
+}
+
 std::string refuse_unless_directory(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::is_directory(path, ignored) ? "" : path + ": no such directory";
@@ -99,8 +106,7 @@ void add_option(CLI::App& app, const Option& option) {
           return app.add_flag(option.names, *target, option.help);
         } else {
           CLI::Option* value = app.add_option(option.names, *target, option.help);
-          if (std::is_same_v<T, std::optional<uint64_t>>)
-            value->check(CLI::NonNegativeNumber.description(""));
+          if (std::is_same_v<T, std::optional<uint64_t>>) value->check(refuse_unless_whole_number);
           if (std::is_same_v<T, std::optional<double>>) value->check(refuse_unless_plain_number);
           if (std::is_same_v<T, std::vector<std::string>> && value->nonpositional()) {
             value->allow_extra_args(false);
@@ -152,7 +158,8 @@ Exit run(const std::vector<const char*>& arguments) {
        named == commands.end() ? std::span(commands) : std::span(named, 1)) {
     CLI::App& parser = *app.add_subcommand(command.name, command.summary);
     for (const Option& option : command.options) add_option(parser, option);
-    add_option(parser, {"--format", &format, "How to print results", "", command.formats});
+    add_option(parser, {"--format", &format, "How to print results; the default is the first",
+                        "FORMAT", command.formats});
     parser.footer("Also -j N, the number of threads.\n\nExample:\n  " + command.example);
   }
   if (arguments.size() <= 1) {

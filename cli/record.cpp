@@ -4,9 +4,11 @@
 
 #include <thread>
 
+#include "base/system.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "cli/stacks.h"
+#include "compiler/store.h"
 
 namespace unspool::cli {
 namespace {
@@ -39,12 +41,16 @@ RecordOptions checked(const Options& options) {
   return result;
 }
 
-std::string describe(const RecordReport& report) {
+std::string describe(const RecordReport& report, bool is_attached) {
   const CopyCount& count = report.copies;
   if (count.samples() == 0) {
     const bool is_explained = report.is_partial || report.lost > 0;
-    return is_explained ? ""
-                        : "Only processor time is sampled, and no thread ran for a whole period.\n";
+    if (is_explained) return "";
+    return fmt::format(
+        "Only processor time is sampled, and no thread ran for a whole period.{}\n",
+        is_attached
+            ? " Children that the process already had are not sampled: attach to one of those."
+            : "");
   }
   std::string text = fmt::format(
       "{} ({:.1f}%) took a copy of the stack", counted(count.copied(), "sample"),
@@ -63,6 +69,11 @@ Exit run(const Options& options, const std::string& format) {
     set_thread_count((thread_count() + 1) / 2);
   ModuleOptions finding = options.stacks.finding(format, TablePolicy::Repair::lazily);
   finding.search.is_live = true;
+  // A store that fails later would cost the whole profile.
+  if (const std::string& store = finding.tables.store; !store.empty()) {
+    create_store(store);
+    check_system_call(access(store.c_str(), W_OK), "write to the store " + store);
+  }
   Modules modules(finding);
   StackWriter output(options.stacks.writing(format), StackSummary::Origin::live);
   if (output.takes_standard_output()) recording.command_output = STDERR_FILENO;
@@ -76,7 +87,7 @@ Exit run(const Options& options, const std::string& format) {
   const std::string title =
       options.pid ? fmt::format("process {}", *options.pid) : options.command[0];
   finish_stacks(output, modules, title, {.lost = report.lost});
-  std::fputs(describe(report).c_str(), stderr);
+  std::fputs(describe(report, options.pid.has_value()).c_str(), stderr);
   return Exit::ok;
 }
 

@@ -1,5 +1,7 @@
 #include <llvm/ADT/StringRef.h>
+#include <llvm/Support/MemoryBuffer.h>
 
+#include <filesystem>
 #include <map>
 
 #include "cli/inputs.h"
@@ -52,26 +54,36 @@ class Binaries {
   explicit Binaries(const Options& options) : debug_(options.debug) {
     for (const std::string& path : options.executables) {
       auto binary = std::make_unique<NamedBinary>(path, debug_);
-      if (binary->build_id().empty()) fail("{}: it has no build id to match a module by", path);
-      given_[binary->build_id()] = std::move(binary);
+      const std::string key = key_of(path, binary->build_id());
+      given_[key] = std::move(binary);
     }
   }
 
   // Throws the first time that a module is missing or of another build, and then gives null.
   NamedBinary* find(const std::string& path, const std::string& build_id) {
-    if (given_.contains(build_id)) return given_[build_id].get();
+    if (const auto given = given_.find(key_of(path, build_id)); given != given_.end())
+      return given->second.get();
     const auto [found, is_new] = at_paths_.try_emplace({path, build_id});
     if (!is_new) return found->second.get();
     auto binary = std::make_unique<NamedBinary>(path, debug_);
-    if (binary->build_id() != build_id)
+    if (key_of(path, binary->build_id()) != key_of(path, build_id))
       fail("{}: the log is of another build; give that one with --exe", path);
+    if (build_id.empty())
+      fail("{}: it has no build id; if it is the file that ran, give it with --exe", path);
     found->second = std::move(binary);
     return found->second.get();
   }
 
  private:
+  // A log has only the start of a long id. A module without one goes by its name.
+  static std::string key_of(const std::string& path, const std::string& build_id) {
+    constexpr size_t kLoggedDigits = 64;
+    return build_id.empty() ? "/" + std::filesystem::path(path).filename().string()
+                            : build_id.substr(0, kLoggedDigits);
+  }
+
   DebugSearch debug_;
-  std::map<std::string, std::unique_ptr<NamedBinary>> given_;  // by build id
+  std::map<std::string, std::unique_ptr<NamedBinary>> given_;  // by key_of()
   std::map<std::pair<std::string, std::string>, std::unique_ptr<NamedBinary>> at_paths_;
 };
 
@@ -102,16 +114,15 @@ std::optional<LoggedFrame> parse_frame(llvm::StringRef line) {
 }
 
 Exit run(const Options& options) {
-  const File log = in_context(options.log, [&] {
-    File file = map_file(options.log);
-    refuse_utf16(as_text(file.bytes));
-    return file;
-  });
+  const auto file = llvm::MemoryBuffer::getFileOrSTDIN(options.log);
+  if (!file) fail("{}: {}", options.log, file.getError().message());
+  const std::string_view log = (*file)->getBuffer();
+  in_context(options.log, [&] { refuse_utf16(log); });
   Binaries binaries(options);
   Exit exit = Exit::ok;
   bool has_frames = false;
   bool is_trampoline = false;
-  for (std::string_view rest = as_text(log.bytes); !rest.empty();) {
+  for (std::string_view rest = log; !rest.empty();) {
     const std::string_view line = take_line(rest);
     print(printable(line) + "\n");
     const std::optional<LoggedFrame> frame = parse_frame(trimmed(line));
@@ -145,7 +156,7 @@ Command symbolize_command() {
       .formats = {"text"},
       .options = {{"LOG",
                    &options->log,
-                   "Has lines of the form #N MODULE+0xADDRESS BUILD-ID",
+                   "Has lines of the form #N MODULE+0xADDRESS BUILD-ID; - is standard input",
                    "",
                    {},
                    true},

@@ -23,11 +23,14 @@ std::string name_in_store(Bytes identity, uint64_t recipe) {
   return fmt::format("{}-{:016x}", to_hex(identity).substr(0, kMostDigitsInName), recipe);
 }
 
-void write_into_store(const std::string& path, Bytes contents) {
-  const std::string directory = std::filesystem::path(path).parent_path();
+void create_store(const std::string& directory) {
   std::error_code error;
   std::filesystem::create_directories(directory, error);
   if (error) fail("cannot create the store {}: {}", directory, error.message());
+}
+
+void write_into_store(const std::string& path, Bytes contents) {
+  create_store(std::filesystem::path(path).parent_path());
   write_atomically(path, contents);
 }
 

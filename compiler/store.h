@@ -20,6 +20,8 @@ Stored compile_into_store(const std::string& directory, const Program& program,
 // "<build id>-<recipe>", for the other files that a store keeps of a program.
 std::string name_in_store(Bytes identity, uint64_t recipe);
 
+void create_store(const std::string& directory);
+
 // Atomically, after making its directory.
 void write_into_store(const std::string& path, Bytes contents);
 

@@ -87,7 +87,7 @@ std::string name_of(const CheckedFile& file) {
 }
 
 std::string description_of(const ReportedFault& reported) {
-  const Explanation& words = reported.explanation;
+  const Explanation& words = *reported.explanation;
   std::string cause(name_of(reported.fault.first.cause));
   if (words.actual.empty()) return cause;
   return fmt::format("{}: {} {}, not {}", cause, words.reg, words.stated, words.actual);
@@ -284,12 +284,12 @@ std::string write_baseline(std::span<const CheckedFile> files) {
     std::map<std::pair<std::string_view, bool>, std::vector<const ReportedFault*>> by_cause;
     for (const ReportedFault& each : file.faults) {
       if (each.fault.verdict() != Verdict::note && !each.is_incidental)
-        by_cause[{each.explanation.cause_key, each.fault.first.at_call}].push_back(&each);
+        by_cause[{each.explanation->cause_key, each.fault.first.at_call}].push_back(&each);
     }
     // Renewing a baseline under a selection keeps what it had for the rest.
     for (const ReportedFault& each : file.unselected) {
       if (each.is_known)
-        by_cause[{each.explanation.cause_key, each.fault.first.at_call}].push_back(&each);
+        by_cause[{each.explanation->cause_key, each.fault.first.at_call}].push_back(&each);
     }
     for (auto& [cause, group] : by_cause) add_lines(file, std::move(group), lines);
   }

@@ -33,7 +33,7 @@ void merge_go_functions(std::vector<CheckedFunction>& functions) {
 }
 
 // Of a fault that both have, the one in Go's own table is kept, since that survives stripping.
-void merge_go_faults(std::vector<Diagnosis>& faults) {
+void merge_go_faults(std::deque<Diagnosis>& faults) {
   const auto key_of = [](const Diagnosis& each) {
     return std::tuple(each.fault.first.range.begin, each.fault.first.cause, each.fault.first.reg);
   };
@@ -108,7 +108,9 @@ class Examiner {
       diagnoses_.faults.insert(diagnoses_.faults.begin(), Diagnosis{*fault});
       ++parts_[0].file.summary.no_cfi;
     }
-    for (Diagnosis& diagnosis : diagnoses_.faults) {
+    // Each makes room for its report, as there may be a million.
+    for (; !diagnoses_.faults.empty(); diagnoses_.faults.pop_front()) {
+      Diagnosis& diagnosis = diagnoses_.faults.front();
       if (enter_part_at(diagnosis.fault.function.begin)) add(std::move(diagnosis));
     }
 
@@ -307,13 +309,14 @@ class Examiner {
     Fault& fault = diagnosis.fault;
     const Verdict verdict = fault.verdict();
     if (verdict == Verdict::no_cfi) fault.first.at_call = count_calls(diagnosis, 1) > 0;
-    ReportedFault reported{{}, put_into_words(binary_.arch(), diagnosis), std::nullopt};
-    if (verdict != Verdict::note) reported.explanation.line = lines_.at(diagnosis.culprit);
-    place_new_lines(diagnosis, reported.explanation);
-    reported.fingerprint = fingerprint_of(binary_.arch(), diagnosis, reported.explanation);
+    Explanation explanation = put_into_words(binary_.arch(), diagnosis);
+    ReportedFault reported{};
+    if (verdict != Verdict::note) explanation.line = lines_.at(diagnosis.culprit);
+    place_new_lines(diagnosis, explanation);
+    reported.fingerprint = fingerprint_of(binary_.arch(), diagnosis, explanation);
     if (options_.is_for_baseline) {
       reported.code_fingerprint =
-          code_fingerprint_of(binary_.arch(), fault, reported.explanation, code_hash_of(diagnosis));
+          code_fingerprint_of(binary_.arch(), fault, explanation, code_hash_of(diagnosis));
       // A stack map's finding is at a return address, where there is nothing to decode.
       const bool is_countable = verdict == Verdict::no_cfi || fault.first.is_wrong_rule();
       if (fault.first.at_call)
@@ -334,15 +337,19 @@ class Examiner {
     // Damage that has no address may be anybody's, as may a finding that stands for the whole file.
     const bool is_placeless =
         binary_.code_at(fault.function.begin).empty() || fault.first.cause == Cause::out_of_reach;
-    const bool selected =
-        is_placeless || is_selected(fault.function, symbol, reported.explanation.line);
+    const bool selected = is_placeless || is_selected(fault.function, symbol, explanation.line);
     part_->file.is_selected |= selected;
     const bool is_lost = verdict == Verdict::no_cfi ||
                          (verdict == Verdict::wrong && !is_about_stack_map(fault.first.cause));
     if (selected && is_lost && !exempt)
       std::ranges::copy(ranges_of(fault), std::back_inserter(part_->lost_code));
     reported.fault = std::move(fault);
-    if (binary_.objects() != nullptr) restate_in_section(*binary_.objects(), reported);
+    if (binary_.objects() != nullptr) restate_in_section(*binary_.objects(), reported, explanation);
+    std::shared_ptr<const Explanation>& latest =
+        latest_words_.at(reported.fault.first.at_call ? 1 : 0);
+    if (!latest || *latest != explanation)
+      latest = std::make_shared<Explanation>(std::move(explanation));
+    reported.explanation = latest;
     (selected ? part_->file.faults : part_->file.unselected).push_back(std::move(reported));
   }
 
@@ -354,6 +361,7 @@ class Examiner {
   Authors authors_;
   Decoder decoder_;
   std::map<std::pair<Range, Mode>, uint64_t> code_hashes_;
+  std::array<std::shared_ptr<const Explanation>, 2> latest_words_;  // between calls, and at one
   std::vector<Part> parts_;
   Part* part_ = nullptr;  // the one in hand
 };

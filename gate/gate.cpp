@@ -9,7 +9,7 @@ namespace {
 // Code that was built without -g matches no path, and may well be what the user meant.
 bool is_unplaced(const ReportedFault& reported) {
   return reported.harm() <= Harm::missing_between_calls && !reported.is_incidental &&
-         !reported.is_known && reported.author.source.empty() && !reported.explanation.line;
+         !reported.is_known && reported.author.source.empty() && !reported.explanation->line;
 }
 
 bool fails(const Gate& gate, Verdict verdict) {

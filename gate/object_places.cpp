@@ -2,7 +2,8 @@
 
 namespace unspool {
 
-void restate_in_section(const LinkedObjects& objects, ReportedFault& reported) {
+void restate_in_section(const LinkedObjects& objects, ReportedFault& reported,
+                        Explanation& explanation) {
   Fault& fault = reported.fault;
   const Address address = fault.first.range.begin;
   const std::optional<LinkedObjects::Place> place = objects.place_of(address);
@@ -19,7 +20,6 @@ void restate_in_section(const LinkedObjects& objects, ReportedFault& reported) {
   for (Finding& other : fault.others) shift_range(other.range);
   shift(reported.function_address);
 
-  Explanation& explanation = reported.explanation;
   for (ListedText& line : explanation.listing) {
     shift(line.address);
     line.text = objects.with_own_addresses(line.text, address);

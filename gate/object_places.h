@@ -6,6 +6,7 @@
 namespace unspool {
 
 // Turns every address of a finding into an offset in its section, as `objdump -d` prints them.
-void restate_in_section(const LinkedObjects& objects, ReportedFault& reported);
+void restate_in_section(const LinkedObjects& objects, ReportedFault& reported,
+                        Explanation& explanation);
 
 }  // namespace unspool

@@ -14,9 +14,10 @@ std::optional<LoadReport> read_log(llvm::StringRef log, bool loaded) {
   for (llvm::StringRef line : llvm::split(log, '\n')) {
     if (line.consume_front("processed ") && !line.consumeInteger(10, report.processed))
       return report;
-    if (!loaded && !line.starts_with("verification time") && !line.starts_with("stack depth")) {
-      report.complaint = line;
-    }
+    const bool is_statistic = line.starts_with("verification time") ||
+                              line.starts_with("stack depth") ||
+                              (line.starts_with("subprog ") && line.contains(" insns_self "));
+    if (!loaded && !is_statistic) report.complaint = line;
   }
   return std::nullopt;
 }

@@ -28,8 +28,8 @@ list(TRANSFORM shared PREPEND "${root}/")
 file(GLOB runtime CONFIGURE_DEPENDS "${root}/runtime/*.c")
 set_source_files_properties(${runtime} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(unspool_self STATIC ${shared} ${runtime} "${archs}"
-  api.cpp cache.cpp image.cpp load_count.cpp memory.cpp modules.cpp rules.cpp sidecars.cpp
-  walk.cpp)
+  api.cpp cache.cpp ending.cpp image.cpp load_count.cpp memory.cpp modules.cpp rules.cpp
+  sidecars.cpp walk.cpp)
 set_target_properties(unspool_self PROPERTIES OUTPUT_NAME unspool-self CXX_STANDARD 23
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
 target_include_directories(unspool_self BEFORE PRIVATE

@@ -1,6 +1,7 @@
 #include <ucontext.h>
 
 #include "arch/arch.h"
+#include "self/ending.h"
 #include "self/modules.h"
 #include "self/sidecars.h"
 #include "self/unspool_self.h"
@@ -41,7 +42,7 @@ Walked walk_from(const void* ucontext, std::span<uint64_t> pcs, uintptr_t first_
   load_context(regs, ucontext, first_sp != 0);
   if constexpr (kThisArch.granule_bytes != 0)
     regs.vector_granules = unspool_vector_bytes() / std::max<size_t>(kThisArch.granule_bytes, 1);
-  return walk_with_care(regs, pcs, first_sp);
+  return walk_with_care(regs, fault_address_in(ucontext), pcs, first_sp);
 }
 
 // The caller's other registers are wherever our own frames have put them.
@@ -74,7 +75,7 @@ using namespace unspool::self;
     }
   }
   const std::span out(pcs, capacity);
-  Walked walked = walk_quickly(regs, out);
+  Walked walked = walk_quickly(regs, ucontext != nullptr ? fault_address_in(ucontext) : 0, out);
   if (walked.end == UWT_REGISTER_UNKNOWN)
     walked = ucontext != nullptr ? walk_from(ucontext, out, 0) : walk_from_here(out, caller_sp);
   if (end != nullptr)

@@ -38,7 +38,8 @@ void read_build_id(const ElfW(Phdr) & notes, uintptr_t bias, Image& image) {
   const Bytes bytes = window.at(bias + notes.p_vaddr, notes.p_memsz);
   size_t size = 0;
   const size_t offset = uwt_find_build_id(bytes.data(), bytes.size(), notes.p_align, &size);
-  if (size == 0 || size > image.id.bytes.size()) return;
+  if (size == 0) return;
+  size = std::min(size, image.id.bytes.size());
   std::memcpy(image.id.bytes.data(), &bytes[offset], size);
   image.id.size = size;
   image.id_end = notes.p_vaddr + offset + size;
@@ -67,6 +68,55 @@ void follow_links(std::span<char> path) {
     std::memmove(name, spare.data(), size);
     name[size] = '\0';
   }
+}
+
+// The kernel's name for the file that is mapped at `address`. Unlike the loader's, it is absolute.
+bool copy_mapped_path(std::span<char> to, uintptr_t address) {
+  const int maps = system_call(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+  if (maps < 0) return false;
+  // Each line starts with a range in hexadecimal, and the first slash starts its path.
+  std::array<uintptr_t, 2> range{};
+  size_t field = 0;
+  size_t length = 0;
+  bool is_done = false;
+  const auto take = [&](char letter) {
+    if (letter == '\n') {
+      is_done = length > 0;
+      range = {};
+      field = 0;
+    } else if (field < range.size() && (letter == '-' || letter == ' ')) {
+      ++field;
+    } else if (field < range.size()) {
+      range[field] = range[field] << 4 | (letter <= '9' ? letter - '0' : letter - 'a' + 10);
+    } else if (range[0] <= address && address < range[1] && (length > 0 || letter == '/') &&
+               length < to.size()) {
+      to[length++] = letter;
+    }
+  };
+  std::array<char, 256> buffer;
+  for (long count = 1; count > 0 && !is_done;) {
+    count = system_call(SYS_read, maps, buffer.data(), buffer.size());
+    for (long i = 0; i < count && !is_done; ++i) take(buffer[i]);
+  }
+  system_call(SYS_close, maps);
+  if (!is_done || length == to.size()) return false;
+  to[length] = '\0';
+  return true;
+}
+
+// As by `ld.so PROGRAM`. To the kernel, the dynamic linker is then the program.
+bool was_started_by_loader() {
+  const std::span segments(pointer_to<const ElfW(Phdr)>(auxiliary_value(AT_PHDR)),
+                           auxiliary_value(AT_PHNUM));
+  return auxiliary_value(AT_BASE) == 0 &&
+         std::ranges::count(segments, PT_INTERP, &ElfW(Phdr)::p_type) != 0;
+}
+
+// An upgrade may have put the same build in its place, which its build id will show.
+void drop_deleted_mark(std::span<char> path) {
+  constexpr std::string_view kMark = " (deleted)";
+  const std::string_view text = path.data();
+  if (text.ends_with(kMark)) path[text.size() - kMark.size()] = '\0';
 }
 
 }  // namespace
@@ -122,7 +172,15 @@ bool find_path(const dl_find_object& object, std::span<char> path) {
     if (!field.empty()) name = ByteReader(field).read<uintptr_t>();
   }
   if (!copy_string(path, name, window)) return false;
-  follow_links(path);
+  // The process may have left the directory to which a name was relative.
+  const bool is_unsure = object.dlfo_link_map == map_at(AT_ENTRY)
+                             ? was_started_by_loader()
+                             : path[0] != '/' && path[0] != '[';
+  if (!is_unsure || !copy_mapped_path(path, address_of(object.dlfo_map_start))) {
+    if (is_unsure && !copy_string(path, name, window)) return false;
+    follow_links(path);
+  }
+  drop_deleted_mark(path);
   return true;
 }
 

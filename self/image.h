@@ -9,7 +9,7 @@
 namespace unspool::self {
 
 struct BuildId {
-  std::array<uint8_t, 32> bytes{};
+  std::array<uint8_t, 32> bytes{};  // the start of one that is longer
   uint8_t size = 0;
 
   Bytes view() const { return {bytes.data(), size}; }

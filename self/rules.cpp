@@ -149,7 +149,7 @@ void read_tables(const Module& module, uintptr_t address, RegisterSet tracked, L
   if (!module.build->image.index.empty()) TableReader(module, address, tracked, rule).read();
 }
 
-[[gnu::noinline]] bool read_trampoline(uintptr_t pc, bool after_call, Lowered& rule) {
+[[gnu::noinline]] void read_trampoline(uintptr_t pc, bool after_call, Lowered& rule) {
   Window window;
   for (const SignalTrampoline& trampoline : kThisArch.signal_trampolines) {
     const size_t reach = after_call ? 1 : trampoline.holds_for;
@@ -157,10 +157,9 @@ void read_tables(const Module& module, uintptr_t address, RegisterSet tracked, L
       if (!std::ranges::equal(window.at(pc - passed, trampoline.code.size()), trampoline.code))
         continue;
       rule = Lowered::from_words(trampoline.rule);
-      return true;
+      return;
     }
   }
-  return false;
 }
 
 }  // namespace
@@ -173,10 +172,7 @@ void find_rule(const Module& module, uintptr_t pc, bool after_call, RegisterSet 
   const uint8_t command = rule.opcode.command;
   const bool is_doubtful = command == UWT_NONE || command == UWT_UNSUPPORTED ||
                            (kThisArch.link_register && command == UWT_SIGNAL);
-  if (is_doubtful && read_trampoline(pc, after_call, rule)) return;
-  // A call through a null or wild pointer faults before its first instruction.
-  if (module.build == nullptr && !after_call && !is_readable(pc))
-    lower(kThisArch, tracked, kThisArch.entry_row(), rule);
+  if (is_doubtful) read_trampoline(pc, after_call, rule);
 }
 
 }  // namespace self

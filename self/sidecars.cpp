@@ -43,7 +43,8 @@ const char* open_table(const char* path, uwt_table& table) {
 
 bool is_table_of(const uwt_table& table, const BuildId& id) {
   const uwt_section section = uwt_get_section(table.header, UWT_BUILD_ID);
-  const Bytes own(pointer_to<uint8_t>(address_of(table.header) + section.offset), section.size);
+  const Bytes own(pointer_to<uint8_t>(address_of(table.header) + section.offset),
+                  std::min<size_t>(section.size, id.bytes.size()));
   return !own.empty() && std::ranges::equal(own, id.view());
 }
 

@@ -18,7 +18,7 @@ size_t unspool_backtrace(const void* ucontext, uint64_t* pcs, size_t capacity, u
 // NOLINTBEGIN(modernize-*): this is C
 typedef struct unspool_site {
   uint64_t address;   // link-time
-  char build_id[65];  // in hexadecimal; empty if the module has none
+  char build_id[65];  // in hexadecimal, up to 64 digits; empty if the module has none
   char path[1024];
 } unspool_site;
 // NOLINTEND(modernize-*)

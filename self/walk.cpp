@@ -2,6 +2,7 @@
 
 #include "runtime/step.h"
 #include "self/cache.h"
+#include "self/ending.h"
 #include "self/rules.h"
 
 namespace unspool::self {
@@ -58,7 +59,7 @@ struct Frame {
 
 class Walker {
  public:
-  explicit Walker(uwt_registers& regs) : regs_(regs) {}
+  Walker(uwt_registers& regs, uintptr_t fault) : regs_(regs), fault_(fault) {}
 
   Walked walk_quickly(std::span<uint64_t> pcs) {
     uint64_t* next = pcs.data();
@@ -82,7 +83,7 @@ class Walker {
         status = take_shortcuts(entry, next, limit);
       }
     }
-    return {static_cast<size_t>(next - pcs.data()), status};
+    return {static_cast<size_t>(next - pcs.data()), reconsider(status)};
   }
 
   Walked walk_with_care(std::span<uint64_t> pcs, uintptr_t first_sp) {
@@ -93,12 +94,19 @@ class Walker {
       enter_frame();
       status = leave_by_new_rule(kThisArch.general() - link_register() - RegisterSet::of(kSp));
     }
-    return {depth, status};
+    return {depth, reconsider(status)};
   }
 
  private:
   static RegisterSet link_register() {
     return kThisArch.link_register ? RegisterSet::of(*kThisArch.link_register) : RegisterSet();
+  }
+
+  uwt_status reconsider(uwt_status end) const {
+    if (end == UWT_NO_RULE && is_first_frame(regs_)) return UWT_ROOT;
+    const bool is_overrun =
+        end == UWT_ROOT && uwt_is_past_root(&regs_) && has_frames_above(regs_.values[UWT_SP]);
+    return is_overrun ? UWT_CORRUPT_STACK : end;
   }
 
   uintptr_t row_address() const { return regs_.pc - regs_.after_call; }
@@ -177,7 +185,12 @@ class Walker {
   [[gnu::noinline]] uwt_status leave_by_new_rule(RegisterSet tracked) {
     Lowered rule;
     find_rule(module_, regs_.pc, regs_.after_call, tracked, rule);
-    if (module_.build == nullptr && rule.opcode.command == UWT_NONE) return UWT_NO_MODULE;
+    if (module_.build == nullptr && rule.opcode.command == UWT_NONE) {
+      // A call through a null pointer, or one to data, faults before its first instruction.
+      if (regs_.after_call != 0 || (regs_.pc != fault_ && is_readable(regs_.pc)))
+        return UWT_NO_MODULE;
+      lower(kThisArch, tracked, kThisArch.entry_row(), rule);
+    }
     return leave_by(rule);
   }
 
@@ -195,6 +208,7 @@ class Walker {
   }
 
   uwt_registers& regs_;
+  uintptr_t fault_;
   Module module_{};
   Modules modules_;
   Stack stack_;
@@ -202,12 +216,13 @@ class Walker {
 
 }  // namespace
 
-Walked walk_quickly(uwt_registers& regs, std::span<uint64_t> pcs) {
-  return Walker(regs).walk_quickly(pcs);
+Walked walk_quickly(uwt_registers& regs, uintptr_t fault, std::span<uint64_t> pcs) {
+  return Walker(regs, fault).walk_quickly(pcs);
 }
 
-Walked walk_with_care(uwt_registers& regs, std::span<uint64_t> pcs, uintptr_t first_sp) {
-  return Walker(regs).walk_with_care(pcs, first_sp);
+Walked walk_with_care(uwt_registers& regs, uintptr_t fault, std::span<uint64_t> pcs,
+                      uintptr_t first_sp) {
+  return Walker(regs, fault).walk_with_care(pcs, first_sp);
 }
 
 }  // namespace unspool::self

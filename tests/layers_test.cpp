@@ -37,7 +37,7 @@ const std::vector<Room> kRooms{
     {"emulator/discover", {"emulator/domain", "emulator/flow"}},
     {"emulator/check",
      {"formats", "formats/unwind", "emulator/domain", "emulator/flow", "emulator/discover"}},
-    {"emulator/repair", {"formats", "emulator/flow", "emulator/discover", "emulator/check"}},
+    {"emulator/repair", {"formats", "emulator/flow", "emulator/check"}},
     {"emulator/explain",
      {"formats", "formats/write/cfi_rules.h", "emulator/decode", "emulator/domain", "emulator/flow",
       "emulator/check", "emulator/repair"}},

@@ -70,16 +70,27 @@ static void on_fault(int number, siginfo_t* info, void* context) {
   siglongjmp(recovery, 1);
 }
 
-FRAME void follows_a_call_through_null(void) {
+FRAME void follows_a_call_to(void* nothing) {
   static char stack[STACK];
-  static void (*volatile nothing)(void);
   sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
   sigaction(SIGSEGV,
             &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK},
             NULL);
-  if (sigsetjmp(recovery, 1) == 0) nothing();
+  if (sigsetjmp(recovery, 1) == 0) ((void (*)(void))nothing)();
   signal(SIGSEGV, SIG_DFL);
-  CHECK(pcs[0] == 0 && index_of(__builtin_return_address(0)) == 2);
+  CHECK(pcs[0] == (uintptr_t)nothing && index_of(__builtin_return_address(0)) == 2);
+}
+
+// Finds its own return address on the stack, and zeroes it for a while.
+FRAME void tells_an_overrun_from_a_root(void) {
+  const uintptr_t saved = (uintptr_t)__builtin_return_address(0);
+  volatile uintptr_t* slot = (uintptr_t*)__builtin_dwarf_cfa();
+  do --slot;
+  while (*slot != saved);
+  *slot = 0;
+  walk(CAPACITY);
+  *slot = saved;
+  CHECK(depth == 2 && end == UNSPOOL_CORRUPT_STACK);
 }
 
 FRAME void tells_a_plugin_from_the_one_that_was_there(void) {
@@ -94,7 +105,7 @@ FRAME void tells_a_plugin_from_the_one_that_was_there(void) {
 FRAME void coroutine(void) {
   for (int round = 0; round < 2; ++round) {
     walk(CAPACITY);
-    CHECK(index_of(__builtin_return_address(0)) == 2);
+    CHECK(index_of(__builtin_return_address(0)) == 2 && end == UNSPOOL_ROOT);
   }
 }
 
@@ -159,7 +170,11 @@ FRAME void follows_a_frame_in_another_register(void) {
 int main(int count, char** arguments) {
   plugins = arguments + 1;
   keeps_to_its_capacity();
-  follows_a_call_through_null();
+  follows_a_call_to(NULL);
+#if defined(__x86_64__)  // qemu-user gives a handler no fault address
+  follows_a_call_to(malloc(16));
+#endif
+  tells_an_overrun_from_a_root();
   tells_a_plugin_from_the_one_that_was_there();
   walks_a_coroutine();
   survives_corrupt_stacks_while_plugins_go();

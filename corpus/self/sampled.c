@@ -52,7 +52,9 @@ static void report(const char* whose, uint64_t pc) {
 static bool agrees(const uint64_t* ours, size_t depth, unspool_end end, void** theirs, int first,
                    int their_depth) {
 #ifdef __arm__
-  if (end == UNSPOOL_NO_RULE) --depth;  // glibc leaves out that frame
+  // glibc leaves out a frame that has no rule, such as that of _start.
+  const bool has_one_more = first + (int)depth == their_depth + 1;
+  if (end == UNSPOOL_NO_RULE || (end == UNSPOOL_ROOT && has_one_more)) --depth;
 #endif
   bool same = first + (int)depth == their_depth;
   for (size_t i = 0; same && i < depth; ++i) same = ours[i] == (uintptr_t)theirs[first + i];

@@ -96,6 +96,9 @@ class Checker {
 
   Report run() {
     found_ = discover(image_, checking(image_, plan_));
+    for (const Function& function : found_.functions) roots_.push_back(function.root.start);
+    std::ranges::sort(roots_);
+    found_.free_functions();
     std::ranges::stable_sort(found_.findings, {},
                              [](const Finding& each) { return each.range.begin; });
     known_ = found_.code;
@@ -265,11 +268,7 @@ class Checker {
   }
 
   // That of the nearest function which starts at or before `address`.
-  Mode mode_at(Address address) {
-    if (roots_.empty()) {
-      for (const Function& function : found_.functions) roots_.push_back(function.root.start);
-      std::ranges::sort(roots_);
-    }
+  Mode mode_at(Address address) const {
     const auto next = std::ranges::upper_bound(roots_, address, {}, &CodeAddress::address);
     return next == roots_.begin() ? Mode::standard : next[-1].mode;
   }
@@ -292,7 +291,7 @@ class Checker {
   std::vector<Range> known_;
   std::map<Address, Verdict> record_verdicts_;  // the worst, by the start of the function
   std::vector<Segment> plts_;                   // by address
-  std::vector<CodeAddress> roots_;  // of the functions found, sorted; filled in on first use
+  std::vector<CodeAddress> roots_;              // of the functions found, sorted
   Report report_;
 };
 

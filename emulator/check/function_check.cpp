@@ -141,7 +141,7 @@ void FunctionCheck::try_insisting(const State& initial, Function& function) {
   constexpr unsigned kMostRounds = 3;  // a part may lead to another
   const llvm::DenseSet<Address>& barred = fixed_point_.work().guidance.barred_targets;
   const Endings& endings = fixed_point_.endings();
-  std::vector<Address>& parts = function.parts;
+  List<Address>& parts = function.parts;
   const auto look_with_parts = [&] {
     attempt_.insisted = parts;
     look_closer(initial, function);
@@ -153,7 +153,7 @@ void FunctionCheck::try_insisting(const State& initial, Function& function) {
     parts.insert(parts.end(), barred.begin(), barred.end());
     look_with_parts();
   }
-  std::vector<Address> confirmed = function.root.parts;
+  List<Address> confirmed = function.root.parts;
   if (fixed_point_.is_complete()) {
     const Graph& graph = fixed_point_.graph();
     const bool pops_for_caller = endings.pops_for_caller();
@@ -283,7 +283,7 @@ Function FunctionCheck::analyse_from_first_row(const Root& root) {
   Function ordinary = analyse_from(entry_state_, {root.start, Basis::speculation});
   if (ordinary.is_plausible && ordinary.returns) return ordinary;
   downgrade(function.findings, Cause::unknown_entry_state);
-  function.derived.clear();
+  function.derived = {};
   function.findings.push_back({{exit.address, exit.end()}, Cause::unknown_entry_state, exit.mode});
   return function;
 }
@@ -305,6 +305,7 @@ Function FunctionCheck::analyse_block(const Root& root) {
 // Bounds the caches, and warms them for the code that comes next.
 void FunctionCheck::prepare_for(CodeAddress start) {
   decoder_.trim();
+  callees().trim();
   rows_.trim(start.address);
   for (const auto& rows : table_rows_) {
     if (rows) rows->trim(start.address);

@@ -47,6 +47,7 @@ struct Effect {
     mask,         // to = a & constant
     mark_thumb,   // to = a | 1
     shift_right,  // to = a >> amount, unsigned
+    rotate,       // to = a, rotated left by `amount` bits within a word
     insert,       // to = a, with the 16 bits of `constant` from bit `amount` up
     zero_extend,  // to = the low `amount` bytes of a
     sign_extend,

@@ -342,6 +342,11 @@ class Modelling {
     } else if (form_ == Form::shift_left && by_constant && !in_memory &&
                low_bits(right.immediate, 8) < 32) {
       draft_.add_scaled(result, kNoRegister, read(left), low_bits(right.immediate, 8));
+    } else if ((form_ == Form::rotate_left || form_ == Form::rotate_right) && by_constant &&
+               !in_memory && size_ == word_) {
+      const int64_t bits = form_ == Form::rotate_left ? right.immediate : -right.immediate;
+      draft_.emit({Op::rotate, result, read(left), kNoRegister,
+                   static_cast<uint16_t>(bits & (word_ * 8 - 1))});
     } else {
       return false;
     }

@@ -49,7 +49,9 @@ X86Form x86_form_of(std::string_view mnemonic) {
     list(bit_or, {"OR"});
     list(bit_xor, {"XOR"});
     list(shift_left, {"SHL"});
-    list(shift_other, {"SHR", "SAR", "ROL", "ROR"});
+    list(rotate_left, {"ROL"});
+    list(rotate_right, {"ROR"});
+    list(shift_other, {"SHR", "SAR"});
     return table;
   }();
   return forms.lookup(mnemonic);

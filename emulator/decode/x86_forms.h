@@ -51,6 +51,8 @@ enum class X86Form : uint8_t {
   bit_or,
   bit_xor,
   shift_left,
+  rotate_left,
+  rotate_right,
   shift_other,
 };
 

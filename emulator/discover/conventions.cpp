@@ -27,9 +27,14 @@ class CallGraph {
     bool is_tail_call;
   };
 
-  explicit CallGraph(const std::deque<Function>& functions) : first_edge_(functions.size() + 1) {
-    for (uint32_t index = 0; index < functions.size(); ++index)
+  explicit CallGraph(const Functions& functions) : first_edge_(functions.size() + 1) {
+    size_t calls = 0;
+    by_start_.reserve(functions.size());
+    for (uint32_t index = 0; index < functions.size(); ++index) {
       by_start_.try_emplace(functions[index].root.start.address, index);
+      calls += functions[index].callees.size() + functions[index].tail_calls.size();
+    }
+    edges_.reserve(calls);
     for (uint32_t from = 0; from < functions.size(); ++from) {
       for (const Address callee : functions[from].callees) add(from, callee, false);
       for (const CodeAddress callee : functions[from].tail_calls) add(from, callee.address, true);
@@ -97,8 +102,7 @@ bool add_to(RegisterSet& set, RegisterSet more) {
 // A language that keeps no registers calls much of its code through pointers, so many a function
 // has no caller to speak for it. Its neighbours do, if most of them destroy registers, and some are
 // called by others that do.
-std::vector<bool> find_other_languages(const std::deque<Function>& functions,
-                                       const CallGraph& graph) {
+std::vector<bool> find_other_languages(const Functions& functions, const CallGraph& graph) {
   constexpr size_t kNeighbours = 128;  // on each side
   constexpr size_t kLeastShown = 6;
   std::vector<bool> is_shown(functions.size());
@@ -143,7 +147,7 @@ std::vector<bool> find_other_languages(const std::deque<Function>& functions,
   return is_other;
 }
 
-void find_duties(const Image& image, std::deque<Function>& functions, const CallGraph& graph) {
+void find_duties(const Image& image, Functions& functions, const CallGraph& graph) {
   const RegisterSet all = image.arch.callee_saved;
   const RegisterSet usual = (all & image.arch.general()) - image.arch.frame_pointers();
   const std::vector<bool> is_other_language = find_other_languages(functions, graph);
@@ -167,8 +171,9 @@ void find_duties(const Image& image, std::deque<Function>& functions, const Call
   }
 }
 
-Image::Summaries find_summaries(const std::deque<Function>& functions, const CallGraph& graph) {
+Image::Summaries find_summaries(const Functions& functions, const CallGraph& graph) {
   std::vector<CalleeSummary> summaries;
+  summaries.reserve(functions.size());
   for (const Function& function : functions) {
     summaries.push_back(function.summary);
     // A register that it should have kept is its own fault, and not its callers' too.
@@ -197,7 +202,7 @@ Image::Summaries find_summaries(const std::deque<Function>& functions, const Cal
 
 // Code that only ever jumps on may be a function that ends in a tail call, or threaded code, which
 // has no return address. The second keeps its state in callee-saved registers.
-void trust_pointers_to_functions(std::deque<Function>& functions, const CallGraph& graph) {
+void trust_pointers_to_functions(Functions& functions, const CallGraph& graph) {
   std::vector<bool> is_threaded;
   for (const Function& function : functions)
     is_threaded.push_back(function.destroys_registers || function.reads_callee_saved);
@@ -213,7 +218,7 @@ void trust_pointers_to_functions(std::deque<Function>& functions, const CallGrap
 }
 
 // A tail call neither makes nor removes a frame, so its two ends are entered alike.
-void find_entries(std::deque<Function>& functions, const CallGraph& graph) {
+void find_entries(Functions& functions, const CallGraph& graph) {
   trust_pointers_to_functions(functions, graph);
   graph.propagate_up([&](uint32_t from, CallEdge edge) {
     if (!edge.is_tail_call || !functions[edge.to].is_entry_known) return false;
@@ -230,7 +235,7 @@ void find_entries(std::deque<Function>& functions, const CallGraph& graph) {
 
 }  // namespace
 
-llvm::DenseSet<Address> find_other_links(std::deque<Function>& functions,
+llvm::DenseSet<Address> find_other_links(Functions& functions,
                                          const llvm::DenseSet<Address>& called) {
   RegisterSet links;
   for (const Function& function : functions) links |= function.calls_through;
@@ -252,7 +257,7 @@ llvm::DenseSet<Address> find_other_links(std::deque<Function>& functions,
   return changed;
 }
 
-Image::Summaries settle_conventions(const Image& image, std::deque<Function>& functions) {
+Image::Summaries settle_conventions(const Image& image, Functions& functions) {
   const auto is_ordinary = [](const Function& function) {
     return function.summary.keeps_abi() && function.unkept.empty() &&
            (function.is_entry_known || function.derived.empty());

@@ -1,18 +1,16 @@
 // Where code starts, and how it is entered.
 //
 // Functions are found in order of certainty: entries and symbols, what those call, entries that
-// nothing reached, the gaps between entries, and last the holes within them. A symbol or a default
-// first row only suggests an ordinary entry. If an edge then shows code to be entered in another
-// way, the analysis that rested on the suggestion is thrown away.
-//
-// Each function is first analysed as if its callees kept the ABI. The few that do not get
-// summaries, and their callers are analysed again. Every loop here has a fixed number of rounds.
+// nothing reached, the gaps between entries, and last the holes within them. Then revisions.h
+// weighs what they say of each other. Every loop here has a fixed number of rounds.
 #include "emulator/discover/discovery.h"
 
+#include <malloc.h>
+
 #include "emulator/discover/blocks.h"
-#include "emulator/discover/conventions.h"
 #include "emulator/discover/evidence.h"
 #include "emulator/discover/gap_search.h"
+#include "emulator/discover/revisions.h"
 #include "emulator/discover/seeds.h"
 
 namespace unspool {
@@ -21,7 +19,6 @@ namespace {
 using Basis = Root::Basis;
 
 constexpr unsigned kMaxGapRounds = 8;
-constexpr unsigned kMaxSummaryRounds = 4;
 
 template <class T, class Items>
 void append(std::vector<T>& to, const Items& more) {
@@ -52,17 +49,18 @@ class FunctionFinder {
     });
     analyse_entries();
     set_.analyse_pending();
-    insist_on_doubted_jumps();
+    insist_on_doubted_jumps(image_, set_);
     analyse_unreached_entries();
     analyse_callbacks();
     search_gaps();
-    enter_through_other_links();
-    pass_addresses_to_callees();
-    forbid_skipped_callers();
+    set_.hints = std::vector<CodeAddress>();
+    enter_through_other_links(set_);
+    pass_addresses_to_callees(set_);
+    forbid_skipped_callers(set_);
     if (scope_ != kEveryAddress) add_callees_beyond_scope();
-    apply_summaries();
-    drop_mistaken_entries();
-    if (search_holes()) settle();
+    apply_summaries(image_, set_);
+    drop_mistaken_entries(image_, set_);
+    if (search_holes()) settle(image_, set_);
     return assemble();
   }
 
@@ -85,7 +83,7 @@ class FunctionFinder {
     std::vector<Address> starts;
     for (const CodeAddress start : seeds.global_functions) {
       if (scope_.contains(start.address) && is_within_frame(start.address)) continue;
-      named_.push_back(start.address);
+      set_.named.push_back(start.address);
       starts.push_back(start.address);
       set_.add_root(start);
     }
@@ -96,8 +94,6 @@ class FunctionFinder {
     }
     image_.add_function_starts(std::move(starts));
   }
-
-  bool is_named(Address address) const { return std::ranges::binary_search(named_, address); }
 
   // Assembly may export a label in the middle of a function.
   bool is_within_frame(Address address) {
@@ -144,66 +140,6 @@ class FunctionFinder {
     }
   }
 
-  // A jump with a frame to an entry whose rows deny it, and after which nothing returns. It is
-  // real, and those rows wrong, unless the entry is some other function's.
-  void insist_on_doubted_jumps() {
-    llvm::DenseSet<Address> orphans;
-    for (const Function& each : set_.functions) {
-      for (const Address target : each.doubted_targets) {
-        if (!set_.is_entered(target) && image_.pointers_into({target, target + 1}).empty())
-          orphans.insert(target);
-      }
-    }
-    if (orphans.empty()) return;
-    std::vector<Address> sorted(orphans.begin(), orphans.end());
-    std::ranges::sort(sorted);
-    for (const Function& each : set_.functions) {
-      for (const Range range : each.reached) {
-        for (auto target = std::ranges::lower_bound(sorted, range.begin);
-             target != sorted.end() && *target < range.end; ++target) {
-          if (each.root.start.address != *target || each.returns) orphans.erase(*target);
-        }
-      }
-    }
-    for (Function& each : set_.functions) {
-      std::ranges::copy_if(each.doubted_targets, std::back_inserter(each.root.parts),
-                           [&](Address target) { return orphans.contains(target); });
-    }
-    set_.analyse_again([](const Function& each) { return !each.root.parts.empty(); });
-  }
-
-  // Drops the analyses that took code for an ordinary function, when it is only ever entered with a
-  // frame or through another link register.
-  void drop_mistaken_entries() {
-    llvm::DenseSet<Address> mistaken;
-    for (const Function& each : set_.functions) {
-      mistaken.insert(each.parts.begin(), each.parts.end());
-      if (each.root.link != kNoRegister) mistaken.insert(each.root.start.address);
-    }
-    if (mistaken.empty()) return;
-    const auto is_mistaken = [&](const Function& each) {
-      const Address start = each.root.start.address;
-      return each.root.link == kNoRegister && mistaken.contains(start) && !set_.is_entered(start);
-    };
-    // Such an analysis takes a jump back into the parent for a tail call, to one more function.
-    llvm::DenseSet<Address> rejoined;
-    for (const Function& each : set_.functions) {
-      if (!is_mistaken(each)) continue;
-      for (const CodeAddress callee : each.tail_calls) {
-        const Region region = image_.region_at(callee.address);
-        if (region.is_exact() && region.range.begin != callee.address &&
-            !set_.called.contains(callee.address) && !is_named(callee.address))
-          rejoined.insert(callee.address);
-      }
-    }
-    set_.remove_if(is_mistaken);
-    for (const Function& each : set_.functions) {
-      for (const CodeAddress callee : each.tail_calls) rejoined.erase(callee.address);
-    }
-    set_.remove_if(
-        [&](const Function& each) { return rejoined.contains(each.root.start.address); });
-  }
-
   // In the wrong instruction set, code soon strays from its entry or stops.
   std::vector<Function> analyse_in_best_mode(FunctionAnalyser& analyser, Address start,
                                              Basis basis) const {
@@ -212,12 +148,11 @@ class FunctionFinder {
     std::pair<uint64_t, Verdict> best_score;
     for (const Mode mode : arch_.modes()) {
       if (is_in_other_mode(image_.program, {start, mode})) continue;
-      Function function =
-          analyser.analyse({.start = {start, mode}, .basis = basis, .is_trial = true});
+      Function function = analyser.analyse({.start = {start, mode}, .basis = basis});
       const bool decodes =
           std::ranges::count(function.findings, Cause::undecodable, &Finding::cause) == 0;
       if (!decodes || !function.is_plausible) continue;
-      std::vector<Range> covered = function.data;
+      std::vector<Range> covered(function.data.begin(), function.data.end());
       append(covered, function.reached);
       image_.join_ranges(covered);
       uint64_t bytes = home.size();
@@ -295,7 +230,7 @@ class FunctionFinder {
     llvm::DenseSet<std::pair<Address, Address>> searched;
     Failures failures;
     for (unsigned round = 0; round < kMaxGapRounds; ++round) {
-      std::vector<Range> gaps = unknown_code();
+      std::vector<Range> gaps = cut_for_threads(image_, unknown_code());
       std::erase_if(gaps, [&](Range gap) { return !searched.insert({gap.begin, gap.end}).second; });
       std::ranges::sort(set_.hints);
       set_.hints.erase(std::ranges::unique(set_.hints).begin(), set_.hints.end());
@@ -363,77 +298,6 @@ class FunctionFinder {
     set_.analyse_pending();
   }
 
-  Image::Summaries settle() {
-    for (Function& each : set_.functions) {
-      const Address start = each.root.start.address;
-      each.is_named = is_named(start);
-      each.is_pointed_to =
-          set_.pointed_to.contains(start) || (!each.is_entry_known && !each.derived.empty() &&
-                                              !image_.pointers_into({start, start + 1}).empty());
-      each.is_entry_known |= set_.called.contains(start) || each.root.link != kNoRegister;
-    }
-    return settle_conventions(image_, set_.functions);
-  }
-
-  void enter_through_other_links() {
-    const llvm::DenseSet<Address> changed = find_other_links(set_.functions, set_.called);
-    if (changed.empty()) return;
-    set_.analyse_again(
-        [&](const Function& each) { return changed.contains(each.root.start.address); });
-  }
-
-  // A jump that could not be followed, or the continuation of one that seems to be a tail call, may
-  // be relative to an address that a caller passes.
-  void pass_addresses_to_callees() {
-    llvm::DenseMap<Address, std::vector<PassedAddress>> by_callee;
-    for (const Function& each : set_.functions) {
-      for (const auto& [callee, passed] : each.passes) {
-        std::vector<PassedAddress>& known = by_callee[callee];
-        if (std::ranges::count(known, passed.reg, &PassedAddress::reg) == 0)
-          known.push_back(passed);
-      }
-    }
-    if (by_callee.empty()) return;
-    for (Function& each : set_.functions) {
-      if (!each.tail_calls.empty() ||
-          std::ranges::count(each.findings, Cause::indirect_jump, &Finding::cause) > 0)
-        each.root.passed = by_callee.lookup(each.root.start.address);
-    }
-    set_.analyse_again([](const Function& each) { return !each.root.passed.empty(); });
-  }
-
-  // A row may leave out a caller that does nothing after the call but return, as that of
-  // __morestack does.
-  void forbid_skipped_callers() {
-    bool found = false;
-    for (Function& each : set_.functions) {
-      if (!each.skips_caller || !set_.called_and_resumed.contains(each.root.start.address))
-        continue;
-      each.root.may_skip_caller = false;
-      found = true;
-    }
-    if (found) set_.analyse_again([](const Function& each) { return !each.root.may_skip_caller; });
-  }
-
-  void apply_summaries() {
-    for (unsigned round = 0;; ++round) {
-      Image::Summaries summaries = settle();
-      llvm::DenseSet<Address> changed;
-      for (const auto& [start, summary] : summaries) {
-        if (image_.summaries.lookup(start) != summary) changed.insert(start);
-      }
-      for (const auto& [start, summary] : image_.summaries) {
-        if (!summaries.contains(start)) changed.insert(start);
-      }
-      if (changed.empty() || round == kMaxSummaryRounds) return;
-      image_.summaries = std::move(summaries);
-      set_.analyse_again([&](const Function& each) {
-        return std::ranges::any_of(each.callees,
-                                   [&](Address callee) { return changed.contains(callee); });
-      });
-    }
-  }
-
   // Returns whether it found any blocks.
   bool search_holes() {
     std::vector<Range> holes;
@@ -469,7 +333,7 @@ class FunctionFinder {
       append(result.findings, each.findings);
       const bool only_jumped_to = each.root.basis == Basis::entry &&
                                   set_.tail_called.contains(start) &&
-                                  !set_.called.contains(start) && !is_named(start);
+                                  !set_.called.contains(start) && !set_.is_named(start);
       if (!each.is_bounded && !only_jumped_to) result.starts.push_back(start);
       if (set_.is_entry_point(start)) {
         for (const Range range : each.reached)
@@ -492,11 +356,17 @@ class FunctionFinder {
   Range scope_;
   FunctionSet set_;
   llvm::DenseSet<Address> beyond_scope_;  // analysed only for their summaries
-  std::vector<Address> named_;            // by global symbols; sorted
   std::vector<CodeAddress> modes_;        // from mapping symbols
 };
 
 }  // namespace
+
+// Other threads allocated most of that memory, so only the system can give it to this one.
+void Discovery::free_functions() {
+  constexpr size_t kWorthReturning = 200'000;
+  const size_t count = std::exchange(functions, {}).size();
+  if (count >= kWorthReturning) malloc_trim(0);
+}
 
 Discovery discover(Image& image, const MakeAnalyser& make_analyser, Range scope) {
   return FunctionFinder(image, make_analyser, scope, false).run();

@@ -6,7 +6,7 @@
 namespace unspool {
 
 struct Discovery {
-  std::deque<Function> functions;
+  Functions functions;
   std::vector<Range> code;      // reached by some function, with the padding that follows
   std::vector<Range> data;      // in executable sections
   std::vector<Address> starts;  // of the functions that have no FDE
@@ -15,6 +15,8 @@ struct Discovery {
 
   std::vector<Range> disputed;   // reached by what is pointed to, but was not followed to a return
   std::vector<Range> outermost;  // the code of the program's entry point
+
+  void free_functions();
 };
 
 // Starts from the entries and symbols within `scope`, and from whatever they lead to there.

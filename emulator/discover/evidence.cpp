@@ -34,6 +34,21 @@ void add_doubts(const FunctionSet& set, bool is_whole, Function& function) {
   }
 }
 
+// A tail call may be made on a stack that was not followed, as after a handler has caught an
+// exception. That is in doubt up to the jump. The function that it enters has an analysis of its
+// own.
+void drop_doubts_of_callees(const Image& image, const FunctionSet& set, Function& function) {
+  std::erase_if(function.findings, [&](const Finding& finding) {
+    if (finding.cause != Cause::stack_switch) return false;
+    const Region region = image.region_at(finding.range.begin);
+    const Address start = region.range.begin;
+    return region.is_exact() && !region.range.contains(function.root.start.address) &&
+           (set.is_entered(start) || set.is_named(start)) &&
+           std::ranges::any_of(function.reached,
+                               [&](Range range) { return range.contains(start); });
+  });
+}
+
 }  // namespace
 
 void weigh_findings(const Image& image, FunctionSet& set, bool is_whole) {
@@ -45,6 +60,7 @@ void weigh_findings(const Image& image, FunctionSet& set, bool is_whole) {
   image.join_ranges(skipping);
 
   for (Function& function : set.functions) {
+    drop_doubts_of_callees(image, set, function);
     add_doubts(set, is_whole, function);
     const RegisterSet excused = function.keeps_no_registers
                                     ? image.arch.callee_saved

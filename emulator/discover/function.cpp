@@ -5,9 +5,9 @@ namespace unspool {
 namespace {
 
 template <class T>
-void sort_unique(std::vector<T>& items) {
+List<T> sorted_set(std::vector<T> items) {
   std::ranges::sort(items);
-  items.erase(std::ranges::unique(items).begin(), items.end());
+  return List<T>(items.begin(), std::ranges::unique(items).begin());
 }
 
 // Real code may jump past a prefix, but not into an instruction that does anything to the frame.
@@ -46,10 +46,8 @@ FunctionAnalyser::FunctionAnalyser(const Image& image)
       fixed_point_(image, decoder_, rows_) {}
 
 void FunctionAnalyser::add_calls(Function& function) {
-  // A large program has millions of calls, to far fewer callees. What has to be tried first may yet
-  // be thrown away, so its calls do not count as reported.
-  const bool is_final = function.root.basis == Root::Basis::entry && !function.root.is_trial;
   const std::vector<Node>& nodes = fixed_point_.graph().nodes();
+  std::vector<Address> callees;
   for (const Node& node : nodes) {
     if (!node.calls_out() || !fixed_point_.solver().reached(node.block)) continue;
     const std::optional<CodeAddress> callee =
@@ -57,16 +55,13 @@ void FunctionAnalyser::add_calls(Function& function) {
     if (const Register link = unusual_link(image_.arch, node); link != kNoRegister)
       function.calls_through.insert(link);
     if (!callee) continue;
-    if (node.callee->code) function.callees.push_back(node.callee->code->address);
+    if (node.callee->code) callees.push_back(node.callee->code->address);
     const Node* next = &node == &nodes.back() ? nullptr : &node + 1;
-    const Call call{*callee, unusual_link(image_.arch, node),
-                    next != nullptr && next->address == node.end() && (*next)->flow == Flow::ret};
-    const bool is_usual = call.link == kNoRegister && !call.precedes_return;
-    if (!is_final || !is_usual || reported_calls_.insert(callee->address).second)
-      function.new_calls.push_back(call);
+    function.new_calls.push_back(
+        {*callee, unusual_link(image_.arch, node),
+         next != nullptr && next->address == node.end() && (*next)->flow == Flow::ret});
   }
-  sort_unique(function.callees);
-  function.callees.shrink_to_fit();
+  function.callees = sorted_set(std::move(callees));
 }
 
 RegisterSet FunctionAnalyser::incoming_destinations() {
@@ -115,7 +110,8 @@ void FunctionAnalyser::summarise(Function& function) {
   }
   function.unkept = (function.unkept | endings.changed | endings.unknown) & callee_saved;
   function.destroys_registers = !(destroyed & callee_saved).empty();
-  function.restores_registers = !function.destroys_registers && !endings.balanced.empty() &&
+  function.restores_registers = !function.destroys_registers && !function.reads_callee_saved &&
+                                !endings.balanced.empty() &&
                                 !(work.transfer.restores & callee_saved).empty();
   if (callee_saved.empty() || function.is_contradicted || !endings.switches.empty()) return;
   function.summary = work.transfer.frame_use;
@@ -133,12 +129,13 @@ void FunctionAnalyser::describe(Function& function) {
   function.returns = !endings.balanced.empty() || !endings.rejoins.empty();
   function.is_contradicted =
       !endings.unbalanced.empty() && !endings.pops && !fixed_point_.adds_up_where_known();
-  function.tail_calls = endings.tail_calls;
+  function.tail_calls.assign(endings.tail_calls.begin(), endings.tail_calls.end());
   function.rises_above_entry = endings.rises_above_entry;
+  std::vector<Address> doubted;
   for (const Exit& exit : work.graph.exits()) {
     const Address target = exit.target.address;
     if (exit.kind == Edge::Kind::next || !work.guidance.barred_targets.contains(target)) continue;
-    function.doubted_targets.push_back(target);
+    doubted.push_back(target);
     const bool is_sure = exit.kind == Edge::Kind::taken &&
                          !work.graph.last_of(exit.block).is_conditional() &&
                          target != work.graph.region_of_block(exit.block).range.end;
@@ -146,11 +143,9 @@ void FunctionAnalyser::describe(Function& function) {
         !work.solver.state_after(exit.block).is_like_entry(image_.arch))
       function.framed_jumps.push_back(target);
   }
-  sort_unique(function.doubted_targets);
-  function.data = work.transfer.data_in_code;
-  function.code_pointers = work.transfer.code_pointers;
-  sort_unique(function.data);
-  sort_unique(function.code_pointers);
+  function.doubted_targets = sorted_set(std::move(doubted));
+  function.data = sorted_set(work.transfer.data_in_code);
+  function.code_pointers = sorted_set(work.transfer.code_pointers);
   if (!fixed_point_.is_complete()) return;
 
   const std::vector<Range> reached = work.reached();

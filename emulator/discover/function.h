@@ -1,9 +1,15 @@
 // What discovery asks of an analysis, and what it gets back.
 #pragma once
 
+#include <llvm/ADT/iterator.h>
+
 #include "emulator/flow/fixed_point.h"
 
 namespace unspool {
+
+// Smaller than a vector, which counts in a program of a million functions.
+template <class T>
+using List = llvm::SmallVector<T, 0>;
 
 // Where to start, and on what grounds.
 struct Root {
@@ -17,12 +23,10 @@ struct Root {
   Basis basis = Basis::entry;
   size_t max_nodes = SIZE_MAX;
   Register link = kNoRegister;  // has the return address, if that is not where it usually is
-
-  bool is_trial = false;         // its mode is a guess, and the result may be thrown away
-  std::vector<Address> parts{};  // see Function; these are taken to be, without further evidence
-
   bool may_skip_caller = true;  // see Function::skips_caller
-  std::vector<PassedAddress> passed{};
+
+  List<Address> parts{};  // see Function; these are taken to be, without further evidence
+  List<PassedAddress> passed{};
   std::span<const Range> known{};            // for a block, the code that has been reached
   FunctionRef<bool(Address)> is_hopeless{};  // for a speculation; see Graph::Guidance
 };
@@ -31,12 +35,6 @@ struct Call {
   CodeAddress callee;
   Register link;  // as in Root
   bool precedes_return;
-};
-
-struct DerivedRange {
-  Range range;
-  DerivedRow row;
-  Mode mode;
 };
 
 // All that is kept of a function once its states are gone.
@@ -49,21 +47,20 @@ struct Function {
   bool is_contradicted = false;    // some return does not find the return address
   bool skips_caller = false;       // its rows are right for the caller of its caller
   bool is_bounded = false;         // by an FDE
-  llvm::SmallVector<Range, 2> reached{};
-  std::vector<Range> data{};
-  Range padding{};                 // after the last of `reached`
-  std::vector<Call> new_calls{};   // those that this analyser has not reported before
-  std::vector<Address> callees{};  // all of them, past any stub
-  std::vector<CodeAddress> tail_calls{};
-  std::vector<std::pair<Address, PassedAddress>> passes{};  // to those callees
-  std::vector<Address> code_pointers{};
+  llvm::SmallVector<Range, 1> reached{};
+  List<Range> data{};
+  Range padding{};          // after the last of `reached`
+  List<Call> new_calls{};   // until discovery has taken them
+  List<Address> callees{};  // all of them, past any stub
+  List<CodeAddress> tail_calls{};
+  List<std::pair<Address, PassedAddress>> passes{};  // to those callees
+  List<Address> code_pointers{};
 
   // The starts of other entries that it jumps to in a state that their rows deny. Either the rows
   // are wrong, and those are its parts, or the jump is to an empty cold part, and cannot happen.
-  std::vector<Address> doubted_targets{};
-  std::vector<Address>
-      framed_jumps{};  // those of them that it jumps to with a frame, whatever happens
-  std::vector<Address> parts{};
+  List<Address> doubted_targets{};
+  List<Address> framed_jumps{};  // those of them that it jumps to with a frame, whatever happens
+  List<Address> parts{};
   RegisterSet calls_through{};   // the unusual link registers of its calls
   RegisterSet leaves_through{};  // it jumps to what these held on entry, with no frame
   size_t work = 0;               // in instructions
@@ -75,7 +72,7 @@ struct Function {
   RegisterSet passes_changed{};  // to the functions that it jumps to
   bool reads_callee_saved = false;
   bool destroys_registers = false;  // by its own instructions
-  bool restores_registers = false;  // it loads one back, as only code that keeps the ABI needs to
+  bool restores_registers = false;  // as only code that keeps the ABI needs to
 
   // Discovery fills these in from the rest of the program.
   bool is_pointed_to = false;  // by data, or by code that has rows, as a callback is
@@ -87,8 +84,28 @@ struct Function {
 
   // What the later stages found. It stands or falls with the function.
   std::vector<Finding> findings{};  // those about no rule are about every table
-  std::vector<DerivedRange> derived{};
+  PackedRanges derived{};
   bool is_sound = false;  // see CheckPlan::use_states
+};
+
+// Each stays where the thread that analysed it has put it. To move them would take the memory
+// twice, as one thread does not get what another has freed.
+class Functions {
+  using Pointers = std::vector<std::unique_ptr<Function>>;
+
+ public:
+  size_t size() const { return all_.size(); }
+  Function& operator[](size_t index) const { return *all_[index]; }
+  llvm::pointee_iterator<Pointers::const_iterator> begin() const { return all_.begin(); }
+  llvm::pointee_iterator<Pointers::const_iterator> end() const { return all_.end(); }
+
+  void push_back(std::unique_ptr<Function> function) { all_.push_back(std::move(function)); }
+  size_t erase_if(FunctionRef<bool(const Function&)> is_unwanted) {
+    return std::erase_if(all_, [&](const auto& each) { return is_unwanted(*each); });
+  }
+
+ private:
+  Pointers all_;
 };
 
 inline std::vector<Function> only(Function function) {
@@ -132,8 +149,6 @@ class FunctionAnalyser {
   RegisterSet incoming_destinations();
   bool saves_link();
   bool calls_into_function(const Node& node);  // as data may seem to, where it lies among code
-
-  llvm::DenseSet<Address> reported_calls_;  // of the usual kind
 };
 
 // Discovery makes one for each thread.

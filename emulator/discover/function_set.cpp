@@ -6,7 +6,21 @@
 
 namespace unspool {
 
+namespace {
+
 using Basis = Root::Basis;
+
+// A large program has millions of calls, to far fewer callees.
+void drop_reported(List<Call>& calls, llvm::DenseSet<Address>& reported) {
+  llvm::erase_if(calls, [&](const Call& call) {
+    const bool is_usual = call.link == kNoRegister && !call.precedes_return;
+    return is_usual && !reported.insert(call.callee.address).second;
+  });
+  // Unlike the list, a copy has no room to spare.
+  List<Call>(calls).swap(calls);
+}
+
+}  // namespace
 
 FunctionSet::FunctionSet(const Image& image, const MakeAnalyser& make_analyser,
                          std::function<bool(Address)> is_wanted)
@@ -45,7 +59,8 @@ void FunctionSet::add_call(const Call& call) {
   if (called.insert(address).second) add_root(call.callee);
 }
 
-void FunctionSet::accept(Function function) {
+void FunctionSet::accept(std::unique_ptr<Function> analysed) {
+  Function& function = *analysed;
   if (!function.is_plausible) {
     failures.push_back({.root = function.root, .reached = std::move(function.reached)});
     return;
@@ -55,8 +70,7 @@ void FunctionSet::accept(Function function) {
     const Range own = image_.region_at(function.root.start.address).range;
     const auto is_beyond = [&](Range range) { return range.clipped_to(own).empty(); };
     llvm::erase_if(function.reached, is_beyond);
-    std::erase_if(function.derived,
-                  [&](const DerivedRange& each) { return is_beyond(each.range); });
+    function.derived.erase_if([&](const DerivedRange& each) { return is_beyond(each.range); });
   }
   for (const Call& call : std::exchange(function.new_calls, {})) add_call(call);
   for (const CodeAddress callee : function.tail_calls) {
@@ -71,24 +85,28 @@ void FunctionSet::accept(Function function) {
   }
 
   function.root.known = {};
-  functions.push_back(std::move(function));
+  functions.push_back(std::move(analysed));
 }
 
 void FunctionSet::add_all(size_t count,
                           FunctionRef<std::vector<Function>(FunctionAnalyser&, size_t index)> make,
                           size_t per_task) {
-  std::vector<std::vector<Function>> results((count + per_task - 1) / per_task);
+  std::vector<std::vector<std::unique_ptr<Function>>> results((count + per_task - 1) / per_task);
   parallel_for(results.size(), [&](size_t task, unsigned worker) {
-    for (size_t index = task * per_task; index < std::min(count, (task + 1) * per_task); ++index)
-      std::ranges::move(make(analyser(worker), index), std::back_inserter(results[task]));
+    for (size_t index = task * per_task; index < std::min(count, (task + 1) * per_task); ++index) {
+      for (Function& function : make(analyser(worker), index)) {
+        if (function.is_plausible) drop_reported(function.new_calls, reported_calls_[worker]);
+        results[task].push_back(std::make_unique<Function>(std::move(function)));
+      }
+    }
   });
   for (const auto& task : results) {
-    for (const Function& function : task) {
-      if (function.is_plausible) rooted.insert(function.root.start.address);
+    for (const auto& function : task) {
+      if (function->is_plausible) rooted.insert(function->root.start.address);
     }
   }
   for (auto& task : results) {
-    for (Function& function : std::exchange(task, {})) accept(std::move(function));
+    for (auto& function : task) accept(std::move(function));
   }
 }
 
@@ -103,7 +121,7 @@ void FunctionSet::analyse_pending() {
 }
 
 void FunctionSet::remove_if(FunctionRef<bool(const Function&)> is_unwanted) {
-  if (std::erase_if(functions, is_unwanted) > 0) known_count_ = 0;
+  if (functions.erase_if(is_unwanted) > 0) known_count_ = 0;
 }
 
 bool FunctionSet::analyse_again(FunctionRef<bool(const Function&)> is_stale) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <deque>
-
 #include "emulator/discover/function.h"
 
 namespace unspool {
@@ -32,6 +30,7 @@ class FunctionSet {
 
   FunctionAnalyser& analyser(unsigned worker);
   bool is_entry_point(Address address) const;
+  bool is_named(Address address) const { return std::ranges::binary_search(named, address); }
   bool is_entered(Address address) const {
     return called.contains(address) || tail_called.contains(address);
   }
@@ -40,9 +39,10 @@ class FunctionSet {
     return linked_.contains({address, link});
   }
 
-  std::deque<Function> functions;
+  Functions functions;
   std::vector<Function> failures;  // results of add_all() that are not plausible
   std::vector<Range> data;         // that symbols show
+  std::vector<Address> named;      // by global symbols; sorted
   std::vector<CodeAddress> hints;  // where functions may start
   llvm::DenseSet<Address> rooted;
   llvm::DenseSet<Address> called;  // in the usual way
@@ -51,13 +51,14 @@ class FunctionSet {
   llvm::DenseSet<Address> called_and_resumed;  // by some call that no return follows
 
  private:
-  void accept(Function function);
+  void accept(std::unique_ptr<Function> analysed);
   void add_call(const Call& call);
 
   const Image& image_;
   const MakeAnalyser& make_analyser_;
   std::function<bool(Address)> is_wanted_;
   std::vector<std::unique_ptr<FunctionAnalyser>> analysers_{thread_count()};
+  std::vector<llvm::DenseSet<Address>> reported_calls_{thread_count()};  // by each worker
   std::vector<Root> pending_;
   llvm::DenseSet<std::pair<Address, Register>> linked_;
   std::vector<Range> known_;

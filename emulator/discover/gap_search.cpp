@@ -225,6 +225,25 @@ class GapSearch {
 
 }  // namespace
 
+std::vector<Range> cut_for_threads(const Image& image, std::span<const Range> gaps) {
+  constexpr uint64_t kLeastPiece = 1 << 20;
+  constexpr uint64_t kFunctionAlignment = 16;
+  std::vector<Range> pieces;
+  for (Range rest : gaps) {
+    const auto pointers =
+        rest.size() > 2 * kLeastPiece ? image.pointers_into(rest) : std::span<const Address>();
+    for (const Address pointer : pointers) {
+      const Address start = image.arch.code_address(pointer).address;
+      const bool follows_padding =
+          image.is_padding({start - image.arch.instruction_alignment, start});
+      if (start - rest.begin >= kLeastPiece && start % kFunctionAlignment == 0 && follows_padding)
+        pieces.push_back({std::exchange(rest.begin, start), start});
+    }
+    pieces.push_back(rest);
+  }
+  return pieces;
+}
+
 // Threaded code has a gap every few instructions, and each leads on into all the rest.
 uint64_t spare_work_for(const Image& image, size_t gaps) {
   constexpr uint64_t kMostForOneGap = 1 << 13;

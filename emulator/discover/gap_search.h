@@ -17,6 +17,9 @@ struct Surroundings {
   const Failures& failures;  // in earlier searches
 };
 
+// The same gaps, with the long ones cut where a function most likely starts.
+std::vector<Range> cut_for_threads(const Image& image, std::span<const Range> gaps);
+
 // How many instructions the search of one gap among so many may follow beyond the gap itself.
 uint64_t spare_work_for(const Image& image, size_t gaps);
 

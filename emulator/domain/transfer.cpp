@@ -35,6 +35,16 @@ Value shifted_right(Value value, unsigned bits) {
   return {Kind::index, range.id(), 0};
 }
 
+// No rule can undo a rotation, so the result counts as other data. But it keeps the register and
+// the angle, since further rotations may make a whole turn, as do the markers that Valgrind looks
+// for.
+Value rotated(Value value, unsigned bits, unsigned word_bits) {
+  const bool is_turning = value.is(Kind::overwritten) && value.offset() != 0;
+  if (!is_turning && !(value.is(Kind::entry) && value.offset() == 0)) return Value::overwritten();
+  const int64_t angle = (value.offset() + bits) % word_bits;
+  return {angle == 0 ? Kind::entry : Kind::overwritten, value.id(), angle};
+}
+
 // RISC-V code sizes a frame of vectors by multiplying the vector length.
 Value product(Value a, Value b) {
   if (!b.is_number()) std::swap(a, b);
@@ -357,6 +367,7 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
       return is_pointer ? a.with_offset(a.offset() | 1) : Value::overwritten();
     }
     case Op::shift_right: return shifted_right(a, effect.amount);
+    case Op::rotate: return rotated(a, effect.amount, arch_.word_size * 8);
     case Op::insert: {
       const uint64_t bits = (a.offset() & ~(uint64_t{0xffff} << effect.amount)) |
                             static_cast<uint64_t>(effect.constant) << effect.amount;
@@ -413,8 +424,9 @@ void TransferFunctions::set_sp(const Effect& effect, Value value, uint32_t name,
       set_sp(effect, value, name, state);
     } else if (effect.to != kNoRegister) {
       const bool is_load = effect.op == Op::load;
+      const bool forgets_angle = value.is(Kind::overwritten) && effect.op != Op::rotate;
       state.set(
-          effect.to, value,
+          effect.to, forgets_angle ? Value::overwritten() : value,
           value.is_stack() && (is_load || state.is_hearsay(effect.a) || effect.b != kNoRegister));
       if (value.is(Kind::address) && effect.to < arch_.general_count && !is_load &&
           !effect.is_partial && image_.is_code(image_.address_at(value.offset()))) {

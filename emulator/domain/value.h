@@ -86,6 +86,11 @@ class Value {
     return (is(Kind::entry) && offset() == 0) || is(Kind::signed_return_address);
   }
 
+  // Whether a rule could be made of it.
+  constexpr bool helps_unwind() const {
+    return is_stack() || is(Kind::entry) || is(Kind::signed_return_address) || is(Kind::distance);
+  }
+
   // Whether the two differ by a known amount.
   constexpr bool shares_base(Value other) const {
     return low_bits(bits_ ^ other.bits_, 4 + kIdBits) == 0;

@@ -2,6 +2,8 @@
 // it.
 #pragma once
 
+#include <deque>
+
 #include "emulator/check/check.h"
 #include "emulator/explain/directives.h"
 
@@ -43,7 +45,7 @@ struct Diagnosis {
 
 struct Diagnoses {
   CheckSummary summary;
-  std::vector<Diagnosis> faults;  // by address; they point into the program
+  std::deque<Diagnosis> faults;  // by address; they point into the program
   std::vector<CheckedFunction> functions{};
 };
 

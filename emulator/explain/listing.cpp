@@ -9,7 +9,7 @@
 namespace unspool {
 namespace {
 
-using Ranges = std::span<DerivedRange* const>;
+using Ranges = std::ranges::subrange<DerivedRanges::const_iterator>;
 
 class Lister {
  public:
@@ -21,9 +21,7 @@ class Lister {
         rows_(image.extents) {}
 
   ListingPart list(Ranges ranges) {
-    std::vector<DerivedRange> derived;
-    for (DerivedRange* each : ranges) derived.push_back(std::move(*each));
-    derived = reconcile(std::move(derived));
+    const DerivedRanges derived = reconcile({ranges.begin(), ranges.end()});
     decoder_.trim();
     for (auto each = first_ending_after(derived, shown_.front().begin);
          each != derived.end() && each->range.begin < shown_.back().end;) {
@@ -49,7 +47,7 @@ class Lister {
       if (stated != nullptr) run_ = run_.clipped_to(stated->range);
       part_.push_back(
           {stated == nullptr ? std::nullopt : std::optional(stated->row),
-           derived.row.is_complete() ? std::optional(derived.row.to_row()) : std::nullopt});
+           derived.row->is_complete() ? std::optional(derived.row->to_row()) : std::nullopt});
       if (stated == nullptr) run_.end = std::min(run_.end, next_entry_after(located.address));
     }
     part_.back().lines.push_back({{located.address, located.end()},
@@ -74,20 +72,20 @@ class Lister {
 };
 
 // `sorted` is by start.
-std::vector<Ranges> cut_into_parts(Ranges sorted) {
+std::vector<Ranges> cut_into_parts(const DerivedRanges& sorted) {
   constexpr uint64_t kBytesInPart = 8 << 10;
   std::vector<Ranges> parts;
-  size_t first = 0;
+  auto first = sorted.begin();
   Address end = 0;
-  for (size_t index = 0; index < sorted.size(); ++index) {
-    const DerivedRange& each = *sorted[index];
+  for (auto next = first; next != sorted.end(); ++next) {
+    const DerivedRange& each = *next;
     const bool is_apart =
         each.range.begin > end || (each.range.begin == end && each.mode == Mode::standard);
-    if (is_apart && each.range.begin - sorted[first]->range.begin >= kBytesInPart)
-      parts.push_back(sorted.first(index).subspan(std::exchange(first, index)));
+    if (is_apart && each.range.begin - first->range.begin >= kBytesInPart)
+      parts.emplace_back(std::exchange(first, next), next);
     end = std::max(end, each.range.end);
   }
-  parts.push_back(sorted.subspan(first));
+  parts.emplace_back(first, sorted.end());
   return parts;
 }
 
@@ -104,11 +102,10 @@ void list_instructions(const Program& program, std::span<const Range> ranges,
   Discovery found = discover(image, checking(image, plan), scope);
   const std::vector<Range> wrong = wrong_ranges(image, found.findings);
 
-  std::vector<DerivedRange*> derived;
-  for (Function& function : found.functions) {
-    for (DerivedRange& each : function.derived) derived.push_back(&each);
-  }
-  std::ranges::stable_sort(derived, {}, [](const DerivedRange* each) { return each->range.begin; });
+  DerivedRanges derived;
+  for (const Function& function : std::exchange(found.functions, {}))
+    std::ranges::move(function.derived.unpack(), std::back_inserter(derived));
+  std::ranges::sort(derived, {}, &DerivedRange::range);
   const std::vector<Ranges> parts = cut_into_parts(derived);
 
   const size_t at_once = size_t{8} * thread_count();

@@ -103,6 +103,14 @@ Callees::Callees(const Image& image, Decoder& decoder)
       transfer_(image),
       entry_state_(State::at_entry(image.arch)) {}
 
+void Callees::trim() {
+  constexpr size_t kMostRemembered = 1 << 18;
+  if (classified_.size() + clobbers_.size() < kMostRemembered) return;
+  classified_.clear();
+  clobbers_.clear();
+  storage_.clear();
+}
+
 RegisterSet written_by(const Located& located) {
   RegisterSet written = located->overwrites;
   for (const Effect& effect : located->effects) written.insert(effect.to);

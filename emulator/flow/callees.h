@@ -55,6 +55,9 @@ class Callees {
   // Visits the instructions of an inlined callee, its return included.
   void for_each_inlined(const Callee& callee, FunctionRef<void(const Located&)> visit);
 
+  // Bounds the memory in use. Earlier results are then no longer valid.
+  void trim();
+
  private:
   // How many calls deep to look.
   static constexpr unsigned kGlance = 0;

@@ -1,6 +1,7 @@
 // What the steps towards one function's fixed point share.
 #pragma once
 
+#include "emulator/domain/derived_ranges.h"
 #include "emulator/flow/solver.h"
 
 namespace unspool {
@@ -33,6 +34,7 @@ struct Workspace {
   Graph graph;
   Solver solver;
   Graph::Guidance guidance;
+  std::shared_ptr<RowPool> derived_rows = std::make_shared<RowPool>();
 };
 
 }  // namespace unspool

@@ -9,11 +9,13 @@ namespace {
 class Deriver final : public Observer {
  public:
   Deriver(const Arch& arch, bool trusts_sp, RegisterSet written,
-          FunctionRef<bool(const Node&)> is_wanted, std::vector<DerivedRange>& derived)
+          FunctionRef<bool(const Node&)> is_wanted, RowPool& pool,
+          std::vector<DerivedRange>& derived)
       : arch_(arch),
         trusts_sp_(trusts_sp),
         written_(written),
         is_wanted_(is_wanted),
+        pool_(pool),
         derived_(derived) {}
 
   void before(const Node& node, State& state) override {
@@ -24,18 +26,32 @@ class Deriver final : public Observer {
   void during_call(const Node& node, State& state) override { add(node, state); }
 
  private:
+  // Most instructions only move data about.
+  bool has_changed(const State& state) const {
+    for (Register reg = 0; reg < arch_.registers.size(); ++reg) {
+      if (state[reg] != latest_[reg] && (state[reg].helps_unwind() || latest_[reg].helps_unwind()))
+        return true;
+    }
+    return !std::ranges::equal(state.slots(), latest_.slots());
+  }
+
   void add(const Node& node, const State& state) {
     if (!is_wanted_(node)) return;
+    const bool goes_on = !derived_.empty() && derived_.back().range.end == node.address;
+    if (goes_on && !has_changed(state)) {
+      derived_.back().range.end = node.end();
+      return;
+    }
     DerivedRow row = derive_row(arch_, state, trusts_sp_);
     // A register may be pushed only to make room, and a callee then writes over its slot.
     std::erase_if(row.saved, [&](const auto& rule) {
       return !written_.contains(rule.first) && state[rule.first] == Value::entry(rule.first);
     });
-    if (!derived_.empty() && derived_.back().range.end == node.address &&
-        derived_.back().row == row) {
+    latest_ = state;
+    if (goes_on && *derived_.back().row == row) {
       derived_.back().range.end = node.end();
     } else {
-      derived_.push_back({{node.address, node.end()}, row, node.mode});
+      derived_.push_back({{node.address, node.end()}, pool_.share(row), node.mode});
     }
   }
 
@@ -43,6 +59,8 @@ class Deriver final : public Observer {
   bool trusts_sp_;
   RegisterSet written_;
   FunctionRef<bool(const Node&)> is_wanted_;
+  State latest_;  // from which the last row was derived
+  RowPool& pool_;
   std::vector<DerivedRange>& derived_;
 };
 
@@ -70,8 +88,11 @@ void derive(Derive which, FixedPoint& fixed_point, Function& function, bool is_s
   };
   RegisterSet written;
   for (const Node& node : fixed_point.graph().nodes()) written |= written_by(node);
-  Deriver deriver(image.arch, !fixed_point.doubts_sp(), written, is_wanted, function.derived);
+  const std::shared_ptr<RowPool>& pool = fixed_point.work().derived_rows;
+  std::vector<DerivedRange> derived;
+  Deriver deriver(image.arch, !fixed_point.doubts_sp(), written, is_wanted, *pool, derived);
   fixed_point.solver().replay(deriver);
+  function.derived = {pool, derived};
 }
 
 DerivedRow common_part(DerivedRow a, const DerivedRow& b) {
@@ -105,23 +126,23 @@ bool switches_go_stack(const Image& image, const Finding& finding) {
   return finding.cause == Cause::stack_switch && !image.follows_c_abi(finding.range.begin);
 }
 
-std::vector<DerivedRange> reconcile(std::vector<DerivedRange> derived) {
-  std::ranges::stable_sort(derived, {}, [](const DerivedRange& each) { return each.range.begin; });
-  std::vector<DerivedRange> result;
-  std::vector<const DerivedRange*> active;
-  Address at = 0;
-  for (auto next = derived.begin(); next != derived.end() || !active.empty();) {
-    if (active.empty()) at = next->range.begin;
-    for (; next != derived.end() && next->range.begin == at; ++next) active.push_back(&*next);
-    DerivedRange part{{at, next == derived.end() ? kEveryAddress.end : next->range.begin},
-                      active[0]->row,
-                      active[0]->mode};
-    for (const DerivedRange* each : active) {
-      part.range.end = std::min(part.range.end, each->range.end);
-      if (each->row != part.row) part.row = common_part(std::move(part.row), each->row);
+DerivedRanges reconcile(DerivedRanges derived) {
+  std::ranges::sort(derived, {}, &DerivedRange::range);
+  DerivedRanges result;
+  RowPool pool;
+  std::vector<DerivedRange> active;
+  for (Address at = 0; !derived.empty() || !active.empty();) {
+    if (active.empty()) at = derived.front().range.begin;
+    for (; !derived.empty() && derived.front().range.begin == at; derived.pop_front())
+      active.push_back(std::move(derived.front()));
+    DerivedRange part = active[0];
+    part.range = {at, derived.empty() ? kEveryAddress.end : derived.front().range.begin};
+    for (const DerivedRange& each : active) {
+      part.range.end = std::min(part.range.end, each.range.end);
+      if (*each.row != *part.row) part.row = pool.share(common_part(*part.row, *each.row));
     }
     at = part.range.end;
-    std::erase_if(active, [&](const DerivedRange* each) { return each->range.end <= at; });
+    std::erase_if(active, [&](const DerivedRange& each) { return each.range.end <= at; });
     result.push_back(std::move(part));
   }
   return result;

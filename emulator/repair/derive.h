@@ -20,6 +20,6 @@ bool switches_go_stack(const Image& image, const Finding& finding);
 
 // One row for each stretch, where functions that share code agree on it, and otherwise none that
 // an unwinder could use.
-std::vector<DerivedRange> reconcile(std::vector<DerivedRange> derived);
+DerivedRanges reconcile(DerivedRanges derived);
 
 }  // namespace unspool

@@ -2,6 +2,7 @@
 // come from what code is for, as in a signal trampoline.
 #include "emulator/repair/repair.h"
 
+#include <map>
 #include <variant>
 
 #include "emulator/repair/derive.h"
@@ -15,29 +16,29 @@ class RepairedRows final : public RowSource {
   RepairedRows() : RowSource(Source::repaired) {}
 
   // Rows come in order of address.
-  void add(Range range, std::variant<DerivedRow, Row> row) {
-    if (entries_.empty() || entries_.back().range.end != range.begin)
-      entries_.push_back({range, rows_.size()});
+  void add(Range range, std::variant<SharedRow, Row> row) {
+    if (entries_.empty() || entries_.back().range.end != range.begin) {
+      if (!entries_.empty()) packed_.emplace_back(pool_, latest_);
+      latest_.clear();
+      entries_.push_back({range, packed_.size()});
+    }
     entries_.back().range.end = range.end;
-    const bool is_derived = std::holds_alternative<DerivedRow>(row);
-    rows_.push_back({range, is_derived ? std::get<DerivedRow>(std::move(row)) : DerivedRow(),
-                     is_derived ? nullptr : std::make_unique<Row>(std::get<Row>(row))});
+    if (const Row* special = std::get_if<Row>(&row)) special_.emplace(range.begin, *special);
+    SharedRow* derived = std::get_if<SharedRow>(&row);
+    latest_.push_back({range, derived != nullptr ? std::move(*derived) : nullptr, Mode::standard});
   }
 
   void read_rows(const Entry& entry, RowSink sink) const override {
-    for (auto each = rows_.begin() + static_cast<ptrdiff_t>(entry.offset);
-         each != rows_.end() && each->range.begin < entry.range.end; ++each) {
-      sink(each->range, each->special ? *each->special : each->derived.to_row());
-    }
+    for (const DerivedRange& each :
+         entry.offset < packed_.size() ? packed_[entry.offset].unpack() : latest_)
+      sink(each.range, each.row ? each.row->to_row() : special_.at(each.range.begin));
   }
 
  private:
-  struct Stored {
-    Range range;
-    DerivedRow derived;
-    std::unique_ptr<Row> special;
-  };
-  std::vector<Stored> rows_;
+  std::shared_ptr<RowPool> pool_ = std::make_shared<RowPool>();
+  std::deque<PackedRanges> packed_;   // for each entry but the last
+  std::vector<DerivedRange> latest_;  // for that one
+  std::map<Address, Row> special_;    // where those have no row
 };
 
 Row outermost_row() {
@@ -138,25 +139,26 @@ Repairs repair(const Program& program, Range scope) {
     if (!region.extent) ++repairs.new_functions;
   };
   StatedRows stated(image.extents);
-  for (DerivedRange& each : reconcile(trusted_rows(image, found))) {
+  for_each_trusted_row(image, found, [&](DerivedRange each) {
     for (; next_special != special.end() && next_special->range.end <= each.range.begin;
          ++next_special)
       add(next_special->range, next_special->row);
     if (next_special != special.end() && next_special->range.begin < each.range.end) {
       each.range.end = next_special->range.begin;
     }
-    if (each.range.empty()) continue;
+    if (each.range.empty()) return;
     // A row that cannot be derived must still displace a wrong one.
-    if (!each.row.is_complete()) {
+    if (!each.row->is_complete()) {
       stated.trim(each.range.begin);
       const RangedRow* own = stated.at(each.range.begin);
       // The child of clone keeps no return address, as it has no caller.
       if (own == nullptr && leads_to_thread_exit(image, each.range))
         add(each.range, outermost_row());
-      if (own == nullptr || own->row.calls_only) continue;
+      if (own == nullptr || own->row.calls_only) return;
     }
     add(each.range, std::move(each.row));
-  }
+  });
+  found.free_functions();
   for (; next_special != special.end(); ++next_special) add(next_special->range, next_special->row);
   repairs.rows = std::move(rows);
   repairs.wrong = wrong_ranges(image, found.findings);

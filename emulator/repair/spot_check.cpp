@@ -52,9 +52,10 @@ Verdict SpotCheck::verdict_on(Range function, unsigned worker) {
   return worst == Verdict::note ? Verdict::proved : worst;
 }
 
-std::vector<DerivedRange> SpotCheck::derive_rows(const Symbol& function) {
+DerivedRanges SpotCheck::derive_rows(const Symbol& function) {
   if (!deriver_) deriver_ = std::make_unique<FunctionCheck>(image_, deriving_);
-  return reconcile(deriver_->analyse({function.start()}).derived);
+  const std::vector<DerivedRange> derived = deriver_->analyse({function.start()}).derived.unpack();
+  return reconcile({derived.begin(), derived.end()});
 }
 
 std::optional<Located> SpotCheck::call_before(CodeAddress end, unsigned size) {

@@ -20,7 +20,7 @@ class SpotCheck {
   Verdict verdict_on(Range function, unsigned worker);
 
   // The rows of a function that need not return as the ABI says.
-  std::vector<DerivedRange> derive_rows(const Symbol& function);
+  DerivedRanges derive_rows(const Symbol& function);
 
   // Whether `pointer` could be a return address.
   bool follows_call(Address pointer);

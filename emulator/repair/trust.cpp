@@ -86,13 +86,14 @@ class Selection {
   void add(const Function& function) {
     const std::map<Address, RegisterSet> wrong = wrong_rules(image_, function);
     rows_.trim(function.root.start.address);
-    for (const DerivedRange& derived : function.derived) {
+    for (const DerivedRange& derived : function.derived.unpack()) {
       for (Address at = derived.range.begin; at < derived.range.end;) {
         const auto next = wrong.upper_bound(at);
         const RangedRow* stated = rows_.at(at);
         const Range part{at, std::min({derived.range.end, next->first, end_of_row(stated, at)})};
-        if (const auto row = choose(function, derived.row, stated, std::prev(next)->second, at))
-          chosen_.push_back({part, *row, derived.mode});
+        if (const auto row = choose(function, *derived.row, stated, std::prev(next)->second, at))
+          chosen_.push_back(
+              {part, *row == *derived.row ? derived.row : pool_.share(*row), derived.mode});
         at = part.end;
       }
     }
@@ -101,10 +102,26 @@ class Selection {
   // No row has anything in common with an empty one.
   void forbid(Range range) {
     const Region region = image_.region_at(range.begin);
-    if (!region.extent) chosen_.push_back({range.clipped_to(region.range), {}, Mode::standard});
+    if (!region.extent)
+      chosen_.push_back({range.clipped_to(region.range), pool_.share({}), Mode::standard});
   }
 
-  std::vector<DerivedRange> take() { return std::move(chosen_); }
+  // Takes what no row at or after `limit` could overlap.
+  DerivedRanges take_before(Address limit) {
+    std::ranges::sort(chosen_, {}, &DerivedRange::range);
+    auto last_gap = chosen_.begin();
+    Address end = 0;
+    for (auto each = chosen_.begin(); each != chosen_.end();) {
+      end = std::max(end, each->range.end);
+      if (end > limit) break;
+      if (++each == chosen_.end() || each->range.begin >= end) last_gap = each;
+    }
+    DerivedRanges taken(std::move_iterator(chosen_.begin()), std::move_iterator(last_gap));
+    chosen_.erase(chosen_.begin(), last_gap);
+    return taken;
+  }
+
+  size_t size() const { return chosen_.size(); }
 
  private:
   Address end_of_row(const RangedRow* stated, Address at) const {
@@ -135,20 +152,37 @@ class Selection {
   const Image& image_;
   StatedRows rows_;
   std::vector<Range> confirmed_;
-  std::vector<DerivedRange> chosen_;
+  RowPool pool_;
+  DerivedRanges chosen_;
 };
 
 }  // namespace
 
-std::vector<DerivedRange> trusted_rows(const Image& image, Discovery& found) {
-  Selection selection(image, found);
-  for (Function& function : found.functions) {
-    if (function.derived.empty()) continue;
-    selection.add(function);
-    function.derived = {};
+void for_each_trusted_row(const Image& image, const Discovery& found,
+                          FunctionRef<void(DerivedRange)> visit) {
+  std::vector<std::pair<Address, size_t>> by_lowest_row;
+  for (size_t index = 0; index < found.functions.size(); ++index) {
+    const std::vector<DerivedRange> derived = found.functions[index].derived.unpack();
+    if (derived.empty()) continue;
+    by_lowest_row.emplace_back(std::ranges::min(derived, {}, &DerivedRange::range).range.begin,
+                               index);
   }
+  std::ranges::sort(by_lowest_row);
+
+  // A large program's rows would not fit in memory all at once.
+  constexpr size_t kLeastBatch = 1 << 16;
+  Selection selection(image, found);
   for (const Range range : found.disputed) selection.forbid(range);
-  return selection.take();
+  size_t waiting = 0;
+  const auto hand_on = [&](Address limit) {
+    for (DerivedRange& each : reconcile(selection.take_before(limit))) visit(std::move(each));
+    waiting = selection.size();
+  };
+  for (const auto& [lowest, index] : by_lowest_row) {
+    if (selection.size() > 2 * waiting + kLeastBatch) hand_on(lowest);
+    selection.add(found.functions[index]);
+  }
+  hand_on(kEveryAddress.end);
 }
 
 }  // namespace unspool

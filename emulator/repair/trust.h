@@ -1,10 +1,11 @@
 #pragma once
 
-#include "emulator/discover/discovery.h"
+#include "emulator/repair/derive.h"
 
 namespace unspool {
 
-// Takes from the functions those of their derived rows that may replace or add to the stated ones.
-std::vector<DerivedRange> trusted_rows(const Image& image, Discovery& found);
+// Those of the derived rows that may replace or add to the stated ones: reconciled, and in order.
+void for_each_trusted_row(const Image& image, const Discovery& found,
+                          FunctionRef<void(DerivedRange)> visit);
 
 }  // namespace unspool

@@ -77,10 +77,11 @@ int main(int argc, char** argv) {
   if (!samples) err(1, "cannot read samples");
 
   const pid_t child = start(argv + 2, bpf_program__fd(bpf_object__next_program(object, NULL)));
-  while (waitpid(child, NULL, WNOHANG) == 0) ring_buffer__poll(samples, 100);
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) ring_buffer__poll(samples, 100);
   ring_buffer__consume(samples);
   ring_buffer__free(samples);
   unspool_bpf_close(unwinder);
   bpf_object__close(object);
-  return 0;
+  return status != 0;
 }

@@ -17,8 +17,7 @@ struct Recording {
 };
 
 bool matters_to_unwinding(Value value) {
-  return value.is_stack() || value.is(Value::Kind::lost) || value.is(Value::Kind::entry) ||
-         value.is(Value::Kind::distance) || value.is_return_address();
+  return value.helps_unwind() || value.is(Value::Kind::lost);
 }
 
 bool look_alike(const State& a, const State& b) {
@@ -122,8 +121,7 @@ class FrameFinder {
       Recorder recorder(image_.arch, !fixed_point.doubts_sp(), recording);
       if (is_believable(fixed_point)) fixed_point.solver().replay(recorder);
       // Discovery works out how a function is entered only if rows are wanted of it.
-      const CodeAddress root = function.root.start;
-      function.derived.push_back({{root.address, root.address}, {}, root.mode});
+      function.derived = {fixed_point.work().derived_rows, std::array{DerivedRange{}}};
       const std::lock_guard lock(mutex);
       recordings[key_of(function)] = std::move(recording);
     };

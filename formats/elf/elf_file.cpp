@@ -267,8 +267,12 @@ File decompressed(const File& file, const Section& section, unsigned word_size) 
 }
 
 bool ElfFile::is_program() const {
-  // The dynamic linker has no interpreter, and needs no library.
-  return !position_independent_ || find_segment(PT_INTERP) != nullptr || !dynamic_value(DT_NEEDED);
+  if (!position_independent_ || find_segment(PT_INTERP) != nullptr) return true;
+  // The dynamic linker has no interpreter, and needs no library. Nor does the vDSO, whose entry
+  // point on i386 is a function, but that has a name and no data.
+  const bool has_data =
+      std::ranges::any_of(loaded_, [](const Segment& each) { return (each.flags & PF_W) != 0; });
+  return !dynamic_value(DT_NEEDED) && (has_data || !dynamic_value(DT_SONAME));
 }
 
 Bytes ElfFile::bytes_at(Address address) const {

@@ -16,6 +16,8 @@ class InlineIndex;
 struct SourceLine {
   std::string file;
   uint32_t line;
+
+  bool operator==(const SourceLine&) const = default;
 };
 
 // A function that the compiler merged into its caller.

@@ -88,7 +88,7 @@ std::string_view name_of(Harm harm) {
 
 std::string fix_for(const ReportedFault& reported) {
   const Origin origin = reported.author.origin;
-  return origin == Origin::assembly || origin == Origin::unknown ? reported.explanation.fix : "";
+  return origin == Origin::assembly || origin == Origin::unknown ? reported.explanation->fix : "";
 }
 
 std::string hedged_fix_for(const ReportedFault& reported) {

@@ -41,7 +41,7 @@ std::vector<std::vector<const ReportedFault*>> CheckedFile::faults_by_cause() co
   std::vector<std::vector<const ReportedFault*>> groups;
   for (const ReportedFault& each : faults) {
     const auto [index, is_new] =
-        index_of.try_emplace({rank(each), each.explanation.cause_key}, groups.size());
+        index_of.try_emplace({rank(each), each.explanation->cause_key}, groups.size());
     if (is_new) groups.emplace_back();
     groups[index->second].push_back(&each);
   }

@@ -1,6 +1,8 @@
 // The result of a check, with all that any report of it needs. gate/ fills it in.
 #pragma once
 
+#include <deque>
+
 #include "formats/inputs/search.h"
 #include "report/check/wording.h"
 
@@ -32,9 +34,9 @@ enum class Harm : uint8_t {
 
 struct ReportedFault {
   Fault fault;
-  Explanation explanation;
-  std::optional<std::string> function;  // its symbol
-  Address function_address = 0;         // of that symbol
+  std::shared_ptr<const Explanation> explanation;  // a million functions may have the same
+  std::optional<std::string> function;             // its symbol
+  Address function_address = 0;                    // of that symbol
   std::string section{};  // in an object file, where every address is an offset into it
   Author author{};
   uint64_t fingerprint = 0;       // see gate/fingerprint.h
@@ -63,8 +65,8 @@ struct CheckedFile {
   const Arch* arch;
   CheckSummary summary{};  // of what is selected, as are the next two
   Coverage coverage{};
-  std::vector<ReportedFault> faults{};      // by address
-  std::vector<ReportedFault> unselected{};  // never reported, but a baseline may list them
+  std::deque<ReportedFault> faults{};      // by address
+  std::deque<ReportedFault> unselected{};  // never reported, but a baseline may list them
   std::vector<Range> code{};
   bool is_selected = true;              // some of it is
   bool has_rows = true;                 // other than those that come with any file of its kind

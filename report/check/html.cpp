@@ -43,7 +43,7 @@ void write_counts(Json& json, const CheckSummary& summary, const Coverage& cover
 }
 
 void write_evidence(Json& json, const Arch& arch, const ReportedFault& reported) {
-  const Explanation& explanation = reported.explanation;
+  const Explanation& explanation = *reported.explanation;
   json.attributeArray("listing", [&] {
     for (const ListedText& each : explanation.listing) {
       json.object([&] {
@@ -68,7 +68,7 @@ void write_evidence(Json& json, const Arch& arch, const ReportedFault& reported)
 }
 
 void write_fault(Json& json, const Arch& arch, const ReportedFault& reported) {
-  const Explanation& explanation = reported.explanation;
+  const Explanation& explanation = *reported.explanation;
   json.attribute("fingerprint", fmt::format("{:016x}", reported.fingerprint));
   json.attribute("address", hex(reported.fault.first.range.begin));
   json.attributeBegin("range");

@@ -12,7 +12,7 @@ llvm::json::Value text_or_null(std::string_view text) {
 
 void write_fault(Json& json, const CheckedFile& file, const ReportedFault& reported) {
   const Fault& fault = reported.fault;
-  const Explanation& explanation = reported.explanation;
+  const Explanation& explanation = *reported.explanation;
   json.attribute("verdict", json_text(name_of(fault.verdict())));
   if (!reported.section.empty()) json.attribute("section", json_text(reported.section));
   json.attribute("address", hex(fault.first.range.begin));

@@ -89,7 +89,7 @@ std::string fields_of(FunctionRef<void(Json&)> write) {
 }
 
 std::string message_of(const CheckedFile& file, const ReportedFault& reported) {
-  const Explanation& explanation = reported.explanation;
+  const Explanation& explanation = *reported.explanation;
   std::string message = fmt::format("{}: {} in {}: {}.", file.name(), explanation.headline,
                                     reported.place(), explanation.reason);
   if (!explanation.consequence.empty()) message += " " + explanation.consequence;
@@ -186,8 +186,8 @@ void SarifWriter::write(const Result& result) {
       json.attribute("baselineState",
                      reported != nullptr && reported->is_known ? "unchanged" : "new");
     if (reported == nullptr) return;
-    if (reported->author.origin == Origin::assembly && !reported->explanation.new_lines.empty())
-      write_edit(json, reported->explanation, uri_of(result.line.file, directory_));
+    if (reported->author.origin == Origin::assembly && !reported->explanation->new_lines.empty())
+      write_edit(json, *reported->explanation, uri_of(result.line.file, directory_));
     json.attributeObject("properties", [&] {
       json.attribute("origin", json_text(name_of(reported->author.origin)));
       json.attribute("at_call", reported->fault.first.at_call);
@@ -199,16 +199,16 @@ void SarifWriter::write(const Result& result) {
 void SarifWriter::add(const CheckedFile& file) {
   // Occurrences are counted by address, so that they do not change with what the baseline has.
   std::map<uint64_t, size_t> seen;
-  std::vector<size_t> occurrences;
-  for (const ReportedFault& each : file.faults) occurrences.push_back(++seen[each.fingerprint]);
+  std::map<const ReportedFault*, size_t> occurrences;
+  for (const ReportedFault& each : file.faults) occurrences[&each] = ++seen[each.fingerprint];
   // The members of a package share its URI.
   const uint64_t member =
       file.member.empty() ? 0 : hash_bytes(bytes_of(fs::path(file.member).filename().native()));
   for (const auto& group : file.faults_by_cause()) {
     for (const ReportedFault* each : group) {
       write({name_of(each->fault.verdict()), level_of(*each), message_of(file, *each),
-             each->explanation.line.value_or(SourceLine{file.path, 1}), each->fingerprint ^ member,
-             occurrences[each - file.faults.data()], each});
+             each->explanation->line.value_or(SourceLine{file.path, 1}), each->fingerprint ^ member,
+             occurrences[each], each});
     }
   }
   size_t count = 0;

@@ -25,7 +25,7 @@ std::string level_of(const ReportedFault& reported, bool colour) {
 }
 
 std::string heading_of(const CheckedFile& file, const ReportedFault& reported, bool colour) {
-  const Explanation& explanation = reported.explanation;
+  const Explanation& explanation = *reported.explanation;
   const Finding& first = reported.fault.first;
   std::string text =
       fmt::format("{}{} in {}", reported.harm() == Harm::unproven ? "unproven: " : "",
@@ -47,7 +47,7 @@ std::string heading_of(const CheckedFile& file, const ReportedFault& reported, b
 
 std::string listing_of(const ReportedFault& reported, bool colour) {
   constexpr size_t kNarrowestColumn = 16;
-  const Explanation& explanation = reported.explanation;
+  const Explanation& explanation = *reported.explanation;
   size_t width = kNarrowestColumn;
   for (const ListedText& line : explanation.listing) width = std::max(width, line.text.size());
   std::string text;
@@ -75,7 +75,7 @@ std::string other_places_of(const Arch& arch, const Fault& fault) {
 }
 
 std::string describe(const CheckedFile& file, const ReportedFault& reported, bool colour) {
-  const Explanation& explanation = reported.explanation;
+  const Explanation& explanation = *reported.explanation;
   std::string text = heading_of(file, reported, colour) + listing_of(reported, colour);
   if (!reported.fault.first.is_wrong_rule())
     text += fmt::format("  {}.\n", printable(explanation.reason));

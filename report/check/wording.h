@@ -11,6 +11,8 @@ struct ListedText {
   std::string text;
   std::string stated;  // the rule in question, before this instruction
   bool is_first_affected;
+
+  bool operator==(const ListedText&) const = default;
 };
 
 struct Explanation {
@@ -31,6 +33,8 @@ struct Explanation {
   // The same as lines to add to the file of `line`. Empty unless that is all there is to do.
   std::vector<std::string> new_lines;
   uint32_t new_lines_before = 0;
+
+  bool operator==(const Explanation&) const = default;
 };
 
 // "cfa", "ra" or "rbx".

@@ -132,6 +132,7 @@ struct uwt_workspace {
   uint64_t generation_salt;
   uint64_t lost_samples;  // that found the ring buffer full
   uint64_t turns;         // odd while a sample is being taken
+  uint64_t is_held;       // between uwt_user_stack() and uwt_release_stack()
   struct uwt_image image;
   uint64_t first_sp;
   uint32_t generation;

@@ -2,7 +2,9 @@
 // Walks the user stack of the current thread, for any eBPF program that includes this:
 //
 //   const struct uwt_stack* stack = uwt_user_stack();
-//   if (stack) bpf_ringbuf_output(&your_ring, (void*)stack, uwt_stack_size(stack), 0);
+//   if (!stack) return 0;
+//   bpf_ringbuf_output(&your_ring, (void*)stack, uwt_stack_size(stack), 0);
+//   uwt_release_stack(stack);
 //
 // unspool_bpf.h loads the maps that this brings.
 //
@@ -280,13 +282,18 @@ UWT_INLINE void uwt_walk_current(struct uwt_workspace* work) {
   }
 }
 
-// The stack of the current thread, until the next walk on this CPU. Null only if the object was
-// loaded without room for this CPU.
+// The stack of the current thread, which must be released. Each CPU has room for one, so this is
+// null if it has interrupted a program that holds that, as a timer can a uprobe.
 UWT_INLINE const struct uwt_stack* uwt_user_stack(void) {
   struct uwt_workspace* work = uwt_workspace();
-  if (!work) return NULL;
+  if (!work || __sync_lock_test_and_set(&work->is_held, 1) != 0) return NULL;
   uwt_begin_turn(work);
   if (uwt_begin_stack(work)) uwt_walk_current(work);
   uwt_end_turn(work);
   return &work->stack;
+}
+
+UWT_INLINE void uwt_release_stack(const struct uwt_stack* stack) {
+  const uint8_t* work = (const uint8_t*)stack - offsetof(struct uwt_workspace, stack);
+  ((volatile struct uwt_workspace*)work)->is_held = 0;
 }

@@ -36,7 +36,6 @@ TEST(Install, TheCmakeGateFailsAStaticLibraryUntilItIsPatched) {
   install();
   write_file("CMakeLists.txt", R"(cmake_minimum_required(VERSION 3.20)
     project(hop C ASM)
-    enable_testing()
     find_package(unspool REQUIRED)
     add_library(bare STATIC examples/patch/hop.S)
     add_library(patched STATIC examples/patch/hop.S)

@@ -270,5 +270,38 @@ TEST(FalseAlarm, APathThatCannotHappenMayFallIntoCleanUpCode) {
               testing::Contains(testing::StartsWith("wrong at here")));
 }
 
+TEST(FalseAlarm, RotationsThatMakeAWholeTurnRestoreARegister) {
+  const auto with = [](const std::string& rest) {
+    return findings_in("i386", R"(
+      f:    .cfi_startproc
+            rol $3, %edi; .cfi_undefined %edi
+            )" + rest + "; .cfi_restore %edi; here: ret; .cfi_endproc");
+  };
+  EXPECT_THAT(with("rol $13, %edi; rol $29, %edi; rol $19, %edi"), IsEmpty());
+  EXPECT_THAT(with("ror $3, %edi"), IsEmpty());
+  for (const char* rest : {"rol $28, %edi", "inc %edi; ror $3, %edi", "and $-2, %edi; ror $3, %edi",
+                           "ror $3, %di", "jz 1f; rol $1, %edi; 1: ror $3, %edi"})
+    EXPECT_THAT(with(rest), ElementsAre(testing::StartsWith("wrong at here: edi"))) << rest;
+}
+
+TEST(FalseAlarm, ATailCallOnAnUnknownStackCastsNoDoubtOnAFunction) {
+  const auto declared = [](const std::string& directive) {
+    return findings_in("aarch64", directive + R"(
+      f:    .cfi_startproc
+            ldr x1, [x0]; mov sp, x1
+      jump: b here
+            .cfi_endproc
+            nop
+      here: .cfi_startproc
+            sub sp, sp, #16; .cfi_def_cfa_offset 16
+            add sp, sp, #16; .cfi_def_cfa_offset 0
+            ret
+            .cfi_endproc)");
+  };
+  EXPECT_THAT(declared(".protected here; .globl here; .type here, %function"),
+              ElementsAre("stack-switch at jump"));
+  EXPECT_THAT(declared(""), testing::Contains("stack-switch at here"));
+}
+
 }  // namespace
 }  // namespace unspool::test

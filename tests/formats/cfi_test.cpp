@@ -112,8 +112,8 @@ TEST(Cfi, AnyRegisterOrWordOfMemoryCanBeTheCfa) {
                "0x07, 16")
           .rows(),
       ElementsAre("0-1 r10+16", "1-2 rbx+24", "2-3 [rsp+262144]+56", "3-4 rbp-16",
-                  "4-5 rdi ra=rdx sp=r8", "5-6 unsupported expression",
-                  "6-7 unsupported offset-too-large", "7-8 end"));
+                  "4-5 rdi ra=rdx sp=r8", "5-6 rsp+1*r9", "6-7 unsupported offset-too-large",
+                  "7-8 end"));
 }
 
 TEST(Cfi, APltsThresholdComesFromItsExpression) {

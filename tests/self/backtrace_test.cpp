@@ -53,7 +53,7 @@ TEST(OwnBacktrace, CallsNothingThatASignalHandlerMayNot) {
                 testing::MatchesRegex(
                     "(__)?(mem|str)[a-z_]*|bcmp|_setjmp|_+longjmp(_chk)?|m(un)?map|lseek|syscall|"
                     "getpid|getauxval|getcontext|_dl_find_object|"
-                    "__errno_location|__stack_chk_fail|_GLOBAL_OFFSET_TABLE_"));
+                    "__errno_location|__libc_stack_end|__stack_chk_fail|_GLOBAL_OFFSET_TABLE_"));
   }
 }
 
@@ -168,6 +168,41 @@ TEST(Symbolize, AnInterruptedFrameIsNamedByItsOwnInstruction) {
     log += fmt::format("#{} {}+{:#x} 1234\n", number++, path, address_of(binary, name));
   EXPECT_EQ(must_run("unspool symbolize " + write_file("log", log) + " | grep -v '#' | xargs"),
             "before restorer interrupted before\n");
+}
+
+TEST(Symbolize, TakesAModuleWithoutABuildIdOnlyIfItIsGiven) {
+  link("", "-g -Wl,--build-id=none " + source_path("examples/crash-handler/crash.c"), kOwnLibrary,
+       "crash");
+  const Ran unsure = run("./crash 2>&1 | unspool symbolize -");
+  EXPECT_EQ(unsure.exit, 2);
+  EXPECT_THAT(unsure.err, HasSubstr("crash: it has no build id"));
+  EXPECT_THAT(unsure.out, testing::Not(HasSubstr("compare_badly")));
+  EXPECT_THAT(must_run("./crash 2>&1 | unspool symbolize - --exe crash"),
+              HasSubstr("compare_badly"));
+}
+
+TEST(Symbolize, FindsAProgramThatTheLoaderStartedOrWhoseIdIsLong) {
+  link("",
+       fmt::format("-g -Wl,--build-id=0x{:7>80} {}", "",
+                   source_path("examples/crash-handler/crash.c")),
+       kOwnLibrary, "crash");
+  EXPECT_THAT(
+      must_run(
+          R"($(ldd crash | awk '$1 ~ /^\// { print $1 }') ./crash 2>log; cd / && unspool symbolize $OLDPWD/log)"),
+      HasSubstr("compare_badly"));
+}
+
+TEST(OwnBacktrace, ReachesTheRootFromALibrarysConstructor) {
+  write_file("early.c", R"(
+    #include <unistd.h>
+    #include <unspool_self.h>
+    __attribute__((constructor)) static void early(void) {
+      unspool_end end;
+      unspool_backtrace(0, (uint64_t[16]){0}, 16, &end);
+      _exit(end == UNSPOOL_ROOT ? 7 : 1);
+    })");
+  link("", "-shared -fPIC early.c", kOwnLibrary, "early.so");
+  EXPECT_EQ(run("LD_PRELOAD=./early.so /bin/true").exit, 7);
 }
 
 }  // namespace

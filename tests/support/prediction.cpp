@@ -93,6 +93,9 @@ Prediction::Number Prediction::result_of(const Effect& effect, uint64_t a, uint6
     case Op::mask: return a & effect.constant;
     case Op::mark_thumb: return a | 1;
     case Op::shift_right: return a >> effect.amount;
+    case Op::rotate:
+      return arch_.word_size == 4 ? std::rotl<uint32_t>(a, effect.amount)
+                                  : std::rotl(a, effect.amount);
     case Op::insert:
       return (a & ~(uint64_t{0xffff} << effect.amount)) | effect.constant << effect.amount;
     case Op::zero_extend: return low_bits(a, bits);

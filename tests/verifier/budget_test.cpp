@@ -153,6 +153,15 @@ TEST(BudgetProgram, BetweenTwoModelsAVerdictNeedsBoth) {
   EXPECT_THAT(text_at(split, "reason"), HasSubstr("disagree: on Linux 6.1,"));
 }
 
+TEST(BudgetProgram, RecursionDoesNotFit) {
+  build_object("again", R"(
+    __attribute__((noinline)) static int again(int n) { return n > 0 ? again(n - 1) * 3 + again(n / 2) : 1; }
+    PROGRAM(outer) { return again(context->pc); })");
+  const auto [exit, result] = budget("--program again.o");
+  EXPECT_EQ(exit, 1);
+  EXPECT_THAT(text_at(result, "reason"), HasSubstr("frames in a chain of calls"));
+}
+
 TEST(BudgetProgram, AProgramCanBeAStaticFunction) {
   build_object("local", "static " + counting_to(100));
   EXPECT_GT(number_at(budget("--program local.o").second, "processed_insns"), 400);

@@ -308,5 +308,20 @@ TEST_F(Live, SaysWhyASetuidProgramHasNoSamples) {
               HasSubstr("live was not sampled, nor what it started"));
 }
 
+TEST_F(Live, AHandlerIsNeverShownAsTheCalleeOfWhatThrewToIt) {
+  write_file("throw.cpp", R"(
+    #include <ctime>
+    [[gnu::noinline]] void thrower() { throw 1; }
+    [[gnu::noinline]] void catcher() { char room[64]; asm("" : : "r"(room)); try { thrower(); } catch (int) {} }
+    int main() { while (std::clock() < CLOCKS_PER_SEC) for (int i = 0; i < 1000; ++i) catcher(); })");
+  must_run("g++ -O1 throw.cpp -o throw");
+  const Unwound unwound = stacks_from("unspool record --format json -F 10000 -- ./throw");
+  for (const SeenStack& stack : unwound.stacks) {
+    if (stack.end != "root" || !stack.has(&SeenFrame::function, "catcher()")) continue;
+    ASSERT_THAT(stack.chain_in("throw"),
+                testing::MatchesRegex("(.*@plt )?(thrower.. )?catcher.. main _start"));
+  }
+}
+
 }  // namespace
 }  // namespace unspool::test

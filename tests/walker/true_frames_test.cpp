@@ -299,5 +299,20 @@ TEST_F(TrueFrames, OfGeneratedCodeHaveTheNameThatAJitDumpGivesAtTheirTime) {
   }
 }
 
+TEST_F(TrueFrames, CutShortInTheEntryOfTheVdsoDoNotEndAtTheRoot) {
+  write_file("calls.c", R"(
+    #include <unistd.h>
+    int main(void) { for (int i = 0; i < 1000000; ++i) getppid(); })");
+  must_run("i686-linux-gnu-gcc -O1 -static calls.c -o calls");
+  record("--call-graph dwarf,8 -F 10000 ./calls");
+  const Unwound unwound = unwind("perf.data");
+  const auto is_in_vdso = [](auto& stack) {
+    return stack.has(&SeenFrame::function, "__kernel_vsyscall");
+  };
+  EXPECT_GT(unwound.count(is_in_vdso), 0);
+  EXPECT_EQ(unwound.count([&](auto& stack) { return is_in_vdso(stack) && stack.end == "root"; }),
+            0);
+}
+
 }  // namespace
 }  // namespace unspool::test

@@ -47,7 +47,8 @@ class ChainSearch {
 
   CallChains from(const BpfFunction& function) {
     const auto [known, is_new] = chains_.try_emplace(function.start);
-    if (!is_new && known->second.frames == 0) fail("{} is recursive", function.name);
+    // The kernel refuses recursion, as a chain of calls that has no end.
+    if (!is_new && known->second.frames == 0) return {kCallFrameLimit, 0};
     if (!is_new) return known->second;
 
     const auto used = stack_bytes_.find(function.start);

@@ -33,7 +33,7 @@ struct CallChains {
   std::optional<uint32_t> bytes_below_tail_call{};  // in the callers of a function that makes one
 };
 
-// `stack_bytes` has what each function uses, by its start. Throws for recursion.
+// `stack_bytes` has what each function uses, by its start.
 CallChains measure_call_chains(const Kernel& kernel, const BpfProgram& program,
                                const std::map<uint32_t, uint32_t>& stack_bytes);
 

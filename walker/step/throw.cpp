@@ -25,13 +25,18 @@ bool is_true_caller(const Arch& arch, Site& caller, const Site& left) {
 
 }  // namespace
 
+bool has_taken_handlers_place(const Arch& arch, const Site& left, Site* caller) {
+  return resumes_handlers(left) && caller != nullptr && caller->entry &&
+         !is_true_caller(arch, *caller, left);
+}
+
 void follow_throw(StackCursor& cursor, const Site& left) {
   constexpr uint64_t kFurthest = 1 << 20;
   const Arch& arch = cursor.arch;
   // Elsewhere, the slot of a return address does not say where its frame ends.
   if (arch.link_register || !resumes_handlers(left)) return;
   Site* caller = cursor.site_at(cursor.regs.pc, true);
-  if (caller == nullptr || !caller->entry || is_true_caller(arch, *caller, left)) return;
+  if (!has_taken_handlers_place(arch, left, caller)) return;
 
   const uint64_t start = cursor.regs.pc - (*caller->place.address - *caller->entry);
   for (uint64_t slot = cursor.sp(); slot - cursor.sp() < kFurthest; slot += arch.word_size) {

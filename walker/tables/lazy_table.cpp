@@ -192,10 +192,9 @@ const Patch& LazyTable::patch_for(Range scope) {
 std::optional<Row> LazyTable::frameless_row(const Symbol& function, Address address) {
   if (policy_.repair == Repair::never) return std::nullopt;
   const auto [rows, is_new] = frameless_.try_emplace(function.range.begin);
-  for (const auto& [range, row, mode] :
-       is_new ? check().derive_rows(function) : std::vector<DerivedRange>()) {
-    if (row.is_complete() && row.rule_for(binary_.arch().frame_record.pointer) == Location())
-      rows->second.push_back({range, row.cfa, row.ra});
+  for (const auto& [range, row, mode] : is_new ? check().derive_rows(function) : DerivedRanges()) {
+    if (row->is_complete() && row->rule_for(binary_.arch().frame_record.pointer) == Location())
+      rows->second.push_back({range, row->cfa, row->ra});
   }
   const FramelessRow* found = find_containing(rows->second, address);
   if (found == nullptr) return std::nullopt;

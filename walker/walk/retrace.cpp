@@ -6,6 +6,7 @@
 
 #include "walker/managed/layout_stepper.h"
 #include "walker/step/go.h"
+#include "walker/step/throw.h"
 #include "walker/walk/goroutine.h"
 
 namespace unspool {
@@ -112,6 +113,7 @@ class Retrace {
       is_frame_pointer_wrong_ |= move_to(kFp, rule) != move_to(kFp, stated);
     }
     Site* caller = outer_site(1);
+    if (has_taken_handlers_place(arch_, site, caller)) return UWT_STACK_TRUNCATED;
     // A wrong row in a function that calls itself can find another of its return addresses.
     trail_.steps.back().has_rival = caller != nullptr && caller->entry == site.entry;
     // Go's signal handler makes it look as if the interrupted instruction had called some
