@@ -12,6 +12,8 @@
 // all.
 #include "emulator/discover/conventions.h"
 
+#include "emulator/discover/neighbours.h"
+
 namespace unspool {
 namespace {
 
@@ -103,48 +105,24 @@ bool add_to(RegisterSet& set, RegisterSet more) {
 // has no caller to speak for it. Its neighbours do, if most of them destroy registers, and some are
 // called by others that do.
 std::vector<bool> find_other_languages(const Functions& functions, const CallGraph& graph) {
-  constexpr size_t kNeighbours = 128;  // on each side
   constexpr size_t kLeastShown = 6;
   std::vector<bool> is_shown(functions.size());
   graph.for_each_edge([&](uint32_t from, CallEdge edge) {
     if (functions[from].destroys_registers && functions[edge.to].destroys_registers)
       is_shown[edge.to] = true;
   });
-  std::vector<bool> is_other(functions.size());
-  if (std::ranges::count(is_shown, true) < std::ptrdiff_t{kLeastShown}) return is_other;
-
-  std::vector<uint32_t> order = indices_below(functions.size());
-  std::ranges::stable_sort(order, {}, [&](uint32_t index) { return functions[index].root.start; });
-  struct Tally {
-    size_t shown = 0;
-    size_t destroying = 0;
-    size_t keeping = 0;
-  };
-  std::vector<Tally> before{{}};  // each place in the order
-  for (const uint32_t index : order) {
-    Tally tally = before.back();
-    if (is_shown[index]) ++tally.shown;
-    if (functions[index].destroys_registers) ++tally.destroying;
-    if (functions[index].restores_registers) ++tally.keeping;
-    before.push_back(tally);
-  }
-  for (size_t middle = 0; middle < order.size(); ++middle) {
-    const Tally& first = before[middle - std::min(middle, kNeighbours)];
-    const Tally& last = before[std::min(order.size(), middle + kNeighbours)];
-    is_other[order[middle]] = last.shown - first.shown >= kLeastShown &&
-                              last.destroying - first.destroying > last.keeping - first.keeping;
-  }
-  // At either end of such code, half the neighbours are C. It goes on until the first that is.
-  const auto spread = [&](const auto& indices) {
-    bool is_inside = false;
-    for (const uint32_t index : indices) {
-      is_inside = is_other[index] || (is_inside && !functions[index].restores_registers);
-      is_other[index] = is_inside;
-    }
-  };
-  spread(order);
-  spread(order | std::views::reverse);
-  return is_other;
+  if (std::ranges::count(is_shown, true) < std::ptrdiff_t{kLeastShown})
+    return std::vector<bool>(functions.size());
+  return put_to_neighbours(
+      functions,
+      [&](uint32_t index) {
+        return Votes{.in_favour = functions[index].destroys_registers ? 1U : 0U,
+                     .against = functions[index].restores_registers ? 1U : 0U,
+                     .decisive = is_shown[index] ? 1U : 0U};
+      },
+      [](const Votes& votes) {
+        return votes.decisive >= kLeastShown && votes.in_favour > votes.against;
+      });
 }
 
 void find_duties(const Image& image, Functions& functions, const CallGraph& graph) {
@@ -202,10 +180,39 @@ Image::Summaries find_summaries(const Functions& functions, const CallGraph& gra
 
 // Code that only ever jumps on may be a function that ends in a tail call, or threaded code, which
 // has no return address. The second keeps its state in callee-saved registers.
+bool has_state_in_registers(const Function& function) {
+  return function.destroys_registers || function.reads_callee_saved;
+}
+
+// Threaded code may also save the link register around a call of C, or jump to an import, and the
+// data among it may seem to call it. So where hardly any code returns, no such sign counts.
+std::vector<bool> find_threaded_language(const Functions& functions) {
+  constexpr size_t kLeastBlocks = 32;
+  constexpr size_t kBlocksForEachReturn = 8;
+  const auto is_block = [](const Function& each) {
+    return !each.is_bounded && !each.uses_return_address && has_state_in_registers(each);
+  };
+  if (std::ranges::count_if(functions, is_block) < std::ptrdiff_t{kLeastBlocks})
+    return std::vector<bool>(functions.size());
+  const auto votes_of = [&](uint32_t index) {
+    const Function& each = functions[index];
+    return Votes{.in_favour = is_block(each) ? 1U : 0U,
+                 .against = each.uses_return_address || each.is_bounded ? 1U : 0U};
+  };
+  std::vector<bool> is_threaded = put_to_neighbours(functions, votes_of, [](const Votes& votes) {
+    return votes.in_favour >= kLeastBlocks &&
+           votes.in_favour >= kBlocksForEachReturn * votes.against;
+  });
+  for (uint32_t index = 0; index < functions.size(); ++index) {
+    if (votes_of(index).against > 0) is_threaded[index] = false;
+  }
+  return is_threaded;
+}
+
 void trust_pointers_to_functions(Functions& functions, const CallGraph& graph) {
   std::vector<bool> is_threaded;
   for (const Function& function : functions)
-    is_threaded.push_back(function.destroys_registers || function.reads_callee_saved);
+    is_threaded.push_back(has_state_in_registers(function));
   graph.propagate_up([&](uint32_t from, CallEdge edge) {
     if (!edge.is_tail_call || !is_threaded[edge.to] || is_threaded[from]) return false;
     is_threaded[from] = true;
@@ -220,14 +227,18 @@ void trust_pointers_to_functions(Functions& functions, const CallGraph& graph) {
 // A tail call neither makes nor removes a frame, so its two ends are entered alike.
 void find_entries(Functions& functions, const CallGraph& graph) {
   trust_pointers_to_functions(functions, graph);
+  const std::vector<bool> is_threaded = find_threaded_language(functions);
+  for (uint32_t index = 0; index < functions.size(); ++index) {
+    if (is_threaded[index]) functions[index].is_entry_known = false;
+  }
   graph.propagate_up([&](uint32_t from, CallEdge edge) {
-    if (!edge.is_tail_call || !functions[edge.to].is_entry_known) return false;
+    if (!edge.is_tail_call || !functions[edge.to].is_entry_known || is_threaded[from]) return false;
     return !std::exchange(functions[from].is_entry_known, true);
   });
   graph.propagate_down([&](uint32_t from, CallEdge edge) {
     const Function& caller = functions[from];
     Function& callee = functions[edge.to];
-    if (!edge.is_tail_call || !caller.is_entry_known) return false;
+    if (!edge.is_tail_call || !caller.is_entry_known || is_threaded[edge.to]) return false;
     const bool inherits_more = add_to(callee.inherits, caller.inherits | caller.passes_changed);
     return !std::exchange(callee.is_entry_known, true) || inherits_more;
   });
@@ -260,7 +271,7 @@ llvm::DenseSet<Address> find_other_links(Functions& functions,
 Image::Summaries settle_conventions(const Image& image, Functions& functions) {
   const auto is_ordinary = [](const Function& function) {
     return function.summary.keeps_abi() && function.unkept.empty() &&
-           (function.is_entry_known || function.derived.empty());
+           (function.is_entry_known || (function.derived.empty() && !function.is_contradicted));
   };
   if (std::ranges::all_of(functions, is_ordinary)) return Image::Summaries();
   const CallGraph graph(functions);

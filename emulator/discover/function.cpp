@@ -158,6 +158,7 @@ void FunctionAnalyser::describe(Function& function) {
     function.leaves_through = incoming_destinations();
     add_passed_addresses(function);
   }
+  function.uses_return_address = endings.uses_return_address;
   function.is_entry_known = endings.uses_return_address || endings.jumps_to_import ||
                             (!function.is_bounded && saves_link());
 }

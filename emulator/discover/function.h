@@ -42,7 +42,8 @@ struct Function {
   Root root;
   bool is_plausible = true;     // for a speculation or a block: it behaves like code
   bool looks_like_code = true;  // at least its instructions do
-  bool returns = false;
+  bool returns = false;         // or jumps on as a tail call does
+  bool uses_return_address = false;
   bool rises_above_entry = false;  // it jumps on with SP above its supposed CFA
   bool is_contradicted = false;    // some return does not find the return address
   bool skips_caller = false;       // its rows are right for the caller of its caller

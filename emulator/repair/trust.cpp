@@ -86,7 +86,9 @@ class Selection {
   void add(const Function& function) {
     const std::map<Address, RegisterSet> wrong = wrong_rules(image_, function);
     rows_.trim(function.root.start.address);
-    for (const DerivedRange& derived : function.derived.unpack()) {
+    const std::vector<DerivedRange> rows = function.derived.unpack();
+    if (is_part_of_stated_frame(function, rows)) return;
+    for (const DerivedRange& derived : rows) {
       for (Address at = derived.range.begin; at < derived.range.end;) {
         const auto next = wrong.upper_bound(at);
         const RangedRow* stated = rows_.at(at);
@@ -124,6 +126,18 @@ class Selection {
   size_t size() const { return chosen_.size(); }
 
  private:
+  // An exidx entry does not say where its function ends. A guess under one that has a frame is a
+  // function of its own only if it makes a frame too. Otherwise it is a piece, or is misread.
+  bool is_part_of_stated_frame(const Function& function, std::span<const DerivedRange> rows) {
+    if (function.root.basis != Root::Basis::speculation) return false;
+    const RangedRow* stated = rows_.at(function.root.start.address);
+    const Location frameless = image_.arch.entry_cfa;
+    return stated != nullptr && stated->row.calls_only && stated->row.cfa.is_computed() &&
+           stated->row.cfa != frameless && std::ranges::all_of(rows, [&](const DerivedRange& each) {
+             return each.row->cfa == frameless;
+           });
+  }
+
   Address end_of_row(const RangedRow* stated, Address at) const {
     const size_t index = image_.extents.first_ending_after(at);
     if (index == image_.extents.size()) return kEveryAddress.end;

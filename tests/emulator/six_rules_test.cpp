@@ -274,6 +274,31 @@ TEST(NoHarm, ThreadedCodeGetsNoRows) {
               ElementsAre("rsp+8 [cfa-8]", "none"));
 }
 
+TEST(NoHarm, ThreadedCodeThatSavesTheLinkAroundACallGetsNoRows) {
+  EXPECT_THAT(repaired_rules("aarch64", R"(
+    f:     ret
+    first: .rept 40
+           add x20, x20, #8; ldr x17, [x20]; br x17
+           .endr
+    calls: stp x29, x30, [sp, #-16]!; bl helper; ldp x29, x30, [sp], #16
+           add x20, x20, #8; b first
+           .p2align 4
+    helper: ret)",
+                             "first calls helper"),
+              ElementsAre("none", "none", "sp x30"));
+}
+
+TEST(NoHarm, AFramelessGuessUnderAnExidxFrameGetsNoRow) {
+  EXPECT_THAT(repaired_rules("arm", R"(
+    f:     .fnstart
+           .save {r4, lr}
+           push {r4, lr}; blx r0; pop {r4, pc}
+    piece: add r0, r0, #1; bx lr
+           .fnend)",
+                             "piece"),
+              ElementsAre("sp+8 [cfa-4] r4=[cfa-8]"));
+}
+
 TEST(NoHarm, ARegisterThatAFallThroughChangesIsUndefined) {
   EXPECT_THAT(repaired_rules("x86_64", R"(
     f:      push %rbp; call wide; call narrow; pop %rbp; ret
