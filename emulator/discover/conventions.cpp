@@ -220,7 +220,8 @@ void trust_pointers_to_functions(Functions& functions, const CallGraph& graph) {
   });
   for (uint32_t index = 0; index < functions.size(); ++index) {
     Function& function = functions[index];
-    function.is_entry_known |= (function.is_pointed_to || function.is_named) && !is_threaded[index];
+    const bool is_callback = function.is_pointed_to && !function.is_contradicted;
+    function.is_entry_known |= (is_callback || function.is_named) && !is_threaded[index];
   }
 }
 

@@ -19,10 +19,10 @@ bool is_refuted(const FunctionSet& set, bool is_whole, const Function& function)
   if (root.basis != Root::Basis::entry || set.called.contains(root.start.address)) return false;
   // What saves registers above its CFA, and never returns, was entered with a frame.
   if (function.summary.saves_there && !function.returns) return true;
+  const bool is_no_function = function.is_contradicted && !function.is_named;
   // A jump is evidence only if it is known how the code that makes it was entered.
-  if (function.is_contradicted && !function.is_named && !function.is_entry_known) return true;
-  return !set.is_entered(root.start.address) &&
-         (function.rises_above_entry || (function.is_contradicted && !function.is_named));
+  if (set.is_entered(root.start.address)) return is_no_function && !function.is_entry_known;
+  return is_no_function || function.rises_above_entry;
 }
 
 void add_doubts(const FunctionSet& set, bool is_whole, Function& function) {

@@ -288,6 +288,22 @@ TEST(NoHarm, ThreadedCodeThatSavesTheLinkAroundACallGetsNoRows) {
               ElementsAre("none", "none", "sp x30"));
 }
 
+TEST(NoHarm, TheWayOutOfThreadedCodeKeepsItsRows) {
+  EXPECT_THAT(repaired_rules("riscv64", R"(
+    f:     ret
+    block: addi s2, s2, 8; j out
+    out:   .cfi_startproc
+           addi sp, sp, 1024; .cfi_def_cfa_offset 16
+           ld ra, 8(sp)
+    here:  addi sp, sp, 16; .cfi_def_cfa_offset 0
+           ret
+           .cfi_endproc
+           .data
+           .quad block, out)",
+                             "here"),
+              ElementsAre("sp+16 ra"));
+}
+
 TEST(NoHarm, AFramelessGuessUnderAnExidxFrameGetsNoRow) {
   EXPECT_THAT(repaired_rules("arm", R"(
     f:     .fnstart
