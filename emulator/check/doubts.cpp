@@ -9,6 +9,33 @@ void downgrade(std::vector<Finding>& findings, Cause cause) {
   }
 }
 
+// Until it switches, a function loads another context's registers on purpose. But SP is also lost
+// where a loop of probes ends by taking what is left. That is no switch, so the CFA still counts.
+void doubt_switches(FixedPoint& fixed_point, std::vector<Finding>& findings) {
+  const auto may_switch = [](const Effect& effect) {
+    using enum Effect::Op;
+    const bool adjusts = effect.op == subtract || effect.op == add_vectors || effect.op == add;
+    return effect.to == kSp && !(adjusts && effect.a == kSp);
+  };
+  const auto takes_rest = [](const Effect& effect) {
+    return effect.to == kSp && effect.op == Effect::Op::subtract;
+  };
+  const auto has = [&](const auto& is_sought) {
+    return std::ranges::any_of(fixed_point.graph().nodes(), [&](const Node& node) {
+      return std::ranges::any_of(node->effects, is_sought);
+    });
+  };
+  const auto is_lost = [&](uint32_t block) {
+    return fixed_point.solver().state_after(block)[kSp].is(Value::Kind::foreign);
+  };
+  const bool only_lost_count = has(takes_rest) && !has(may_switch) &&
+                               std::ranges::all_of(fixed_point.endings().switches, is_lost);
+  for (Finding& finding : findings) {
+    if (finding.is_wrong_rule() && !(only_lost_count && finding.reg == kCfa))
+      finding.cause = Cause::stack_switch;
+  }
+}
+
 // A program whose return goes astray crashes. More likely a callee has done something that
 // we do not know, and then no state after a call is certain, unless a good return vouches for it.
 void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings) {

@@ -8,6 +8,9 @@ namespace unspool {
 // All of them, for this cause.
 void downgrade(std::vector<Finding>& findings, Cause cause);
 
+// For a function that goes on in another stack.
+void doubt_switches(FixedPoint& fixed_point, std::vector<Finding>& findings);
+
 // Those between a call and a return that goes astray.
 void doubt_callees(const FixedPoint& fixed_point, std::vector<Finding>& findings);
 

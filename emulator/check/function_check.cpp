@@ -9,7 +9,6 @@
 #include "emulator/check/function_check.h"
 
 #include "emulator/check/doubts.h"
-#include "emulator/flow/callee_pops.h"
 
 namespace unspool {
 namespace {
@@ -82,10 +81,10 @@ std::vector<Finding> FunctionCheck::compare_rows(Address root, bool was_screened
     RowCheck check = make_row_check(root, table, is_pc_thunk, &findings);
     fixed_point_.solver().replay(check, was_screened && table == 0);
   }
-  // Until it switches, such a function loads another context's registers on purpose.
-  if (!endings.switches.empty()) downgrade(findings, Cause::stack_switch);
-  if (!knows_pops_) downgrade(findings, Cause::callee_pops);
-  if (!endings.unbalanced.empty()) doubt_callees(fixed_point_, findings);
+  if (!endings.switches.empty()) doubt_switches(fixed_point_, findings);
+  if (pops_ == PopChoice::one_of_several) downgrade(findings, Cause::callee_pops);
+  if (!endings.unbalanced.empty() || pops_ == PopChoice::none_balances)
+    doubt_callees(fixed_point_, findings);
   return findings;
 }
 
@@ -99,7 +98,7 @@ void FunctionCheck::look(const State& initial, Function& function) {
   if (screen) attempt.screen = &*screen;
   fixed_point_.compute(function.root.start, initial, attempt);
   function.work += fixed_point_.graph().nodes().size();
-  knows_pops_ = effort == Effort::quick || choose_callee_pops(fixed_point_);
+  pops_ = effort == Effort::quick ? PopChoice::certain : choose_callee_pops(fixed_point_);
   function.findings = compare_rows(start, screen.has_value());
   // Without an FDE, returns that do not add up may mean that this is not where a function starts.
   if (!fixed_point_.graph().home().is_exact() && !fixed_point_.adds_up())
@@ -180,7 +179,8 @@ void FunctionCheck::finish(Function& function) {
   const Endings& endings = fixed_point_.endings();
   const bool pops_for_caller = fixed_point_.is_complete() && function.root.basis == Basis::entry &&
                                endings.pops_for_caller() && endings.obstacles.empty();
-  function.is_sound = knows_pops_ && (fixed_point_.adds_up_where_known() || pops_for_caller) &&
+  function.is_sound = pops_ != PopChoice::one_of_several &&
+                      (fixed_point_.adds_up_where_known() || pops_for_caller) &&
                       !endings.rises_above_entry;
   if (plan_.use_states && function.is_sound) plan_.use_states(fixed_point_, function, true);
   doubt_guesses(fixed_point_, function.is_sound, function.findings,

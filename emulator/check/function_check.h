@@ -2,6 +2,7 @@
 
 #include "emulator/check/row_check.h"
 #include "emulator/discover/discovery.h"
+#include "emulator/flow/callee_pops.h"
 
 namespace unspool {
 
@@ -52,8 +53,8 @@ class FunctionCheck final : public FunctionAnalyser {
   const State entry_state_;
   // Null where the table is the image's own rows.
   std::vector<std::unique_ptr<StatedRows>> table_rows_;
-  FixedPoint::Plan attempt_{};  // how the next look is made
-  bool knows_pops_ = true;      // in the latest look; see choose_callee_pops()
+  FixedPoint::Plan attempt_{};           // how the next look is made
+  PopChoice pops_ = PopChoice::certain;  // in the latest look
 };
 
 // Both must outlive the result.

@@ -93,7 +93,8 @@ class Diagnoser {
                      previous->is_conditional());
     if (runs_on)
       return {Fix::Kind::directives_after, list(fault, *previous), std::move(directives)};
-    const bool follows_epilogue = previous && finding.range.begin != fault.function.begin;
+    const bool follows_epilogue = previous && finding.range.begin != fault.function.begin &&
+                                  finding.actual.cfa != program_.arch().entry_cfa;
     const Located first = Cursor(decoder_, program_, {finding.range.begin, finding.mode}).next();
     return {follows_epilogue ? Fix::Kind::restore_state : Fix::Kind::directives_before,
             list(fault, first), std::move(directives)};

@@ -20,9 +20,9 @@ Directive escape(std::vector<uint8_t> instruction, const std::vector<uint8_t>& e
 }
 
 Directive for_cfa(const Arch& arch, const Location& stated, const Location& actual) {
-  if (actual.kind != Kind::value)
+  if (actual != Location::value(actual.base, actual.offset))
     return escape({DW_CFA_def_cfa_expression}, value_expression(arch, actual));
-  if (stated.kind == Kind::value && stated.base == actual.base)
+  if (stated == Location::value(actual.base, stated.offset))
     return {Named::adjust_cfa_offset, kNoRegister, int64_t{actual.offset} - stated.offset};
   return {Named::def_cfa, actual.base, actual.offset};
 }

@@ -54,7 +54,8 @@ class PopSearch {
   bool weigh_suggestions() {
     std::vector<Call> suggested = calls_;
     std::erase_if(suggested, [&](const Call& call) {
-      return call.suggested_by_rows != 0 || work_.graph.pops_put_back(*call.node) == 0;
+      return call.suggested_by_rows != 0 || (work_.graph.pops_put_back(*call.node) == 0 &&
+                                             work_.graph.pops_stated_late(*call.node) == 0);
     });
     const auto all_return = [&] {
       const std::vector<bool> returns =
@@ -69,8 +70,8 @@ class PopSearch {
     return false;
   }
 
-  bool run() {
-    if (calls_.empty()) return true;
+  PopChoice run() {
+    if (calls_.empty()) return PopChoice::certain;
     best_ = measure();
     if (best_.imbalances > 0) try_calls_that_make_room();
     while (best_.imbalances > 0 && make_best_change()) {
@@ -80,7 +81,8 @@ class PopSearch {
       for (const Call& call : calls_) call.node->assumed_pops = call.suggested_by_rows;
     }
     measure();
-    return balances ? !is_tied_ : has_time();
+    if (balances ? is_tied_ : !has_time()) return PopChoice::one_of_several;
+    return balances ? PopChoice::certain : PopChoice::none_balances;
   }
 
  private:
@@ -92,6 +94,7 @@ class PopSearch {
 
   uint8_t likeliest_pops(const Node& call) const {
     if (call.assumed_pops != 0) return call.assumed_pops;
+    if (const uint8_t late = work_.graph.pops_stated_late(call); late != 0) return late;
     const uint8_t usual = work_.image.arch.callee_may_pop;
     return usual != 0 ? usual : work_.graph.room_made_after(call);
   }
@@ -173,12 +176,13 @@ class PopSearch {
 
 }  // namespace
 
-bool choose_callee_pops(FixedPoint& fixed_point) {
-  if (!fixed_point.is_complete()) return true;
+PopChoice choose_callee_pops(FixedPoint& fixed_point) {
+  if (!fixed_point.is_complete()) return PopChoice::certain;
   const bool balances =
       fixed_point.endings().unbalanced.empty() && fixed_point.solver().disagreements().empty();
   PopSearch search(fixed_point);
-  return balances ? search.weigh_suggestions() : search.run();
+  if (!balances) return search.run();
+  return search.weigh_suggestions() ? PopChoice::certain : PopChoice::one_of_several;
 }
 
 }  // namespace unspool

@@ -201,6 +201,23 @@ uint8_t Graph::pops_put_back(const Node& call) {
   return stated->range.contains(next.end()) ? as_pops(image_.arch, lowering_of_sp(next)) : 0;
 }
 
+uint8_t Graph::pops_stated_late(const Node& call) {
+  constexpr unsigned kMostInstructions = 16;
+  const RangedRow* stated = rows_.at(call.address);
+  if (stated == nullptr || stated->row.cfa.base != kSp) return 0;
+  const Node* node = &call;
+  for (unsigned count = 0; count < kMostInstructions; ++count) {
+    const uint32_t next = node_at(node->end());
+    if (next == kNoIndex) break;
+    node = &nodes_[next];
+    if (blocks_[node->block].first == next && edges_in(node->block).size() > 1) break;
+    if (const uint8_t pops = pops_stated(call, node->address); pops != 0)
+      return count == 0 ? 0 : pops;
+    if (node->moves_sp() || (*node)->flow != Flow::next) break;
+  }
+  return 0;
+}
+
 // The rows suggest what an unseen callee pops; the analysis confirms it by balance.
 uint8_t Graph::pops_stated(const Node& call, Address resumes_at) {
   const RangedRow* before = rows_.at(call.address);

@@ -167,6 +167,10 @@ class Graph {
   // states no row in between.
   uint8_t pops_put_back(const Node& call);
 
+  // What the rows take off the frame a few instructions after a call, though none of those moves
+  // SP.
+  uint8_t pops_stated_late(const Node& call);
+
  private:
   struct KnownRegion {
     Region region;

@@ -33,7 +33,7 @@ Wording wording_of(Cause cause) {
               "the rule relies on a value that went where the emulator does not follow"};
     case Cause::stack_switch:
       return {"switch of stacks",
-              "this code moves to another context, which its rows may describe"};
+              "the stack pointer is lost here, as in a switch to another context"};
     case Cause::opaque_rule:
       return {"rule not evaluated",
               "the rule is not a register or a word of memory plus a constant"};

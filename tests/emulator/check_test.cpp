@@ -22,6 +22,16 @@ TEST(Check, PushWithoutCfiIsWrongFromTheNextInstructionButNotAtCalls) {
   EXPECT_THAT(findings_in("x86_64", kPushWithoutCfi, "--precision calls"), IsEmpty());
 }
 
+TEST(Check, AFrameOfVectorsIsFixedByANewRule) {
+  const std::string path = assemble(target("aarch64"), R"(
+    .arch armv8-a+sve
+    f: .cfi_startproc
+       .cfi_escape 0x0f, 0x08, 0x8f, 0x00, 0x92, 0x2e, 0x00, 0x38, 0x1e, 0x22
+       ret
+       .cfi_endproc)");
+  EXPECT_THAT(run("unspool check " + path).out, HasSubstr("add `.cfi_def_cfa sp, 0`"));
+}
+
 TEST(Check, AFindingNamesTheLineAndTheFix) {
   const std::string path =
       assemble(target("x86_64"), std::string(".type f, @function") + kPushWithoutCfi, "-g");

@@ -40,6 +40,26 @@ TEST(FalseAlarm, AnUnseenCalleeMayPopAllItsArguments) {
               ElementsAre("wrong at next: cfa esp+16 esp+24"));
 }
 
+TEST(FalseAlarm, TheRowForWhatACalleePoppedMayComeLate) {
+  const auto with = [](const std::string& between) {
+    return findings_in("i386", R"(
+      f:    .cfi_startproc
+            test %eax, %eax; jz 1f
+            sub $16, %esp; .cfi_def_cfa_offset 20
+            call *%ecx
+      here: )" + between + R"(; .cfi_def_cfa_offset 12
+      next: add $8, %esp; .cfi_def_cfa_offset 4
+      1:    push %eax; .cfi_def_cfa_offset 8
+            call pops; .cfi_def_cfa_offset 4
+            ret
+            .cfi_endproc
+      pops: .cfi_startproc; ret $4; .cfi_endproc)");
+  };
+  EXPECT_THAT(with("mov %eax, %edx"), ElementsAre("wrong at here: cfa esp+20 esp+12"));
+  EXPECT_THAT(with(".rept 20; inc %eax; .endr"),
+              testing::Not(testing::Contains(testing::StartsWith("wrong at next"))));
+}
+
 // The first range has a call that cannot throw, and is made before rbx is saved.
 TEST(FalseAlarm, ACallThatDoesNotThrowGivesALoopNoState) {
   EXPECT_THAT(findings_in("x86_64", R"(
@@ -191,8 +211,8 @@ TEST(FalseAlarm, APathThatNeverReturnsSharesTheDoubtAboutACallee) {
   EXPECT_THAT(findings_in("i386", R"(
     f:    .cfi_startproc
           sub $12, %esp; .cfi_def_cfa_offset 16
-          call *%ecx
-          test %eax, %eax; .cfi_def_cfa_offset 4
+          call *%ecx; jmp 2f
+    2:    test %eax, %eax; .cfi_def_cfa_offset 4
           jz 1f
           ret
     1:    ud2

@@ -222,6 +222,19 @@ TEST(Certainty, ALoopThatCountsItsProbesIsNotWrong) {
               ElementsAre("stack-switch at here"));
 }
 
+TEST(Certainty, ALoopThatCountsItsProbesExcusesNoRowBeforeIt) {
+  EXPECT_THAT(findings_in("aarch64", R"(
+    f:    .cfi_startproc
+          mov x12, #0x3000; .cfi_def_cfa_register x11
+    here: mov x11, sp
+    1:    cmp x12, #0x1000; b.lt 2f
+          sub sp, sp, #0x1000; sub x12, x12, #0x1000; b 1b
+    2:    sub sp, sp, x12
+          add sp, sp, #0x3000; ret
+          .cfi_endproc)"),
+              testing::Contains(testing::StartsWith("wrong at here: cfa")));
+}
+
 std::vector<std::string> with_caller_of_helper(const std::string& before,
                                                const std::string& after) {
   return findings_in("x86_64", fmt::format(R"(
