@@ -59,11 +59,12 @@ class Diagnoser {
     const Fault& fault = diagnosis.fault;
     const Finding& finding = fault.first;
     std::optional<Located> previous;
+    std::optional<Located> last;
     for (Cursor cursor(decoder_, program_, {finding.context, finding.mode});
          cursor.position().address < finding.range.end;) {
       const Located located = cursor.next();
       const bool is_affected = located.address >= finding.range.begin;
-      if (!is_affected) previous = located;
+      (is_affected ? last : previous) = located;
       if (is_affected) ++diagnosis.instruction_count;
       if (diagnosis.instruction_count <= 1) diagnosis.listing.push_back(list(fault, located));
     }
@@ -71,6 +72,12 @@ class Diagnoser {
     if (!finding.is_wrong_rule() || stated == nullptr) return;
     diagnosis.stated_row = std::make_shared<Row>(*stated);
     diagnosis.fix = find_fix(diagnosis, previous);
+    // A directive holds until the next, so one that is needed only for a while has to be undone.
+    if (last && (*last)->flow == Flow::next && finding.range.end < fault.function.end) {
+      const Row* next = stated_row(fault, finding.range.end);
+      if (next != nullptr && next->rule_for(finding.reg) == finding.stated)
+        diagnosis.fix->last = list(fault, *last);
+    }
     // A row goes wrong because of the instruction before it, which is where the directive belongs.
     if (diagnosis.fix->kind == Fix::Kind::directives_after)
       diagnosis.culprit = diagnosis.fix->anchor.address;

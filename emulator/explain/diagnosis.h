@@ -28,6 +28,7 @@ struct Fix {
   Kind kind;
   ListedInstruction anchor{};  // the instruction that the directives go beside
   std::vector<Directive> directives{};
+  std::optional<ListedInstruction> last{};  // after this, the stated row is right again
 };
 
 struct Diagnosis {

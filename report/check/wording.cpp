@@ -168,9 +168,12 @@ std::string words_for(const Arch& arch, const Fix& fix) {
   std::string text =
       fmt::format("{} `{}`, add `{}`", fix.kind == directives_after ? "after" : "before",
                   fix.anchor.text, fmt::join(directives, "` and `"));
-  if (fix.kind == restore_state)
+  if (fix.kind == restore_state) {
     text +=
         ", or put `.cfi_remember_state` before the epilogue above and `.cfi_restore_state` here";
+  } else if (fix.last) {
+    text += fmt::format(", and undo that after `{}`", fix.last->text);
+  }
   return text;
 }
 

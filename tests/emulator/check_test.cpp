@@ -41,8 +41,8 @@ TEST(Check, AFindingNamesTheLineAndTheFix) {
                            R"(error: wrong CFA in f\+0x1 \(case[0-9]+.s:3\), for 1 instruction)"));
   EXPECT_THAT(
       ran.out,
-      HasSubstr(
-          "after `pushq %rbx`, add `.cfi_adjust_cfa_offset 8` and `.cfi_rel_offset %rbx, 0`"));
+      HasSubstr("after `pushq %rbx`, add `.cfi_adjust_cfa_offset 8` and `.cfi_rel_offset %rbx, 0`, "
+                "and undo that after `popq %rbx`"));
   EXPECT_THAT(must_run("unspool dump --disassemble --function f " + path),
               testing::ContainsRegex("> .*popq %rbx +cfa=rsp\\+8 .* cfa=rsp\\+16"));
 }
