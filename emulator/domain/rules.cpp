@@ -13,8 +13,9 @@ using Kind = Value::Kind;
 [[gnu::always_inline]] inline Value offset_by(Value value, int64_t offset, int64_t granules = 0) {
   if (value.is_unknown() || (offset == 0 && granules == 0)) return value;
   if (granules != 0 && !value.is(Kind::stack))
-    return value.is(Kind::foreign) ? Value::lost() : Value::overwritten();
-  return Value(value.kind(), value.id() + granules, 0).with_offset(value.offset() + offset);
+    return value.is_stack() ? Value::lost() : Value::overwritten();
+  return Value(value.kind(), value.id() + granules * Value::kPartsOfVg, 0)
+      .with_offset(value.offset() + offset);
 }
 
 // regs[base] + the result is `wanted`, where regs[base] holds `held`.
@@ -24,8 +25,10 @@ Location location_from(Register base, Value held, Value wanted, Location::Kind k
   const int64_t offset = wanted.offset() - held.offset();
   Location location = kind == Location::Kind::value ? Location::value(base, offset)
                                                     : Location::memory(base, offset);
-  if (scalable && location.has_base())
-    location.vector_granules = static_cast<int16_t>(wanted.granules() - held.granules());
+  if (!scalable || !location.has_base()) return location;
+  const int64_t parts = wanted.vg_parts() - held.vg_parts();
+  if (parts % Value::kPartsOfVg != 0) return Location::undefined();
+  location.vector_granules = static_cast<int16_t>(parts / Value::kPartsOfVg);
   return location;
 }
 

@@ -26,8 +26,16 @@ Value as_index(Value value) { return value.is(Kind::index) ? value : Value(Kind:
 
 Value checked_index(uint32_t count) { return {Kind::index, IndexRange{count, 0, true}.id(), 0}; }
 
-Value shifted_right(Value value, unsigned bits) {
+Value shifted_right(const Arch& arch, Value value, unsigned bits) {
   if (value.is_number() && value.offset() >= 0) return Value::constant(value.offset() >> bits);
+  if (value.is(Kind::constant) && value.offset() == 0 && value.vg_parts() > 0) {
+    // Every length is a multiple of the shortest, so what is exact for that one is for all.
+    const int64_t parts = value.vg_parts() >> bits;
+    const bool is_exact =
+        parts << bits == value.vg_parts() &&
+        parts * arch.scalable_vectors.usual_granules.front() % Value::kPartsOfVg == 0;
+    return is_exact ? Value(Kind::constant, parts, 0) : Value::overwritten();
+  }
   IndexRange range = IndexRange::of(value);
   if (!value.is(Kind::index) || value.offset() != 0 || range.shift < bits)
     return Value::overwritten();
@@ -50,9 +58,9 @@ Value product(Value a, Value b) {
   if (!b.is_number()) std::swap(a, b);
   if (!a.is(Kind::constant) || !b.is_number() || !std::in_range<int16_t>(b.offset()))
     return Value::overwritten();
-  const int64_t granules = a.granules() * b.offset();
-  if (sign_extend(granules, Value::kIdBits) != granules) return Value::overwritten();
-  return Value(Kind::constant, granules, 0).with_offset(a.offset() * b.offset());
+  const int64_t parts = a.vg_parts() * b.offset();
+  if (sign_extend(parts, Value::kIdBits) != parts) return Value::overwritten();
+  return Value(Kind::constant, parts, 0).with_offset(a.offset() * b.offset());
 }
 
 SigningKey key_of(const Effect& signing, Value modifier) {
@@ -147,7 +155,7 @@ Value TransferFunctions::sum(Value a, Value b, uint32_t name) {
   if ((a.is(Kind::lost) || b.is(Kind::lost)) && !is_into_table) return Value::lost();
   if (b.is_stack() || b.is(Kind::address)) std::swap(a, b);
   if (b.is(Kind::constant) && (a.is(Kind::stack) || a.is(Kind::constant))) {
-    return plus({a.kind(), static_cast<uint32_t>(a.granules() + b.granules()), a.offset()},
+    return plus({a.kind(), static_cast<uint32_t>(a.vg_parts() + b.vg_parts()), a.offset()},
                 b.offset());
   }
   if (a.is_stack()) return add_back(a, b).value_or(displaced(a, name));
@@ -170,7 +178,7 @@ Value TransferFunctions::difference(Value a, Value b, uint32_t name) {
   }
   if (a.is(Kind::lost) || b.is(Kind::lost)) return Value::lost();
   if (b.is(Kind::constant) && (a.is(Kind::stack) || a.is(Kind::constant))) {
-    return plus({a.kind(), static_cast<uint32_t>(a.granules() - b.granules()), a.offset()},
+    return plus({a.kind(), static_cast<uint32_t>(a.vg_parts() - b.vg_parts()), a.offset()},
                 -b.offset());
   }
   if (a.shares_base(b) && (a.is_stack() || a.is(Kind::address)))
@@ -183,7 +191,7 @@ Value TransferFunctions::difference(Value a, Value b, uint32_t name) {
 Value TransferFunctions::shifted(Value value, unsigned bits) {
   if (bits == 0) return value;
   if (value.is(Kind::constant) && bits < Value::kOffsetBits / 2) {
-    return plus({Kind::constant, static_cast<uint32_t>(value.granules() << bits), 0}, value.offset()
+    return plus({Kind::constant, static_cast<uint32_t>(value.vg_parts() << bits), 0}, value.offset()
                                                                                           << bits);
   }
   if (value.is(Kind::table_entry) && value.offset() == 0 &&
@@ -357,7 +365,8 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
     case Op::subtract: return difference(a, shifted(read(state, effect.b), effect.amount), name);
     case Op::multiply: return product(a, read(state, effect.b));
     case Op::add_vectors:
-      return sum(a, {Kind::constant, static_cast<uint32_t>(effect.constant), 0}, name);
+      return sum(a, {Kind::constant, static_cast<uint32_t>(effect.constant * Value::kPartsOfVg), 0},
+                 name);
     case Op::address:
       return image_.value_of((located.address >> effect.amount << effect.amount) + effect.constant);
     case Op::mask: return masked(a, effect.constant, name);
@@ -366,7 +375,7 @@ Value TransferFunctions::compute(const Effect& effect, const Located& located, u
       const bool is_pointer = a.is(Kind::table_entry) || a.is(Kind::address) || a.is_number();
       return is_pointer ? a.with_offset(a.offset() | 1) : Value::overwritten();
     }
-    case Op::shift_right: return shifted_right(a, effect.amount);
+    case Op::shift_right: return shifted_right(arch_, a, effect.amount);
     case Op::rotate: return rotated(a, effect.amount, arch_.word_size * 8);
     case Op::insert: {
       const uint64_t bits = (a.offset() & ~(uint64_t{0xffff} << effect.amount)) |

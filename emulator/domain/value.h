@@ -28,7 +28,7 @@ class Value {
   enum class Kind : uint8_t {
     overwritten,  // unrelated data on at least one path: a row that relies on it is wrong
     lost,         // could be anything: a row that relies on it is unproven
-    stack,        // the CFA + offset + id * VG, with a signed id
+    stack,        // the CFA + offset + id * VG / 8, with a signed id
     dynamic,      // a stack address that varies from run to run, named by id, + offset
     merged,       // a stack address that varies with the path, named by id, + offset
     foreign,      // a stack address from an unknown source, named by id, + offset
@@ -36,7 +36,7 @@ class Value {
     signed_return_address,  // with the SigningKey id
     stale_link,             // the link register after the call that is node id
     distance,               // from the dynamic address id up to the CFA, + offset
-    constant,               // offset + id * VG, with a signed id
+    constant,               // offset + id * VG / 8, with a signed id
     address,                // in this file, at offset from the image's origin
     external,     // the pointer in the writable word at offset from the origin, such as an import
     index,        // offset + one of the multiples that id, an IndexRange, allows
@@ -67,7 +67,9 @@ class Value {
   constexpr Kind kind() const { return static_cast<Kind>(bits_ & 0xf); }
   constexpr uint32_t id() const { return low_bits(bits_ >> 4, kIdBits); }
   constexpr int64_t offset() const { return static_cast<int64_t>(bits_) >> (4 + kIdBits); }
-  constexpr int64_t granules() const { return sign_extend(id(), kIdBits); }
+  // Compilers for RISC-V size frames in halves and quarters of a vector.
+  static constexpr int64_t kPartsOfVg = 8;
+  constexpr int64_t vg_parts() const { return sign_extend(id(), kIdBits); }
 
   constexpr bool is(Kind other) const { return kind() == other; }
   constexpr bool is_unknown() const { return is(Kind::overwritten) || is(Kind::lost); }

@@ -60,6 +60,23 @@ TEST(FalseAlarm, TheRowForWhatACalleePoppedMayComeLate) {
               testing::Not(testing::Contains(testing::StartsWith("wrong at next"))));
 }
 
+TEST(FalseAlarm, AFrameMayBeSizedInHalvesOfAVector) {
+  // The expression is sp + 10 * vlenb.
+  const auto sized = [](const std::string& steps) {
+    return findings_in("riscv64", R"(
+      f:    .cfi_startproc
+            csrr t0, 0xc22; )" + steps +
+                                      R"(; sub sp, sp, t0
+            .cfi_escape 0x0f, 0x09, 0x72, 0x00, 0x92, 0xa2, 0x38, 0x00, 0x3a, 0x1e, 0x22
+      here: unimp
+            .cfi_endproc)");
+  };
+  EXPECT_THAT(sized("srli t0, t0, 1; li t1, 20; mul t0, t0, t1"), IsEmpty());
+  EXPECT_THAT(sized("srli t0, t0, 1; li t1, 21; mul t0, t0, t1"),
+              ElementsAre(testing::StartsWith("wrong at here: cfa")));
+  EXPECT_THAT(sized("mul t0, t0, a0"), ElementsAre("lost-value at here"));
+}
+
 // The first range has a call that cannot throw, and is made before rbx is saved.
 TEST(FalseAlarm, ACallThatDoesNotThrowGivesALoopNoState) {
   EXPECT_THAT(findings_in("x86_64", R"(
