@@ -14,7 +14,7 @@
 static volatile int counter;
 static int* volatile nowhere;
 static void (*volatile no_function)(void);
-static pthread_barrier_t ready;
+static volatile int is_parked;
 
 KEEP void crash(void) { *nowhere = 1; }
 
@@ -50,8 +50,7 @@ KEEP void smash(void) {
 }
 
 KEEP void park(void) {
-  pthread_barrier_wait(&ready);
-  while (counter >= 0) pause();
+  for (is_parked = 1; counter >= 0;) pause();
 }
 
 KEEP void* waiter(void* unused) {
@@ -67,9 +66,10 @@ int main(int argc, char** argv) {
   if (vdso) mprotect(vdso, 4096, PROT_READ | PROT_WRITE | PROT_EXEC);
 #endif
   pthread_t thread;
-  pthread_barrier_init(&ready, NULL, 2);
   pthread_create(&thread, NULL, waiter, argv);
-  pthread_barrier_wait(&ready);
+  // qemu's core has stale registers for a thread that is running.
+  while (!is_parked) usleep(1000);
+  usleep(20000);
   if (argc > 1 && strcmp(argv[1], "null") == 0) call_null();
   if (argc > 1 && strcmp(argv[1], "printf") == 0) print_wild_string();
   if (argc > 1 && strcmp(argv[1], "smash") == 0) smash();

@@ -21,7 +21,7 @@ class Recording : public WithPerf {
     expect_nearly_all(unwound.count_at_root(), unwound.stacks.size());
     EXPECT_TRUE(std::ranges::is_sorted(unwound.stacks, {}, &SeenStack::time));
     EXPECT_GT(unwound.count([](auto& stack) {
-      return stack.chain_in("busy") == "compare use_libc on_signal <signal> work main _start";
+      return stack.chain_in("busy").ends_with("use_libc on_signal <signal> work main _start");
     }),
               0);
   }
@@ -81,6 +81,10 @@ TEST_F(Recording, OfA32BitProgramReachesTheRootThroughLibcTheVdsoAndSignals) {
   const Unwound unwound = unwind("perf.data");
   expect_whole_stacks_of_busy(unwound);
   fmt::print("figure: i386: {}", unwound.messages);
+  EXPECT_GT(unwound.count([](auto& stack) {
+    return stack.chain_in("busy").starts_with("compare use_libc ");
+  }),
+            0);
   EXPECT_EQ(unwound.count([](auto& stack) { return stack.arch != "i386"; }), 0);
   EXPECT_EQ(
       unwound.count([](auto& stack) { return stack.has(&SeenFrame::method, "frame-pointer"); }), 0);
