@@ -15,7 +15,7 @@ void doubt_switches(FixedPoint& fixed_point, std::vector<Finding>& findings) {
   const auto may_switch = [](const Effect& effect) {
     using enum Effect::Op;
     const bool adjusts = effect.op == subtract || effect.op == add_vectors || effect.op == add;
-    return effect.to == kSp && !(adjusts && effect.a == kSp);
+    return effect.to == kSp && (!adjusts || effect.a != kSp);
   };
   const auto takes_rest = [](const Effect& effect) {
     return effect.to == kSp && effect.op == Effect::Op::subtract;
@@ -31,7 +31,7 @@ void doubt_switches(FixedPoint& fixed_point, std::vector<Finding>& findings) {
   const bool only_lost_count = has(takes_rest) && !has(may_switch) &&
                                std::ranges::all_of(fixed_point.endings().switches, is_lost);
   for (Finding& finding : findings) {
-    if (finding.is_wrong_rule() && !(only_lost_count && finding.reg == kCfa))
+    if (finding.is_wrong_rule() && (!only_lost_count || finding.reg != kCfa))
       finding.cause = Cause::stack_switch;
   }
 }
