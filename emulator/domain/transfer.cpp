@@ -48,7 +48,8 @@ Value shifted_right(const Arch& arch, Value value, unsigned bits) {
 // for.
 Value rotated(Value value, unsigned bits, unsigned word_bits) {
   const bool is_turning = value.is(Kind::overwritten) && value.offset() != 0;
-  if (!is_turning && !(value.is(Kind::entry) && value.offset() == 0)) return Value::overwritten();
+  const bool is_untouched = value.is(Kind::entry) && value.offset() == 0;
+  if (!is_turning && !is_untouched) return Value::overwritten();
   const int64_t angle = (value.offset() + bits) % word_bits;
   return {angle == 0 ? Kind::entry : Kind::overwritten, value.id(), angle};
 }

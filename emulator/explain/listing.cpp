@@ -20,7 +20,7 @@ class Lister {
         wrong_(wrong),
         rows_(image.extents) {}
 
-  ListingPart list(Ranges ranges) {
+  ListingPart list(const Ranges& ranges) {
     const DerivedRanges derived = reconcile({ranges.begin(), ranges.end()});
     decoder_.trim();
     for (auto each = first_ending_after(derived, shown_.front().begin);

@@ -28,7 +28,7 @@ class Deriver final : public Observer {
  private:
   // Most instructions only move data about.
   bool has_changed(const State& state) const {
-    for (Register reg = 0; reg < arch_.registers.size(); ++reg) {
+    for (size_t reg = 0; reg < arch_.registers.size(); ++reg) {
       if (state[reg] != latest_[reg] && (state[reg].helps_unwind() || latest_[reg].helps_unwind()))
         return true;
     }

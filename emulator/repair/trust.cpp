@@ -116,7 +116,8 @@ class Selection {
     for (auto each = chosen_.begin(); each != chosen_.end();) {
       end = std::max(end, each->range.end);
       if (end > limit) break;
-      if (++each == chosen_.end() || each->range.begin >= end) last_gap = each;
+      ++each;
+      if (each == chosen_.end() || each->range.begin >= end) last_gap = each;
     }
     DerivedRanges taken(std::move_iterator(chosen_.begin()), std::move_iterator(last_gap));
     chosen_.erase(chosen_.begin(), last_gap);
