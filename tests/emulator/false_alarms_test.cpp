@@ -340,5 +340,22 @@ TEST(FalseAlarm, ATailCallOnAnUnknownStackCastsNoDoubtOnAFunction) {
   EXPECT_THAT(declared(""), testing::Contains("stack-switch at here"));
 }
 
+TEST(FalseAlarm, ASubroutineMayDescribeItsOwnFrameOrItsCallers) {
+  const auto described_by = [](const std::string& directives) {
+    return findings_in("x86_64", R"(
+      f:    .cfi_startproc
+            push %rax; .cfi_def_cfa_offset 16
+            call here
+            pop %rax; .cfi_def_cfa_offset 8
+            ret
+      here: )" + directives + "; inc %eax; ret; .cfi_endproc");
+  };
+  EXPECT_THAT(described_by(".cfi_def_cfa_offset 8"), IsEmpty());
+  EXPECT_THAT(described_by(".cfi_def_cfa_offset 24"), IsEmpty());
+  // The row of the call itself fits neither.
+  EXPECT_THAT(described_by(".cfi_def_cfa_offset 16"),
+              ElementsAre("wrong at here: cfa rsp+16 rsp+8"));
+}
+
 }  // namespace
 }  // namespace unspool::test
