@@ -85,8 +85,7 @@ using namespace unspool::self;
 
 bool unspool_locate(uint64_t pc, unspool_site* site) {
   dl_find_object object;
-  if (pc != static_cast<uintptr_t>(pc) || _dl_find_object(pointer_to(pc), &object) != 0)
-    return false;
+  if (pc != static_cast<uintptr_t>(pc) || !find_object(pc, object)) return false;
   const std::optional<Image> image = Image::read(object);
   if (!image || !find_path(object, site->path)) return false;
   site->address = static_cast<uintptr_t>(pc - image->bias_in(object));

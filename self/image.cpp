@@ -21,8 +21,7 @@ uintptr_t auxiliary_value(unsigned long type) {
 
 const link_map* map_at(unsigned long type) {
   dl_find_object object;
-  const bool found = _dl_find_object(pointer_to(auxiliary_value(type)), &object) == 0;
-  return found ? object.dlfo_link_map : nullptr;
+  return find_object(auxiliary_value(type), object) ? object.dlfo_link_map : nullptr;
 }
 
 // dlopen() adds to the end of the list, so all that is before the dynamic linker is there to stay.
@@ -120,6 +119,11 @@ void drop_deleted_mark(std::span<char> path) {
 }
 
 }  // namespace
+
+// dlclose() clears an entry in place, and a lookup that has already matched it does not start again.
+bool find_object(uintptr_t address, dl_find_object& object) {
+  return _dl_find_object(pointer_to(address), &object) == 0 && object.dlfo_link_map != nullptr;
+}
 
 std::optional<Image> Image::read(const dl_find_object& object) {
   Image image;

@@ -36,6 +36,9 @@ struct Image {
   bool operator==(const Image&) const = default;
 };
 
+// The loader's answer for an address, unless it has none or the module is being closed.
+bool find_object(uintptr_t address, dl_find_object& object);
+
 // The module's file, with links followed. False if it has gone, or if `path` is too short.
 bool find_path(const dl_find_object& object, std::span<char> path);
 

@@ -114,7 +114,7 @@ void Modules::find(uintptr_t address, Module& module) {
 
 Module Modules::ask_loader(uintptr_t address) {
   dl_find_object object;
-  if (_dl_find_object(pointer_to(address), &object) != 0) return {};
+  if (!find_object(address, object)) return {};
   const auto module_of = [&](const Build& build) {
     return place(build, build.image.bias_in(object));
   };

@@ -89,6 +89,38 @@ TEST(OwnBacktrace, MakesNoSystemCallOnceWarmEvenInAPlugin) {
   EXPECT_EQ(run("./warm").exit, 0);
 }
 
+// The race is too narrow to wait for, so this gives the loader's answer as dlclose() can leave it.
+TEST(OwnBacktrace, EndsAtAPluginThatIsHalfClosedEvenWithoutAVdso) {
+  write_file("closing.c", R"(
+    #define _GNU_SOURCE
+    #include <dlfcn.h>
+    #include <stdio.h>
+    #include <sys/auxv.h>
+    #include <unspool_self.h>
+    static struct dl_find_object plugin;
+    int __real__dl_find_object(void*, struct dl_find_object*);
+    int __wrap__dl_find_object(void* address, struct dl_find_object* found) {
+      if (address == (void*)getauxval(AT_SYSINFO_EHDR)) return -1;
+      if (__real__dl_find_object(address, found) != 0) return -1;
+      if (found->dlfo_link_map == plugin.dlfo_link_map) found->dlfo_link_map = NULL;
+      return 0;
+    }
+    static void walk(unsigned long unused) {
+      uint64_t pcs[16];
+      unspool_end end;
+      const size_t depth = unspool_backtrace(NULL, pcs, 16, &end);
+      printf("%zu %s %d", depth, unspool_end_name(end), unspool_locate(pcs[1], &(unspool_site){0}));
+    }
+    int main(void) {
+      void (*enter)(void (*)(unsigned long), long) = dlsym(dlopen("./200.so", RTLD_NOW), "enter");
+      __real__dl_find_object(enter, &plugin);
+      enter(walk, 0);
+    })");
+  link("", source_path("corpus/self/plugin.c"), "-shared -fPIC -DFRAME=200", "200.so");
+  link("", "closing.c -Wl,--wrap=_dl_find_object", kOwnLibrary, "closing");
+  EXPECT_EQ(must_run("./closing"), "2 no-module 0");
+}
+
 // A library whose function has no CFI, and a program that says how a walk through it ends, before
 // and after it gives the sidecar that its argument names.
 class OwnSidecar : public testing::Test {
