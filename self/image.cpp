@@ -120,7 +120,8 @@ void drop_deleted_mark(std::span<char> path) {
 
 }  // namespace
 
-// dlclose() clears an entry in place, and a lookup that has already matched it does not start again.
+// dlclose() clears an entry in place, and a lookup that has already matched it does not start
+// again.
 bool find_object(uintptr_t address, dl_find_object& object) {
   return _dl_find_object(pointer_to(address), &object) == 0 && object.dlfo_link_map != nullptr;
 }
