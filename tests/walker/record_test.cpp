@@ -30,10 +30,10 @@ TEST_F(Recorder, GetsTheWholeOfAStackFarLargerThanPerfCopies) {
   build(target("x86_64"), "deep.c", "-o deep");
   // Every stack is copied until the unwinder is loaded. At the default rate, these would fill the
   // ring buffer whenever a busy machine stalled the reader for 50 ms.
-  const Unwound unwound = stacks_from("unspool record -F 199 --format json -- ./deep 1500");
+  const Unwound unwound = stacks_from("unspool record -F 199 --format json -- ./deep 5000");
   fmt::print("figure: 300 frames of 1 KiB: {} of {} samples are whole\n", count_deep(unwound),
              unwound.stacks.size());
-  EXPECT_GT(unwound.stacks.size(), 150);
+  EXPECT_GT(unwound.stacks.size(), 500);
   EXPECT_GE(count_deep(unwound), 0.99 * unwound.stacks.size()) << unwound.messages;
   EXPECT_TRUE(std::ranges::is_sorted(unwound.stacks, {}, &SeenStack::time));
   EXPECT_THAT(unwound.messages, HasSubstr("; 0 lost"));
